@@ -1,0 +1,16 @@
+from .errors import Error as Error
+from .errors import Unsupported as Unsupported
+from .model.model import Model as Model
+from .problem.noise import BoxDraper as BoxDraper
+from .problem.priors import Laplace as Laplace
+from .problem.priors import LogLaplace as LogLaplace
+from .problem.priors import LogNormal as LogNormal
+from .problem.priors import LogUniform as LogUniform
+from .problem.priors import Normal as Normal
+from .problem.priors import Uniform as Uniform
+from .problem.problem import Problem as Problem
+from .runs.api import fit as fit
+from .runs.api import sample as sample
+from .runs.api import select as select
+
+__version__: str

@@ -1,0 +1,1 @@
+"""What follows from a result: predictions, intervals, identifiability, sensitivity."""

@@ -1,0 +1,1 @@
+"""The `sbml-infer` command."""

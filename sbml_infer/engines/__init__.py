@@ -1,0 +1,1 @@
+"""Simulators behind one protocol: RoadRunner, and the batch engine that accelerates it."""

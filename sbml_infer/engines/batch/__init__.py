@@ -1,0 +1,1 @@
+"""Compiles a model to machine code that solves one parameter vector in each SIMD lane."""

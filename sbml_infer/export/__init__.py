@@ -1,0 +1,1 @@
+"""Results as SBML, Antimony, PEtab and COMBINE archives."""

@@ -1,0 +1,1 @@
+"""What all algorithms share: the target that they see, their protocol, and their results."""

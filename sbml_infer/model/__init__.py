@@ -1,0 +1,1 @@
+"""The SBML document, Antimony, and the mathematics that they state."""

@@ -1,0 +1,1 @@
+"""A model bound to priors, experiments and measurements, and its likelihood."""

@@ -1,0 +1,49 @@
+"""A calibration problem as plain data. PEtab v1, PEtab v2 and lab tables all become this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from sbml_infer.engines.task import Period
+from sbml_infer.model.expression import Expr
+from sbml_infer.model.model import Model
+from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.space import Parameter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Observable:
+    """Formulas mention time, the model's ids, the problem's parameters and the placeholders."""
+
+    formula: Expr
+    noise: Expr  # the SD, or the Laplace scale, on the scale of `transformation`
+    transformation: Literal["lin", "log", "log10"] = "lin"
+    distribution: Literal["normal", "laplace"] = "normal"
+    placeholders: tuple[str, ...] = ()  # the i-th takes its value from the measurement's `override_i`
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """An estimated or fixed parameter that is an id of the model sets that id's initial value in every
+    experiment whose first period does not. Any other is a symbol for conditions, observables and overrides.
+
+    In a period's changes a parameter's id means its estimated or fixed value. Other ids of the model mean
+    their initial values in the first period, and their current values in later ones.
+
+    `measurements` has the columns `observable`, `experiment`, `time` (inf for the steady state), `value`,
+    `series` (a label: the points of one curve from one source) and `override_0`, `override_1`, ..., whose
+    cells are numbers or ids of parameters.
+    """
+
+    model: Model
+    parameters: tuple[Parameter, ...]
+    observables: dict[str, Observable]
+    experiments: dict[str, tuple[Period, ...]]
+    measurements: pd.DataFrame
+    fixed: dict[str, float] = field(default_factory=dict)
+    box_draper: BoxDraper | None = None  # replaces the noise of all observables
+    name: str = "problem"

@@ -1,0 +1,181 @@
+"""Prior distributions of single parameters, in the model's own units."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
+
+
+class Prior(ABC):
+    """A distribution stated on the linear or the logarithmic scale, cut off at `lower` and `upper`."""
+
+    lower: float
+    upper: float
+    logarithmic: ClassVar[bool] = False
+    flat: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        if not self.lower < self.upper:
+            raise Error(f"{self}: the lower bound must be below the upper one.")
+        if self.logarithmic and self.lower < 0:
+            raise Error(f"{self}: a logarithmic prior cannot reach below 0. Raise its lower bound.")
+        if not self._span()[1] > 0:
+            raise Error(f"{self}: it has no probability between its bounds. Check its spread and its bounds.")
+
+    def log_density(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            density = self.log_shape(x) - math.log(self._span()[1]) - (np.log(x) if self.logarithmic else 0)
+        return np.where((x >= self.lower) & (x <= self.upper) & ~np.isnan(density), density, -np.inf)
+
+    def log_shape(self, x: Floats) -> Floats:
+        """The log density on the prior's own scale, without bounds: what a fit adds to the log-likelihood."""
+        return self._log_pdf(self._scaled(x))
+
+    def quantile(self, probability: Floats) -> Floats:
+        below, mass = self._span()
+        scaled = self._ppf(below + mass * probability)
+        return np.clip(np.exp(scaled) if self.logarithmic else scaled, self.lower, self.upper)
+
+    def cdf(self, x: Floats) -> Floats:
+        below, mass = self._span()
+        return (self._cdf(self._scaled(np.clip(x, self.lower, self.upper))) - below) / mass
+
+    def _span(self) -> tuple[float, float]:
+        """The probability below the lower bound, and that between the bounds."""
+        with np.errstate(all="ignore"):
+            below, up_to = self._cdf(self._scaled(np.array([self.lower, self.upper], float)))
+        return below, up_to - below
+
+    def _scaled(self, x: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.log(x) if self.logarithmic else x
+
+    @abstractmethod
+    def _log_pdf(self, scaled: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _cdf(self, scaled: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _ppf(self, probability: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Uniform(Prior):
+    lower: float
+    upper: float
+    flat = True
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self._scaled(np.array([self.lower, self.upper], float))).all():
+            raise Error(f"{self} is improper. Give it finite{', positive' * self.logarithmic} bounds.")
+        super().__post_init__()
+
+    def _log_pdf(self, scaled: Floats) -> Floats:
+        return np.zeros_like(scaled)
+
+    def _cdf(self, scaled: Floats) -> Floats:
+        return scaled
+
+    def _ppf(self, probability: Floats) -> Floats:
+        return probability
+
+
+@dataclass(frozen=True)
+class LogUniform(Uniform):
+    """Every decade between the bounds is equally likely."""
+
+    logarithmic = True
+
+
+@dataclass(frozen=True)
+class Normal(Prior):
+    mean: float
+    sd: float
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def _log_pdf(self, scaled: Floats) -> Floats:
+        return -0.5 * ((scaled - self.mean) / self.sd) ** 2 - math.log(self.sd * math.sqrt(2 * math.pi))
+
+    def _cdf(self, scaled: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        return ndtr((scaled - self.mean) / self.sd) if self.sd > 0 else scaled * math.nan
+
+    def _ppf(self, probability: Floats) -> Floats:
+        from scipy.special import ndtri
+
+        return self.mean + self.sd * ndtri(probability)
+
+
+@dataclass(frozen=True)
+class LogNormal(Normal):
+    """`mean` and `sd` are those of the natural logarithm."""
+
+    lower: float = 0.0
+    logarithmic = True
+
+
+@dataclass(frozen=True)
+class Laplace(Prior):
+    location: float
+    scale: float
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def _log_pdf(self, scaled: Floats) -> Floats:
+        return -np.abs(scaled - self.location) / self.scale - math.log(2 * self.scale)
+
+    def _cdf(self, scaled: Floats) -> Floats:
+        tail = 0.5 * np.exp(-np.abs(scaled - self.location) / self.scale)
+        return np.where(scaled < self.location, tail, 1 - tail)
+
+    def _ppf(self, probability: Floats) -> Floats:
+        offset = probability - 0.5
+        return self.location - self.scale * np.sign(offset) * np.log1p(-2 * np.abs(offset))
+
+
+@dataclass(frozen=True)
+class LogLaplace(Laplace):
+    """`location` and `scale` are those of the natural logarithm."""
+
+    lower: float = 0.0
+    logarithmic = True
+
+
+@dataclass(frozen=True)
+class SciPyPrior(Prior):
+    """A frozen SciPy distribution."""
+
+    distribution: Any
+    lower: float
+    upper: float
+
+    def _log_pdf(self, scaled: Floats) -> Floats:
+        return self.distribution.logpdf(scaled)
+
+    def _cdf(self, scaled: Floats) -> Floats:
+        return self.distribution.cdf(scaled)
+
+    def _ppf(self, probability: Floats) -> Floats:
+        return self.distribution.ppf(probability)
+
+
+def as_prior(given: Any, name: str) -> Prior:
+    """One of our priors as it is, or a frozen continuous SciPy distribution as one."""
+    if isinstance(given, Prior):
+        return given
+    if not (hasattr(given, "dist") and hasattr(given.dist, "logpdf")):
+        raise Error(
+            f"The prior of '{name}' is {given!r}. Use Uniform, LogUniform, Normal, LogNormal, Laplace, "
+            "LogLaplace, or a frozen continuous SciPy distribution such as scipy.stats.gamma(2)."
+        )
+    return SciPyPrior(given, *map(float, given.support()))

@@ -1,0 +1,1 @@
+"""The one driver: seeds, progress, checkpoints and workers."""

@@ -1,0 +1,1 @@
+"""Evidence for rival models, with and without a likelihood."""

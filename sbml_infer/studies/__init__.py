@@ -1,0 +1,1 @@
+"""The two founding studies, written as a user would write them."""
