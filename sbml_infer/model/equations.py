@@ -201,9 +201,7 @@ def _functions(model: libsbml.Model) -> dict[str, Function]:
 
 
 def _called(root: libsbml.ASTNode) -> list[str]:
-    nodes = root.getListOfNodes()
-    return [
-        node.getName()
-        for i in range(nodes.getSize())
-        if (node := nodes.get(i)).getType() == libsbml.AST_FUNCTION
-    ]
+    nodes = [root]
+    for node in nodes:
+        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
+    return [node.getName() for node in nodes if node.getType() == libsbml.AST_FUNCTION]
