@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
     from sbml_infer.arrays import Floats
 
@@ -61,6 +62,12 @@ class Result(ABC):
         from sbml_infer.export import export
 
         return export(self, path, **options)
+
+    def plot(self, name: str | None = None, **options: Any) -> Figure:
+        """The figure of that name, or the main one. Its `savefig` writes PDF, SVG or PNG."""
+        from sbml_infer.report.catalog import draw
+
+        return draw(self, name, **options)
 
     def report(self, path: str | PathLike[str]) -> Path:
         """Write one self-contained HTML page."""

@@ -1,0 +1,151 @@
+"""One look for all figures: journal sizes, colour-blind safe, and free of pyplot's global state."""
+
+from __future__ import annotations
+
+import io
+import math
+import textwrap
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib
+from cycler import cycler
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterMathtext, LogFormatterSciNotation
+
+# Okabe and Ito's palette, with its pale yellow last.
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
+BLUE, RED, GREEN, PINK, ORANGE, SKY, BLACK, YELLOW = COLORS
+GREY = "#808080"
+MARKERS = (
+    "o",
+    "s",
+    "^",
+    "D",
+    "v",
+    "P",
+    "X",
+)  # one fewer than the colours, so that pairs repeat only after 56
+SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
+COLUMN, PAGE = 3.5, 7.2  # a journal's widths, in inches
+
+_STYLE: dict[Any, Any] = {
+    "axes.formatter.limits": (-3, 5),
+    "axes.formatter.use_mathtext": False,
+    "axes.formatter.useoffset": False,
+    "axes.labelsize": 8,
+    "axes.linewidth": 0.6,
+    "axes.prop_cycle": cycler(color=COLORS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 8,
+    "figure.labelsize": 8,
+    "figure.titlesize": 9,
+    "font.size": 8,
+    "image.cmap": SEQUENTIAL,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "pdf.fonttype": 42,  # journals refuse the default, Type 3
+    "savefig.dpi": 300,
+    "svg.fonttype": "none",  # labels stay editable text
+    "svg.hashsalt": "sbml-infer",
+    "text.parse_math": False,  # a user's "$" is a dollar sign
+    "text.usetex": False,
+    **{f"{axis}tick.labelsize": 7 for axis in "xy"},
+    **{f"{axis}tick.major.size": 2.5 for axis in "xy"},
+    **{f"{axis}tick.major.width": 0.6 for axis in "xy"},
+    **{f"{axis}tick.minor.size": 1.5 for axis in "xy"},
+}
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def styled() -> AbstractContextManager[None]:
+    """The style, for the length of a `with` block. Functions marked `@plot` already run in one."""
+    return matplotlib.rc_context(_STYLE)
+
+
+def figure(width: float = COLUMN, height: float = 2.6) -> Figure:
+    """An empty figure that lays itself out. Its `savefig` writes PDF, SVG or PNG by the file's ending."""
+    return _StyledFigure(figsize=(width, height), dpi=120, layout="constrained")
+
+
+def panel(width: float = COLUMN, height: float = 2.6) -> tuple[Figure, Axes]:
+    sheet = figure(width, height)
+    return sheet, sheet.add_subplot()
+
+
+def grid(
+    count: int, columns: int | None = None, width: float = 1.8, height: float = 1.5, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """`count` panels, row by row, each `width` by `height` inches: the figure grows, panels never shrink."""
+    columns = columns or (count if count <= 3 else min(math.ceil(math.sqrt(count)), 4 if count <= 32 else 6))
+    rows = math.ceil(count / columns)
+    growth = max(1.0, COLUMN / (columns * width))
+    sheet = figure(columns * width * growth, rows * height * growth + 0.3)
+    panels = list(sheet.subplots(rows, columns, squeeze=False, **shared).flat)
+    for unused in panels[count:]:
+        unused.remove()
+    for axes in panels[:count]:
+        axes.locator_params(nbins=4)
+    return sheet, panels[:count]
+
+
+def color(index: int) -> str:
+    return COLORS[index % len(COLORS)]
+
+
+def marker(index: int) -> str:
+    return MARKERS[index % len(MARKERS)]
+
+
+def label(text: object, width: int = 22, lines: int = 2) -> str:
+    """A user's name, wrapped to fit a panel. A long one loses its middle: names often differ at the end."""
+    name, room = str(text), width * lines
+    if len(name) > room:
+        name = f"{name[: room // 2]}…{name[-(room - room // 2 - 1) :]}"
+    wrapped = textwrap.wrap(name, width)
+    return "\n".join(
+        wrapped if len(wrapped) <= lines else (name[i : i + width] for i in range(0, room, width))
+    )
+
+
+class _PlainLogFormatter(LogFormatterSciNotation):
+    """Matplotlib's choice of which ticks to label, written without mathtext."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        if not super().__call__(x, pos):
+            return ""
+        if x == 0 or 1e-2 <= abs(x) < 1e4:
+            return self.fix_minus(f"{x:.4g}")
+        mantissa, exponent = f"{x:.2e}".split("e")
+        factor = {1.0: "", -1.0: "-"}.get(float(mantissa), f"{float(mantissa):g}\N{MULTIPLICATION SIGN}")
+        return self.fix_minus(factor) + "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
+
+
+class _StyledFigure(Figure):
+    """Matplotlib makes ticks while it draws, so the style has to hold then too."""
+
+    def draw(self, renderer: Any) -> None:
+        self._avoid_mathtext()
+        with styled():
+            super().draw(renderer)
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        self._avoid_mathtext()
+        with styled():
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png", dpi=self.dpi)
+        return image.getvalue()
+
+    def _avoid_mathtext(self) -> None:
+        for axis in (axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)):
+            for ticker in (axis.major, axis.minor):
+                old = ticker.formatter
+                if isinstance(old, LogFormatterMathtext) and not isinstance(old, _PlainLogFormatter):
+                    ticker.formatter = _PlainLogFormatter(labelOnlyBase=old.labelOnlyBase)
+                    ticker.formatter.set_axis(axis)
