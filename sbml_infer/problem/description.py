@@ -47,3 +47,4 @@ class Description:
     fixed: dict[str, float] = field(default_factory=dict)
     box_draper: BoxDraper | None = None  # replaces the noise of all observables
     name: str = "problem"
+    notes: tuple[str, ...] = ()  # what a reader assumed or left aside, for the user to see

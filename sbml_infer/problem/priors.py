@@ -31,7 +31,8 @@ class Prior(ABC):
 
     def log_density(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            density = self.log_shape(x) - math.log(self._span()[1]) - (np.log(x) if self.logarithmic else 0)
+            scaled = self._scaled(x)
+            density = self._log_pdf(scaled) - math.log(self._span()[1]) - (scaled if self.logarithmic else 0)
         return np.where((x >= self.lower) & (x <= self.upper) & ~np.isnan(density), density, -np.inf)
 
     def log_shape(self, x: Floats) -> Floats:
@@ -148,6 +149,30 @@ class LogLaplace(Laplace):
     """`location` and `scale` are those of the natural logarithm."""
 
     lower: float = 0.0
+    logarithmic = True
+
+
+@dataclass(frozen=True)
+class Improper(Prior):
+    """Flat up to an infinite bound. It serves for fits and MCMC, but nothing can be drawn from it."""
+
+    lower: float = -math.inf
+    upper: float = math.inf
+
+    def _span(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    def _log_pdf(self, scaled: Floats) -> Floats:
+        return np.zeros_like(scaled)
+
+    def _cdf(self, scaled: Floats) -> Floats:
+        raise Error("its prior is improper. Give it finite bounds, or a distribution.")
+
+    _ppf = _cdf
+
+
+@dataclass(frozen=True)
+class LogImproper(Improper):
     logarithmic = True
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
 from sbml_infer.problem.priors import Prior
 
 
@@ -17,6 +18,7 @@ class Parameter:
     prior: Prior
     nominal: float
     log_scale: bool  # algorithms move in its logarithm; needs a prior that stays above 0
+    start: Prior | None = None  # where fits start, if not from the prior
 
 
 class Space:
@@ -60,9 +62,19 @@ class Space:
         return np.where(self.log_scale, theta, 1.0)
 
     def quantile(self, probability: Floats) -> Floats:
+        return self._quantile(self.priors, probability)
+
+    def starts(self, probability: Floats) -> Floats:
+        """Quantiles of where fits start: the prior, unless a parameter has a `start` of its own."""
+        return self._quantile([p.start or p.prior for p in self.parameters], probability)
+
+    def _quantile(self, priors: Sequence[Prior], probability: Floats) -> Floats:
         theta = np.empty(np.shape(probability))
-        for i, prior in enumerate(self.priors):
-            theta[..., i] = prior.quantile(probability[..., i])
+        for i, prior in enumerate(priors):
+            try:
+                theta[..., i] = prior.quantile(probability[..., i])
+            except Error as error:
+                raise Error(f"Values of '{self.ids[i]}' cannot be drawn: {error}") from None
         return theta
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:

@@ -1,0 +1,101 @@
+"""The files that a PEtab YAML file names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sbml_infer.errors import Error, Unsupported
+from sbml_infer.model.model import Model
+from sbml_infer.problem.sheets.sheet import Sheet
+
+_TABLES = ("parameter", "observable", "measurement", "condition", "experiment", "mapping")
+
+
+@dataclass(frozen=True)
+class Files:
+    name: str
+    version: int
+    model: Model
+    parameters: Sheet
+    observables: Sheet
+    measurements: Sheet
+    conditions: Sheet
+    experiments: Sheet
+    mapping: Sheet
+
+
+def read_files(path: Path) -> Files:
+    config, version = _read_config(path)
+    if version == 1:
+        problems = config["problems"]
+        listed = {key: _listed(problems, key) for key in ("sbml_files", *(f"{t}_files" for t in _TABLES))}
+        listed["parameter_files"] = _listed([config], "parameter_file")
+        models = listed["sbml_files"]
+    else:
+        listed = {f"{table}_files": _listed([config], f"{table}_files") for table in _TABLES}
+        models = [entry["location"] for entry in config["model_files"].values()]
+        for entry in config["model_files"].values():
+            if entry["language"] not in ("sbml", "antimony"):
+                raise Unsupported(
+                    f"{path.name}: models in '{entry['language']}' are not supported. Use SBML."
+                )
+    if len(models) != 1:
+        raise Unsupported(f"{path.name} names {len(models)} models. A problem must have exactly one.")
+    for name, extension in (config.get("extensions") or {}).items():
+        if extension.get("required", True):
+            raise Unsupported(f"{path.name} needs the PEtab extension '{name}', which is not supported.")
+    sheets = [_read_table(path, listed[f"{table}_files"], table) for table in _TABLES]
+    return Files(config.get("id", path.stem), version, Model.load(_locate(path, models[0])), *sheets)
+
+
+def _read_config(path: Path) -> tuple[dict[str, Any], int]:
+    import yaml
+    from jsonschema import ValidationError
+    from petab.v1.yaml import validate_yaml_syntax
+
+    try:
+        config = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise Error(f"{path} cannot be read: {error.strerror}.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise Error(f"{path.name} is not a PEtab YAML file: {error}") from None
+    if not isinstance(config, dict) or "format_version" not in config:
+        raise Error(f"{path.name} is not a PEtab YAML file: it has no 'format_version'.")
+    major = str(config["format_version"]).split(".")[0]
+    if major not in ("1", "2"):
+        raise Unsupported(f"{path.name} is PEtab version {config['format_version']}. Use version 1 or 2.")
+    try:
+        validate_yaml_syntax(config | {"format_version": f"{major}.0.0"})
+    except ValidationError as error:
+        where = "".join(f"{step}: " for step in error.absolute_path)
+        raise Error(f"{path.name} is not valid PEtab: {where}{error.message}.") from None
+    return config, int(major)
+
+
+def _listed(sections: list[dict[str, Any]], key: str) -> list[str]:
+    entries = [section.get(key) or [] for section in sections]
+    return list(dict.fromkeys(name for e in entries for name in ([e] if isinstance(e, str) else e)))
+
+
+def _locate(path: Path, name: str) -> Path:
+    if "://" in name:
+        raise Error(f"{path.name} names the URL {name}, and URLs are never opened. Name a local copy.")
+    if not (file := path.parent / name).is_file():
+        raise Error(f"{path.name} names the file {name}, which is not in {path.parent.resolve()}.")
+    return file
+
+
+def _read_table(path: Path, names: list[str], kind: str) -> Sheet:
+    if not names:
+        return Sheet(f"The {kind} table of {path.name}", pd.DataFrame())
+    frames = {}
+    for name in names:
+        frame = pd.read_csv(
+            _locate(path, name), sep="\t", dtype=object, na_filter=False, encoding="utf-8-sig"
+        )
+        frames[name] = frame.map(str.strip).set_axis(frame.index + 2)
+    return Sheet(", ".join(names), pd.concat(frames).fillna(""))

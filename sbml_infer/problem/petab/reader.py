@@ -1,0 +1,122 @@
+"""PEtab versions 1 and 2 as a `Description`. Neither is converted to the other, which would lose scales."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Error, Unsupported, unknown
+from sbml_infer.model.expression import Expr
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.petab.experiments import Experiments, v1_experiments, v2_experiments
+from sbml_infer.problem.petab.files import Files, read_files
+from sbml_infer.problem.petab.formulas import NUMBER
+from sbml_infer.problem.petab.names import Names
+from sbml_infer.problem.petab.observables import KINDS, Declared, read_observables, split
+from sbml_infer.problem.petab.parameters import read_parameters
+from sbml_infer.problem.sheets.sheet import at
+
+
+def read_petab(path: str | PathLike[str]) -> Description:
+    files = read_files(Path(path))
+    names = Names(files)
+    estimated, fixed = read_parameters(files.parameters, files.version)
+    for place, name in files.parameters["parameterId"].items():
+        with at(place):
+            names.require_settable([names.resolve(name)])
+    if not len(files.measurements):
+        raise Error(f"{files.measurements.name} has no measurements.")
+    files.measurements.require("observableId", "time")
+    experiments, labels = (v1_experiments if files.version == 1 else v2_experiments)(files, names)
+
+    targets = {name for periods in experiments.values() for period in periods for name in period.changes}
+    outside = targets - names.model_ids.keys()
+    declared = read_observables(files, names, outside)
+    for name in sorted(outside - {name for d in declared.values() for name in d.by_condition}):
+        error = unknown(name, names.model_ids, f"an id in {files.model.name}, nor part of an observable")
+        raise Error(f"{files.conditions.name}: {error}")
+    measurements = _measurements(files, labels, experiments, declared, names)
+    return Description(
+        model=files.model,
+        parameters=tuple(replace(p, id=names.resolve(p.id)) for p in estimated),
+        observables={name: declared[name].observable for name in measurements["observable"].unique()},
+        experiments={
+            label: tuple(
+                Period(p.start, {name: value for name, value in p.changes.items() if name not in outside})
+                for p in periods
+            )
+            for label, periods in experiments.items()
+        },
+        measurements=measurements,
+        fixed={names.resolve(name): value for name, value in fixed.items()},
+        name=files.name,
+    )
+
+
+def _measurements(
+    files: Files, labels: pd.Series, experiments: Experiments, declared: dict[str, Declared], names: Names
+) -> pd.DataFrame:
+    data = files.measurements
+    data.require("measurement")
+    data.require_known("observableId", declared, f"an observable in {files.observables.name}")
+    for column in ("time", "measurement"):
+        data.refuse(~data[column].map(NUMBER.fullmatch).astype(bool), column, "is {}, which is not a number.")
+    time, value = (data[column].to_numpy().astype(float) for column in ("time", "measurement"))
+    data.refuse(np.isinf(value), "measurement", "is {}. Delete the row.")
+    starts = {label: next(p.start for p in ps if p.start > -math.inf) for label, ps in experiments.items()}
+    data.refuse(time < labels.map(starts), "time", "is {}, before its experiment starts.")
+    logarithmic = [name for name, d in declared.items() if d.observable.transformation != "lin"]
+    data.refuse(
+        data["observableId"].isin(logarithmic) & (value <= 0),
+        "measurement",
+        "is {}, which noise on a log scale cannot give. Use the linear scale, or delete the row.",
+    )
+
+    # Rows repeat their overrides, so each combination is read once.
+    keys = zip(
+        data["observableId"], data["observableParameters"], data["noiseParameters"], labels, strict=True
+    )
+    known: dict[tuple, list[float | str]] = {}
+    overrides = []
+    for row, (name, own, noise_own, label) in enumerate(keys):
+        periods = experiments[label]
+        key = (name, own, noise_own, label, sum(period.start <= time[row] for period in periods))
+        if key not in known:
+            with at(data.cells.index[row]):
+                changes = {x: v for period in periods[: key[-1]] for x, v in period.changes.items()}
+                known[key] = _overrides(name, declared[name], (own, noise_own), changes, names)
+        overrides.append(known[key])
+
+    series = data["observableId"] + " in " + labels
+    series += data["datasetId"].where(data["datasetId"] == "", ", " + data["datasetId"])
+    columns = {"observable": data["observableId"], "experiment": labels, "series": series}
+    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()})
+    frame = frame.assign(time=time, value=value)[["observable", "experiment", "time", "value", "series"]]
+    return frame.join(pd.DataFrame(overrides, dtype=object).add_prefix("override_").fillna(math.nan))
+
+
+def _overrides(
+    name: str, declared: Declared, cells: tuple[str, str], changes: dict[str, Expr], names: Names
+) -> list[float | str]:
+    texts = []
+    for kind, count, cell in zip(KINDS, declared.counts, cells, strict=True):
+        parts = split(cell) if cell.lower() != "nan" else []
+        if len(parts) != count:
+            raise Error(f"'{name}' has {count} {kind} placeholder(s), but '{kind}Parameters' is '{cell}'.")
+        texts += parts
+    return [_override(text, changes, names) for text in (*texts, *declared.by_condition)]
+
+
+def _override(text: str, changes: dict[str, Expr], names: Names) -> float | str:
+    value = changes.get(names.resolve(text)) or names.formula(text)
+    if value.op == "number":
+        return value.value
+    if value.name in names.parameters:
+        return value.name
+    raise Unsupported(f"'{text}' must stand for a number or for an id in the parameter table.")

@@ -1,0 +1,65 @@
+"""A table as text cells that remember where they came from, so that every complaint names file and row."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.errors import Error, unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`cells` holds stripped text, "" where blank. Its index is (file, row as an editor counts them)."""
+
+    name: str
+    cells: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, column: str) -> pd.Series:
+        """A column that is missing is blank."""
+        return self.cells[column] if column in self.cells else pd.Series("", self.cells.index, object)
+
+    def require(self, *columns: str) -> None:
+        for column in columns:
+            if column not in self.cells:
+                found = ", ".join(self.cells.columns)
+                raise Error(f"{self.name} needs a column '{column}'. Its columns are: {found}.")
+            self.refuse(self[column] == "", column, "is blank. Fill it in, or delete the row.")
+
+    def refuse(self, wrong: Any, column: str, why: str) -> None:
+        """Complain about the first cell of `column` where `wrong` holds. `{}` in `why` is the cell's text."""
+        if (rows := np.flatnonzero(wrong)).size:
+            others = f" ({rows.size - 1} more rows are like it.)" if rows.size > 1 else ""
+            with at(self.cells.index[rows[0]]):
+                raise Error(f"'{column}' {why.replace('{}', repr(self[column].iloc[rows[0]]))}{others}")
+
+    def require_known(self, column: str, known: Collection[str], what: str) -> None:
+        cells = self[column]
+        for place, name in cells[~cells.isin(["", *known])].head(1).items():
+            with at(place):
+                raise unknown(name, known, what)
+
+    def require_unique(self, column: str) -> None:
+        self.refuse(self[column].duplicated(), column, "is {} a second time. Keep one of the rows.")
+
+    def rows(self) -> Iterator[tuple[Any, dict[str, str]]]:
+        """Each row's place, and its cells that are not blank."""
+        for place, row in zip(self.cells.index, self.cells.to_numpy(), strict=True):
+            yield place, {column: cell for column, cell in zip(self.cells, row, strict=True) if cell}
+
+
+@contextmanager
+def at(place: Any) -> Iterator[None]:
+    """Put the file and row in front of errors."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{place[0]}, row {place[1]}: {error}") from None
