@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +28,9 @@ class Run:
     seconds: float
     complete: bool
     warnings: tuple[str, ...] = ()
+    start: str = ""  # what was given as `start=`
+    versions: dict[str, str] = field(default_factory=dict)
+    folder: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,15 +51,43 @@ class Result(ABC):
     def calibration(self) -> Calibration:
         """The estimates to export: for a choice among models, those of the winner."""
 
+    def starts(self) -> Floats:
+        """Rows of theta, best first, from which another run begins under `start=`."""
+        return self.calibration().best[None]
+
+    def cautions(self) -> list[str]:
+        """What the run itself has to say, ahead of the verdict."""
+        if self.run is None:
+            return []
+        if self.run.complete:
+            return list(self.run.warnings)
+        remedy = " Repeat the call or command to go on." if self.run.folder else ""
+        return [f"Incomplete: this run was stopped before its end.{remedy}", *self.run.warnings]
+
     def summary(self) -> str:
-        tables = (
-            f"{title}\n{table.to_string(float_format='{:.4g}'.format)}"
-            for title, table in self.tables().items()
-        )
-        return "\n\n".join(["\n".join(self.verdict()), *tables])
+        parts = ["\n".join([*self.cautions(), *self.verdict()])]
+        for title, table in self.tables().items():
+            parts.append(f"{title}\n{table.to_string(float_format='{:.4g}'.format)}")
+        return _Text("\n\n".join(parts))
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from sbml_infer.report.html import notebook
+
+        return notebook(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain data for JSON. Tables go by title, row and column; None is any non-finite number."""
+        tables = {title: _by_row(table) for title, table in self.tables().items()}
+        plain = {
+            "verdict": [*self.cautions(), *self.verdict()],
+            "log_likelihood": self.calibration().log_likelihood,
+            "tables": tables,
+            "run": self.run and asdict(self.run),
+        }
+        return json.loads(json.dumps(plain, default=_plain), parse_constant=lambda _: None)
 
     def export(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write the calibrated model, in the format that the path's ending names."""
@@ -69,9 +101,9 @@ class Result(ABC):
 
         return draw(self, name, **options)
 
-    def report(self, path: str | PathLike[str]) -> Path:
+    def report(self, path: str | PathLike[str] = "report.html") -> Path:
         """Write one self-contained HTML page."""
-        from sbml_infer.report import report
+        from sbml_infer.report.html import report
 
         return report(self, path)
 
@@ -82,3 +114,22 @@ class Calibration:
     best: Floats  # one coherent point
     log_likelihood: float
     draws: Floats | None = None  # equally weighted rows from the posterior
+
+
+class _Text(str):
+    """Shows as its lines at a prompt, not as one quoted string."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _by_row(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    def name(label: Any) -> str:
+        return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+    columns = [name(column) for column in table.columns]
+    return {name(label): dict(zip(columns, row, strict=True)) for label, *row in table.itertuples()}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
