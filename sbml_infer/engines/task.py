@@ -10,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, Ints
+from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
 
@@ -93,6 +93,19 @@ class Solution:
     # (rows, experiments). Rows with equal, non-zero fingerprints took the same steps, so their difference
     # is free of solver noise. None where the engine cannot tell.
     fingerprints: Ints | None = None
+
+    def __getitem__(self, rows: slice) -> Solution:
+        fingerprints = None if self.fingerprints is None else self.fingerprints[rows]
+        return Solution(self.values[rows], self.status[rows], fingerprints)
+
+    def same_steps(self, other: Solution, rows: Ints) -> Bools:
+        """For each row and experiment, whether it was solved with the steps of `other`'s `rows`."""
+        assert self.fingerprints is not None and other.fingerprints is not None
+        return (
+            (self.fingerprints == other.fingerprints[rows])
+            & (self.fingerprints != 0)
+            & (self.status == 0)[:, None]
+        )
 
 
 class Engine(Protocol):

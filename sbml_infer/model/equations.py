@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -50,10 +50,36 @@ class Equations:
     events: tuple[Event, ...]
     algebraic: tuple[Expr, ...]
     functions: dict[str, Function]
+    species: tuple[str, ...]
 
     @property
     def ids(self) -> list[str]:
         return [*self.initial, *self.rules]
+
+    @property
+    def evolving(self) -> list[str]:
+        """The ids without an assignment rule that reactions, rules or events may change."""
+        changed = {*self.flows, *self.rates, *symbols(*self.algebraic)}
+        changed.update(name for event in self.events for name in event.assignments)
+        resized = {name for name, size in self.compartments.items() if size in changed or size in self.rules}
+        return [name for name in self.initial if name in changed or name in resized]
+
+    def influences(self, names: Iterable[str]) -> set[str]:
+        """`names`, and every id that can affect their values."""
+        causes: dict[str, list[Expr]] = {name: [symbol(size)] for name, size in self.compartments.items()}
+        for table in (self.initial, self.rules, self.rates, self.flows):
+            for name, value in table.items():
+                causes.setdefault(name, []).append(value)
+        for event in self.events:
+            for name, value in event.assignments.items():
+                causes[name] += filter(None, (value, event.trigger, event.delay, event.priority))
+        found: set[str] = set()
+        pending = [*names, *symbols(*self.algebraic)]
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += symbols(*causes.get(name, ()))
+        return found
 
     def at_start(self, changes: Mapping[str, Expr] | None = None) -> dict[str, Expr]:
         """Every id's initial value, in terms of `TIME` and of the symbols that `changes` brings in."""
@@ -177,7 +203,8 @@ def read_equations(model: libsbml.Model) -> Equations:
         if (trigger := read(event.getTrigger()))
     )
     initial = {name: value for name, value in initial.items() if name not in rules}
-    return Equations(initial, rules, rates, flows, compartments, events, tuple(algebraic), functions)
+    species = tuple(s.getId() for s in model.getListOfSpecies())
+    return Equations(initial, rules, rates, flows, compartments, events, tuple(algebraic), functions, species)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,166 @@
+"""Chooses an engine, checks the fast one against RoadRunner, and falls back on RoadRunner row by row."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+from loky import cpu_count
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.task import Engine, Solution, Status, Task
+from sbml_infer.engines.tolerances import pilot, scales_from, tolerances
+from sbml_infer.errors import Unsupported, unknown
+
+if TYPE_CHECKING:
+    from sbml_infer.engines.batch.engine import BatchEngine
+
+T = TypeVar("T")
+
+ENGINES = ("auto", "roadrunner", "batch")
+BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
+THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
+
+
+@dataclass(frozen=True)
+class Decision:
+    """All that was learnt from probing, so that a worker or a later run need not probe again."""
+
+    name: str
+    reason: str
+    scales: dict[str, float]
+    explicit_steps: int = 0  # how many steps the batch engine tries with its explicit method
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    retried: int = 0
+    failures: Counter[Status] = field(default_factory=Counter)
+
+
+class AutoEngine:
+    def __init__(
+        self,
+        task: Task,
+        probes: Floats,
+        request: str,
+        rtol: float | None,
+        atol: float | None,
+        decision: Decision | None = None,
+    ) -> None:
+        """`probes` are typical rows of parameters."""
+        if request not in ENGINES:
+            raise unknown(request, ENGINES, "an engine")
+        self.task, self.request, self.rtol, self.atol = task, request, rtol, atol
+        self.tally = Tally()
+        self.threads = cpu_count()
+        self._lock = threading.Lock()
+        self._seconds_per_row = 0.0
+        self._scales = decision.scales if decision else self._pilot(probes)
+        self.decision = decision or self._decide(probes)
+        self.name, self.reason = self.decision.name, self.decision.reason
+        self.tolerances = tolerances(self.name, rtol, atol, self._scales)
+
+    @cached_property
+    def reference(self) -> Engine:
+        from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+
+        return RoadRunnerEngine(self.task, tolerances("roadrunner", self.rtol, self.atol, self._scales))
+
+    @cached_property
+    def batch(self) -> BatchEngine:
+        from sbml_infer.engines.batch.engine import BatchEngine
+
+        return BatchEngine(self.task, tolerances("batch", self.rtol, self.atol, self._scales))
+
+    def solve(self, theta: Floats, smooth: bool = False) -> Solution:
+        """`smooth` asks for steps that suit differences."""
+        retry = np.empty(0, int)
+        if self.name == "roadrunner":
+            solution = self.reference.solve(theta)
+        else:
+            solution = self.batch.solve(theta, 0 if smooth else self.decision.explicit_steps)
+            # A row that blew up would do so on RoadRunner too. Each retry is bounded by its step limit.
+            if self.request == "auto" and len(
+                retry := np.flatnonzero(solution.status == Status.TOO_MANY_STEPS)
+            ):
+                second = self.reference.solve(theta[retry])
+                solution.values[retry], solution.status[retry] = second.values, second.status
+        with self._lock:
+            self.tally.rows += len(theta)
+            self.tally.retried += len(retry)
+            self.tally.failures.update(map(Status, solution.status[solution.status != 0]))
+        return solution
+
+    def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
+        """`function` of consecutive slices of the rows, each of which makes `solves` solves of `width` numbers."""
+        fewest = -(-256 // (solves * len(self.task.experiments)))  # keeps the lanes full
+        blocks = -(-rows // max(BLOCK_NUMBERS // (width * solves), min(fewest, 2**24 // (width * solves)), 1))
+        threads = self.threads if self.name == "batch" else 1
+        threads = min(threads, rows, int(rows * solves * self._seconds_per_row / THREAD_SECONDS))
+        if threads > 1:
+            blocks = min(rows, -(-blocks // threads) * threads)
+        slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)] or [slice(0)]
+        if threads > 1:
+            return list(_pool(self.threads).map(function, slices))
+        started = time.perf_counter()
+        results = [function(slices[0])]
+        self._seconds_per_row = (time.perf_counter() - started) / max(slices[0].stop * solves, 8)
+        rest = _pool(self.threads).map if self.name == "batch" and self.threads > 1 and blocks > 2 else map
+        return results + list(rest(function, slices[1:]))
+
+    def _pilot(self, probes: Floats) -> dict[str, float]:
+        from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+
+        if self.atol or not self.task.model.equations.evolving:
+            return {}
+        task = pilot(self.task)
+        return scales_from(
+            task, RoadRunnerEngine(task, tolerances("batch", 1e-4, 1e-18, {})).solve(probes[:1]).values
+        )
+
+    def _decide(self, probes: Floats) -> Decision:
+        if self.request == "roadrunner":
+            return Decision("roadrunner", "it was asked for", self._scales)
+        try:
+            explicit_steps = self.batch.worthwhile_explicit_steps(probes)
+        except Unsupported as refusal:
+            if self.request == "batch":
+                raise Unsupported(f"The batch engine cannot solve {refusal}. Use engine='auto'.") from None
+            return Decision("roadrunner", f"the batch engine cannot solve {refusal}", self._scales)
+        if self.request == "batch":
+            return Decision("batch", "it was asked for", self._scales, explicit_steps)
+        if objection := self._objection(probes, explicit_steps):
+            return Decision("roadrunner", objection, self._scales)
+        return Decision("batch", "it matched RoadRunner at probe points", self._scales, explicit_steps)
+
+    def _objection(self, probes: Floats, explicit_steps: int) -> str | None:
+        """Compare the engines at the first two probes that RoadRunner solves."""
+        compared = 0
+        for probe in probes[:, None]:
+            if compared < 2 and (reference := self.reference.solve(probe)).status[0] == Status.SOLVED:
+                compared += 1
+                expected, found = reference.values[0], self.batch.solve(probe, explicit_steps).values[0]
+                sizes = np.nan_to_num(np.abs(expected), posinf=0).max(axis=0)
+                used = self.batch.tolerances
+                slack = max(1e-3, 300 * used.rtol) * sizes + 100 * used.atol * min(
+                    used.scales.values(), default=1
+                )
+                if not np.isclose(found, expected, rtol=0, atol=slack, equal_nan=True).all():
+                    return "the batch engine disagreed with it at a probe point"
+        return None if compared else "it solved no probe point against which to check the batch engine"
+
+
+_pools: dict[int, ThreadPoolExecutor] = {}
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return _pools.get(threads) or _pools.setdefault(threads, ThreadPoolExecutor(threads, "sbml_infer"))

@@ -1,0 +1,154 @@
+"""Divides a description into what needs a solver and what does not.
+
+An engine computes only the parts of observables that involve the model's state. Scale, offset and noise
+parameters stay above it, so changing them costs no solve.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbml_infer.arrays import Bools, Ints
+from sbml_infer.engines.task import Experiment, Period, Task
+from sbml_infer.errors import Error
+from sbml_infer.model.expression import (
+    TIME,
+    Expr,
+    apply,
+    dependents,
+    number,
+    substitute,
+    symbol,
+    symbols,
+    walk,
+)
+from sbml_infer.problem.description import Description
+
+# These prefixes keep symbols apart from any id of a model.
+PARAMETER, OUTPUT, OVERRIDE = "$", "@", "#"
+
+
+@dataclass(frozen=True)
+class Binding:
+    task: Task
+    # Each observable's formula and noise, over "$id" (an estimated parameter), "@i" (the task's i-th output)
+    # and "#i" (the measurement's i-th override).
+    formulas: dict[str, tuple[Expr, Expr]]
+    experiment: Ints  # of each measurement
+    time: Ints  # of each measurement, as an index into a solution
+    affects: Bools  # (experiments, parameters): whether the parameter can change the experiment's outputs
+
+
+def bind(description: Description) -> Binding:
+    values = {name: number(value) for name, value in description.fixed.items()}
+    values |= {p.id: symbol(PARAMETER + p.id) for p in description.parameters}
+    table = description.measurements
+    experiment, names = table["experiment"].factorize()
+    measured_at = table["time"].to_numpy(float)
+    time = np.empty(len(table), np.int64)
+    experiments: list[Experiment] = []
+    offset = 0
+    for name, rows in zip(names, group(experiment), strict=True):
+        times, index = np.unique(measured_at[rows], return_inverse=True)
+        time[rows] = offset + index
+        offset += len(times)
+        experiments.append(Experiment(_periods(description, description.experiments[name], values), times))
+
+    outputs: dict[Expr, int] = {}
+    formulas = _formulas(description, table["observable"].unique(), values, outputs)
+    parameters = tuple(PARAMETER + p.id for p in description.parameters)
+    task = Task(description.model, parameters, tuple(experiments), tuple(outputs))
+    return Binding(task, formulas, experiment, time, _affects(task))
+
+
+def group(labels: Ints) -> list[Ints]:
+    """The positions of label 0, of label 1, and so on."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def _periods(
+    description: Description, periods: tuple[Period, ...], values: dict[str, Expr]
+) -> tuple[Period, ...]:
+    equations = description.model.equations
+    meanings = {symbol(name): value for name, value in values.items()}
+    first, *later = (
+        Period(
+            period.start,
+            dict(zip(period.changes, substitute(period.changes.values(), meanings), strict=True)),
+        )
+        for period in periods or (Period(),)
+    )
+    for name in [*values, *(name for period in periods for name in period.changes)]:
+        if name in equations.rules:
+            raise Error(
+                f"'{name}' cannot be set or estimated: a rule or a reaction in {description.model.name} "
+                "computes it. Choose an id from its formula."
+            )
+    defaults = {name: value for name, value in values.items() if name in equations.initial}
+    changes = list(first.changes.values())
+    if any(not name.startswith(PARAMETER) for name in symbols(*changes)):
+        changes = substitute(changes, {symbol(name): x for name, x in equations.at_start(defaults).items()})
+    changes = substitute(changes, {TIME: number(first.start if np.isfinite(first.start) else 0)})
+    return Period(first.start, defaults | dict(zip(first.changes, changes, strict=True))), *later
+
+
+def _formulas(
+    description: Description, used: Iterable[str], values: dict[str, Expr], outputs: dict[Expr, int]
+) -> dict[str, tuple[Expr, Expr]]:
+    equations = description.model.equations
+    changed = {name for periods in description.experiments.values() for p in periods for name in p.changes}
+    changed |= {name for name, size in equations.compartments.items() if size in changed}
+    changed |= set(equations.evolving)
+    meanings = {
+        symbol(n): value for n, value in values.items() if n not in changed or n not in equations.initial
+    }
+
+    # Models often hold their observables as rules. Opening those frees their scale parameters too.
+    passive = {p.id for p in description.parameters} - equations.influences(equations.evolving)
+    if passive & set(equations.initial):
+        for name, rule in equations.resolve(equations.rules, {}).items():
+            if passive.intersection(symbols(rule)) and all(node.op != "delay" for node in walk([rule])):
+                [meanings[symbol(name)]] = substitute([rule], meanings)
+
+    formulas = {}
+    for name in used:
+        observable = description.observables[name]
+        overrides = {symbol(p): symbol(f"{OVERRIDE}{i}") for i, p in enumerate(observable.placeholders)}
+        noise = number(1) if description.box_draper else observable.noise
+        both = substitute([observable.formula, noise], meanings | overrides)
+        formulas[name] = _split(both[0], outputs), _split(both[1], outputs)
+    return formulas
+
+
+def _split(root: Expr, outputs: dict[Expr, int]) -> Expr:
+    """Replace the largest parts that are free of parameters and overrides by outputs."""
+    upper = dependents([root], lambda node: node.name.startswith((PARAMETER, OVERRIDE)))
+
+    def visit(node: Expr) -> Expr:
+        if node not in upper:
+            return (
+                node if node.op == "number" else symbol(f"{OUTPUT}{outputs.setdefault(node, len(outputs))}")
+            )
+        args = node.args
+        if node.op in ("add", "mul"):
+            args = (*(x for x in args if x in upper), apply(node.op, *(x for x in args if x not in upper)))
+        return apply(node.op, *map(visit, args)) if args else node
+
+    return visit(root)
+
+
+def _affects(task: Task) -> Bools:
+    read_later = [
+        value for e in task.experiments for period in e.periods[1:] for value in period.changes.values()
+    ]
+    relevant = task.model.equations.influences(symbols(*task.outputs, *read_later))
+    affects = np.zeros((len(task.experiments), len(task.parameters)), bool)
+    for row, experiment in zip(affects, task.experiments, strict=True):
+        used = set(
+            symbols(*(x for p in experiment.periods for name, x in p.changes.items() if name in relevant))
+        )
+        row[:] = [name in used for name in task.parameters]
+    return affects

@@ -1,0 +1,302 @@
+"""A model bound to priors and measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.auto import ENGINES, AutoEngine, Decision
+from sbml_infer.engines.differences import Differences
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.model import Model
+from sbml_infer.problem.binding import bind
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.grid import on_grid
+from sbml_infer.problem.jacobian import Jacobian, Pattern
+from sbml_infer.problem.likelihood import BoxDraperLikelihood, Likelihood, Linearization
+from sbml_infer.problem.measurement import MeasurementModel
+from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.space import Space
+
+# Given theta, the engine's outputs and the rows' own data, moves parameters that need no solve.
+Adjust = Callable[[Floats, Floats, Floats | None], Floats]
+
+
+class Problem:
+    """Methods take `theta` in the model's units: one vector, or a row for each of many.
+
+    A row on which the solver fails has a log-likelihood of -inf and predictions of NaN.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | PathLike[str],
+        data: Any,
+        priors: Mapping[str, Any] | None = None,
+        *,
+        engine: str = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+        **experiment: Any,
+    ) -> None:
+        """`data` is a table or its file. See `sbml_infer.problem.tables.describe` for the other keywords."""
+        from sbml_infer.problem.tables import describe
+
+        model = model if isinstance(model, Model) else Model.load(model)
+        self._bind(describe(model, data, priors, **experiment), engine, rtol, atol, None)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        noise: BoxDraper | str | None = None,
+        engine: str = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+    ) -> Problem:
+        """Read a PEtab problem. `noise="box-draper"`, or a `BoxDraper`, replaces the noise that it states."""
+        from sbml_infer.problem.petab import read_petab
+
+        if not (noise in (None, "box-draper") or isinstance(noise, BoxDraper)):
+            raise Error(
+                f"A PEtab problem states its own noise. Only 'box-draper' can replace it, not {noise!r}."
+            )
+        description = read_petab(path)
+        if noise:
+            description = replace(
+                description, box_draper=noise if isinstance(noise, BoxDraper) else BoxDraper()
+            )
+        return cls.from_description(description, engine, rtol, atol)
+
+    @classmethod
+    def from_description(
+        cls,
+        description: Description,
+        engine: str = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+        decision: Decision | None = None,
+    ) -> Problem:
+        problem = cls.__new__(cls)
+        problem._bind(description, engine, rtol, atol, decision)
+        return problem
+
+    def _bind(
+        self,
+        description: Description,
+        engine: str,
+        rtol: float | None,
+        atol: float | None,
+        decision: Decision | None,
+    ) -> None:
+        if engine not in ENGINES:
+            raise unknown(engine, ENGINES, "an engine")
+        self.description, self.model = description, description.model
+        self.settings = (engine, rtol, atol)
+        self._decision = decision
+        self.space = Space(description.parameters)
+        self.parameter_ids, self.nominal = self.space.ids, self.space.nominal
+        self.binding = bind(description)
+        self.task = self.binding.task
+        self.measurement = MeasurementModel(description, self.binding)
+        self.likelihood = (BoxDraperLikelihood if description.box_draper else Likelihood)(description)
+        self.measured = self.likelihood.measured
+
+    def __reduce__(self) -> tuple:
+        return Problem.from_description, (self.description, *self.settings, self.engine.decision)
+
+    def __repr__(self) -> str:
+        return f"<Problem {self.description.name!r}: {len(self.space)} parameters, {len(self.measured)} measurements>"
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the problem as PEtab, to a folder or a YAML file, and return the YAML file."""
+        from sbml_infer.problem.petab import write_petab
+
+        return write_petab(self.description, path)
+
+    def variant(self, **changes: Any) -> Problem:
+        """A problem with other fields of the description, and the same engine settings."""
+        return Problem.from_description(replace(self.description, **changes), *self.settings)
+
+    @cached_property
+    def engine(self) -> AutoEngine:
+        # Probes: the nominal point, then points from ever more of the prior.
+        rng = np.random.default_rng(0)
+        draws = self.space.position(self.space.sample(rng, 7))
+        centre = self.space.position(np.clip(self.nominal, *self.space.bounds))
+        centre = np.where(np.isfinite(centre), centre, np.median(draws, axis=0))
+        shares = np.array([0, 0.05, 0.1, 0.2, 0.4, 1, 1])[:, None]
+        return AutoEngine(
+            self.task, self.space.theta(centre + shares * (draws - centre)), *self.settings, self._decision
+        )
+
+    def log_likelihood(self, theta: ArrayLike, measured: Floats | None = None) -> Any:
+        """With all constants, and without the prior. `measured` gives each row data of its own."""
+        return self._by_rows(
+            lambda rows, data: (self.likelihood(*self._moments(rows), data),), theta, measured
+        )[0]
+
+    def outputs(self, theta: ArrayLike) -> Floats:
+        """What the engine computes: the parts of the observables that involve the model's state."""
+        return self._by_rows(lambda rows, _: (self.engine.solve(rows).values,), theta)[0]
+
+    def predict(self, theta: ArrayLike) -> Floats:
+        """The model's value for each measurement, in the order of `description.measurements`."""
+        return self._by_rows(lambda rows, _: self._moments(rows)[:1], theta)[0]
+
+    def residuals(self, theta: ArrayLike) -> Floats:
+        """Measured minus predicted values, in units of their noise."""
+        return self._by_rows(lambda rows, _: (self._residuals(*self._moments(rows)),), theta)[0]
+
+    def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
+        """Simulated data, with or without measurement noise, and its residuals."""
+        data, spread = self._by_rows(lambda rows, _: self._moments(rows), theta)
+        with np.errstate(all="ignore"):
+            data = self.likelihood.draw(data, spread, rng) if noise else data
+            return data, self._residuals(data, spread)
+
+    def trajectories(
+        self,
+        theta: ArrayLike,
+        times: ArrayLike,
+        outputs: Sequence[str] | None = None,
+        experiment: str | None = None,
+        values: Mapping[str, float] | None = None,
+    ) -> Floats:
+        """(rows, times, outputs) for observables or formulas, in an experiment with `values` changed."""
+        grid = on_grid(self.description, times, outputs, experiment, values or {})
+        predicted = Problem.from_description(grid, *self.settings).predict(theta)
+        return predicted.reshape(*predicted.shape[:-1], np.size(times), -1)
+
+    def linearize(
+        self,
+        theta: ArrayLike,
+        measured: Floats | None = None,
+        adjust: Adjust | None = None,
+        reweigh: bool = False,
+    ) -> Linearization:
+        """The log-likelihood with its gradient and Fisher information.
+
+        `reweigh` weights Laplace noise by its residuals, which gives an optimiser the curvature that it needs.
+        """
+
+        def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
+            rows, predicted, noise, jacobians = self._differentiate(rows, data, adjust)
+            value = self.likelihood(predicted, noise, data)
+            return rows, value, *self.likelihood.derivatives(predicted, noise, jacobians, data, reweigh)
+
+        return Linearization(*self._by_rows(linearize, theta, measured, 1 + len(self._differences.moved)))
+
+    def gradient(self, theta: ArrayLike) -> Floats:
+        """Of the log-likelihood."""
+        return self.linearize(theta).gradient
+
+    def jacobian(self, theta: ArrayLike) -> Floats:
+        """Derivatives of the predictions: (points, parameters) for each row."""
+        solves = 1 + len(self._differences.moved)
+        return self._by_rows(lambda rows, _: (self._differentiate(rows)[3][0].dense(),), theta, None, solves)[
+            0
+        ]
+
+    def residual_jacobian(self, theta: ArrayLike) -> Floats:
+        """Derivatives of the residuals: (points, parameters) for each row."""
+
+        def differentiate(rows: Floats, _: None) -> tuple[Floats]:
+            _, predicted, noise, (of_prediction, of_noise) = self._differentiate(rows)
+            return (
+                self.likelihood.residual_jacobian(predicted, noise, of_prediction.dense(), of_noise.dense()),
+            )
+
+        return self._by_rows(differentiate, theta, None, 1 + len(self._differences.moved))[0]
+
+    def recheck(self, theta: Floats) -> str | None:
+        """Recompute one point on RoadRunner. Returns a warning if the batch engine disagrees."""
+        if self.engine.name == "roadrunner":
+            return None
+        row = np.atleast_2d(theta)
+        with np.errstate(all="ignore"):
+            ours = self.log_likelihood(row)[0]
+            theirs = self.likelihood(*self._moments(row, self.engine.reference.solve(row).values))[0]
+        if np.isclose(ours, theirs, rtol=1e-4, atol=0.01):
+            return None
+        return (
+            f"The engines disagree at the best point: the log-likelihood is {ours:.6g} on the batch engine and "
+            f"{theirs:.6g} on RoadRunner. Repeat the run with a smaller rtol and atol, or with engine='roadrunner'."
+        )
+
+    def _by_rows(
+        self,
+        function: Callable[..., tuple],
+        theta: ArrayLike,
+        measured: Floats | None = None,
+        solves: int = 1,
+    ) -> list[Any]:
+        """`function(rows, their data)` over blocks of rows, so that memory stays flat and all cores work."""
+        if hasattr(theta, "keys"):
+            named: Any = theta
+            if missing := [name for name in self.parameter_ids if name not in named]:
+                raise Error(f"theta has no value for {', '.join(missing)}.")
+            theta = np.stack([named[name] for name in self.parameter_ids], axis=-1)
+        given = np.asarray(theta, float)
+        if given.ndim not in (1, 2) or given.shape[-1] != len(self.space):
+            raise Error(
+                f"theta has the shape {given.shape}. It needs {len(self.space)} values in a row, "
+                "in the order of problem.parameter_ids."
+            )
+        rows = np.atleast_2d(given)
+        data = None if measured is None else np.broadcast_to(measured, (len(rows), len(self.measured)))
+
+        def run(block: slice) -> tuple:
+            with np.errstate(all="ignore"):
+                return function(rows[block], None if data is None else data[block])
+
+        blocks = self.engine.in_blocks(run, len(rows), self.measurement.width, solves)
+        results = (
+            blocks[0] if len(blocks) == 1 else [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+        )
+        return [result[0] if given.ndim == 1 else result for result in results]
+
+    def _moments(self, theta: Floats, outputs: Floats | None = None) -> tuple[Floats, Floats]:
+        table = self.measurement.table(theta, self.engine.solve(theta).values if outputs is None else outputs)
+        return self.measurement.prediction(table), self.measurement.noise(table)
+
+    def _residuals(self, predicted: Floats, noise: Floats) -> Floats:
+        errors = self.likelihood.errors(predicted)
+        return errors / self.likelihood.spread(errors, noise)
+
+    def _differentiate(
+        self, theta: Floats, measured: Floats | None = None, adjust: Adjust | None = None
+    ) -> tuple[Floats, Floats, Floats, tuple[Jacobian, Jacobian]]:
+        engine, model = self.engine, self.measurement
+        base, slopes = self._differences(
+            lambda rows: engine.solve(rows, smooth=True), theta, engine.name == "batch"
+        )
+        if adjust:
+            theta = adjust(theta, base.values, measured)
+        table = model.table(theta, base.values)
+        slopes = slopes.reshape(*slopes.shape[:2], slopes.shape[2] * slopes.shape[3])
+        of_prediction = model.prediction.jacobian(table, slopes, self._patterns[0])
+        of_noise = model.noise.jacobian(table, slopes, self._patterns[1])
+        return theta, model.prediction(table), model.noise(table), (of_prediction, of_noise)
+
+    @cached_property
+    def _differences(self) -> Differences:
+        quartiles = self.space.quantile(np.array([[0.25], [0.75]]).repeat(len(self.space), axis=1))
+        floors = np.where(self.space.log_scale, 0, 1e-3 * np.minimum(quartiles[1] - quartiles[0], 10))
+        return Differences(
+            self.task, self.binding.affects, self.space.bounds, floors, self.engine.tolerances.rtol
+        )
+
+    @cached_property
+    def _patterns(self) -> tuple[Pattern, Pattern]:
+        moved = self._differences.moved[:, self.binding.experiment]
+        return self.measurement.prediction.pattern(moved), self.measurement.noise.pattern(moved)
