@@ -1,5 +1,8 @@
 from .errors import Error as Error
 from .errors import Unsupported as Unsupported
+from .fitting.annealing import Annealing as Annealing
+from .fitting.multistart import Multistart as Multistart
+from .fitting.result import Fit as Fit
 from .model.model import Model as Model
 from .problem.noise import BoxDraper as BoxDraper
 from .problem.priors import Laplace as Laplace

@@ -1,0 +1,14 @@
+"""Checks that the methods' settings share."""
+
+from numbers import Integral
+from typing import Any
+
+from sbml_infer.errors import Error
+
+
+def require_counts(method: Any, **least: int) -> None:
+    """Each named setting is None or a whole number that is large enough."""
+    for name, minimum in least.items():
+        value = getattr(method, name)
+        if value is not None and not (isinstance(value, Integral) and int(value) >= minimum):
+            raise Error(f"{type(method).__name__}({name}={value!r}): give a whole number, {minimum} or more.")
