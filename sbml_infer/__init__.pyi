@@ -15,5 +15,10 @@ from .problem.problem import Problem as Problem
 from .runs.api import fit as fit
 from .runs.api import sample as sample
 from .runs.api import select as select
+from .sampling.diagnostics import Convergence as Convergence
+from .sampling.metropolis import AdaptiveMetropolis as AdaptiveMetropolis
+from .sampling.population import PopulationMcmc as PopulationMcmc
+from .sampling.result import Posterior as Posterior
+from .sampling.tempering import Tempering as Tempering
 
 __version__: str

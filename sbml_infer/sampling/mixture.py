@@ -1,0 +1,95 @@
+"""Mixtures of Student distributions that imitate a posterior, one for each temperature."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+
+ITERATIONS = 8
+BROAD_WEIGHT = 0.1  # of one more component that spans all points, so that no region is cut off
+
+
+def square_root(covariance: Floats) -> Floats:
+    """Cholesky factors that exist for singular covariances too, whatever the parameters' units."""
+    variance = np.diagonal(covariance, axis1=-2, axis2=-1)
+    return np.linalg.cholesky(
+        covariance + (1e-12 * variance + 1e-200)[..., None] * np.eye(variance.shape[-1])
+    )
+
+
+@dataclass(frozen=True)
+class StudentMixture:
+    """The first two axes of each field run over temperatures and components."""
+
+    log_weight: Floats
+    mean: Floats
+    factor: Floats
+    whitener: Floats  # the inverse of `factor`
+    log_height: Floats  # the weighted density at the mean, but for a constant
+
+    @classmethod
+    def of(cls, weight: Floats, mean: Floats, covariance: Floats) -> StudentMixture:
+        factor = square_root(covariance)
+        log_volume = np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)
+        return cls(np.log(weight), mean, factor, np.linalg.inv(factor), np.log(weight) - log_volume)
+
+    @classmethod
+    def fit(cls, points: Floats, components: int, rng: np.random.Generator) -> StudentMixture:
+        """By expectation-maximisation, to `points` (temperatures, count, d)."""
+        everything = _moments(points, np.ones((len(points), 1, points.shape[1])))
+        if components == 1:
+            return cls.of(*everything)
+        share = _seeded(cls.of(*everything).whiten(points)[:, 0], components, rng)
+        for _ in range(ITERATIONS):
+            weight, mean, covariance = _moments(points, share)
+            mixture = cls.of(weight, mean, covariance)
+            share, _ = mixture.shares(mixture.whiten(points))
+        parts = zip((weight, mean, covariance), everything, strict=True)
+        weight, mean, covariance = (np.concatenate(pair, axis=1) for pair in parts)
+        weight[:, -1] = BROAD_WEIGHT / (1 - BROAD_WEIGHT)
+        return cls.of(weight * (1 - BROAD_WEIGHT), mean, covariance)
+
+    @property
+    def freedom(self) -> int:
+        """Degrees of freedom: heavy tails cost more acceptance the more dimensions there are."""
+        return self.mean.shape[-1] + 4
+
+    def whiten(self, points: Floats) -> Floats:
+        """(temperatures, count, d) in the coordinates of each component: (temperatures, components, count, d)."""
+        return (points[:, None] - self.mean[:, :, None]) @ self.whitener.mT
+
+    def shares(self, whitened: Floats) -> tuple[Floats, Floats]:
+        """Each component's share of the density at each point, and the log density but for a constant."""
+        power = (self.freedom + whitened.shape[-1]) / 2
+        parts = self.log_height[:, :, None] - power * np.log1p(np.vecdot(whitened, whitened) / self.freedom)
+        top = parts.max(axis=1)
+        share = np.exp(parts - top[:, None])
+        total = share.sum(axis=1)
+        return share / total[:, None], top + np.log(total)
+
+
+def _moments(points: Floats, share: Floats) -> tuple[Floats, Floats, Floats]:
+    """Weights, means and covariances. A component with few points borrows from the others' covariance."""
+    share = share + 1e-12
+    count = share.sum(axis=-1)
+    mean = share @ points / count[..., None]
+    offset = points[:, None] - mean[:, :, None]
+    scatter = (offset * share[..., None]).mT @ offset
+    typical = scatter.sum(axis=1, keepdims=True) / points.shape[1]
+    borrowed = points.shape[-1] + 2
+    covariance = (scatter + borrowed * typical) / (count + borrowed)[..., None, None]
+    return count / points.shape[1], mean, covariance
+
+
+def _seeded(points: Floats, components: int, rng: np.random.Generator) -> Floats:
+    """First shares, by the nearest of centres that k-means++ picks."""
+    distances = np.empty((len(points), components, points.shape[1]))
+    nearest = np.ones(points.shape[:2])
+    for k in range(components):
+        picked = (nearest**2 / rng.exponential(size=nearest.shape)).argmax(axis=1)
+        distances[:, k] = ((points - points[np.arange(len(points)), picked][:, None]) ** 2).sum(axis=-1)
+        nearest = distances[:, : k + 1].min(axis=1)
+    return (distances.argmin(axis=1)[:, None] == np.arange(components)[:, None]).astype(float)
