@@ -1,1 +1,56 @@
-"""The `sbml-infer` command."""
+"""The `sbml-infer` command. Each subcommand is the function of that name in the module of that name."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from sbml_infer import __version__
+from sbml_infer.errors import Error
+
+COMMANDS = [
+    "simulate",
+    "check",
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"sbml-infer {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Calibrate SBML models: best fits, their uncertainty, and the choice between mechanisms."""
+
+
+app = typer.Typer(
+    callback=_root,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _name in COMMANDS:
+    app.command(_name)(getattr(import_module(f"{__name__}.{_name}"), _name))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Always exits: with 0, or with 2 and one message after a user's mistake."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            app(arguments, prog_name="sbml-infer", windows_expand_args=False)
+    except Error as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error.filename or 'output'}: {error.strerror or error}.", file=sys.stderr)
+        sys.exit(2)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from sbml_infer.engines.task import Period
@@ -48,3 +49,4 @@ class Description:
     box_draper: BoxDraper | None = None  # replaces the noise of all observables
     name: str = "problem"
     notes: tuple[str, ...] = ()  # what a reader assumed or left aside, for the user to see
+    sources: tuple[Path, ...] = ()  # the files that it was read from, beside the model's

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, unknown
 
 
 class Prior(ABC):
@@ -192,6 +193,37 @@ class SciPyPrior(Prior):
 
     def _ppf(self, probability: Floats) -> Floats:
         return self.distribution.ppf(probability)
+
+
+FAMILIES: dict[str, type[Any]] = {
+    family.__name__.lower(): family
+    for family in (Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace)
+}
+# PEtab's and SBML's other distributions: SciPy's name, and its names for their arguments.
+SCIPY_FAMILIES = {
+    "cauchy": ("cauchy", ("loc", "scale")),
+    "chisquare": ("chi2", ("df",)),
+    "exponential": ("expon", ("scale",)),
+    "gamma": ("gamma", ("a", "scale")),
+    "rayleigh": ("rayleigh", ("scale",)),
+}
+
+
+def named_prior(family: str, arguments: Sequence[float]) -> Prior:
+    if family not in FAMILIES and family not in SCIPY_FAMILIES:
+        raise unknown(family, [*FAMILIES, *SCIPY_FAMILIES], "a distribution")
+    name, keywords = SCIPY_FAMILIES.get(family, ("", ("first", "second")))
+    if len(arguments) != len(keywords):
+        raise Error(f"The {family} distribution takes {len(keywords)} number(s), not {len(arguments)}.")
+    if family in FAMILIES:
+        return FAMILIES[family](*arguments)
+    from scipy import stats
+
+    return as_prior(getattr(stats, name)(**dict(zip(keywords, arguments, strict=True))), family)
+
+
+def truncated(prior: Any, lower: float, upper: float) -> Prior:
+    return replace(prior, lower=max(prior.lower, lower), upper=min(prior.upper, upper))
 
 
 def as_prior(given: Any, name: str) -> Prior:

@@ -8,10 +8,11 @@ import pandas as pd
 
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import TIME, Expr, symbol, walk
+from sbml_infer.model.expression import Expr, symbol
 from sbml_infer.problem.petab.files import Files
 from sbml_infer.problem.petab.formulas import NUMBER
 from sbml_infer.problem.petab.names import Names
+from sbml_infer.problem.settable import constants_that_differ, refuse_computed
 from sbml_infer.problem.sheets.sheet import at
 
 Changes = dict[str, Expr]
@@ -29,7 +30,7 @@ def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
             name = row.pop("conditionId")
             row.pop("conditionName", None)
             cells = {names.resolve(target): cell for target, cell in row.items() if cell.lower() != "nan"}
-            names.require_settable(cells)
+            refuse_computed(names.model, cells)
             conditions[name] = {target: names.formula(cell) for target, cell in cells.items()}
 
     data.require("simulationConditionId")
@@ -49,16 +50,8 @@ def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
 
 def _after_equilibration(first: Changes, second: Changes, names: Names) -> Changes:
     """Only the states carry over: constants are what they would be in the second condition alone."""
-    equations = names.model.equations
-    states = {*equations.flows, *equations.rates, *(x for e in equations.events for x in e.assignments)}
-    states |= equations.compartments.keys()
     given = {name: symbol(name) for name in names.parameters}
-    was, now = (equations.at_start(given | changes) for changes in (first, second))
-    return {
-        name: now[name]
-        for name in equations.initial
-        if name not in states and was[name] is not now[name] and TIME not in set(walk([now[name]]))
-    } | second
+    return constants_that_differ(names.model, given | first, given | second) | second
 
 
 def v2_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
@@ -104,6 +97,6 @@ def _v2_conditions(files: Files, names: Names) -> dict[str, Changes]:
         with at(place):
             if target in changes:
                 raise Error(f"'{row['conditionId']}' sets '{target}' a second time. Keep one of the rows.")
-            names.require_settable([target])
+            refuse_computed(names.model, [target])
             changes[target] = names.formula(row["targetValue"])
     return conditions

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ import pandas as pd
 
 from sbml_infer.errors import Error, Unsupported
 from sbml_infer.model.model import Model
-from sbml_infer.problem.sheets.sheet import Sheet
+from sbml_infer.problem.sheets.grids import read_sheet
+from sbml_infer.problem.sheets.sheet import Sheet, plain
 
 _TABLES = ("parameter", "observable", "measurement", "condition", "experiment", "mapping")
+_V2_COLUMNS = ["experimentId", "targetId", "targetValue", "petabEntityId", "modelEntityId"]
+_V2_COLUMNS += ["priorDistribution", "priorParameters", "observablePlaceholders", "noisePlaceholders"]
 
 
 @dataclass(frozen=True)
 class Files:
     name: str
+    paths: tuple[Path, ...]
     version: int
     model: Model
     parameters: Sheet
@@ -49,7 +54,11 @@ def read_files(path: Path) -> Files:
         if extension.get("required", True):
             raise Unsupported(f"{path.name} needs the PEtab extension '{name}', which is not supported.")
     sheets = [_read_table(path, listed[f"{table}_files"], table) for table in _TABLES]
-    return Files(config.get("id", path.stem), version, Model.load(_locate(path, models[0])), *sheets)
+    tables = (_locate(path, name) for table in _TABLES for name in listed[f"{table}_files"])
+    paths = tuple(file.resolve() for file in (path, *tables))
+    name = config.get("id") or (path.resolve().parent.name if path.stem == "problem" else path.stem)
+    model = Model.load(_locate(path, models[0]))
+    return Files(name, paths, version, model, *sheets)
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], int]:
@@ -92,10 +101,36 @@ def _locate(path: Path, name: str) -> Path:
 def _read_table(path: Path, names: list[str], kind: str) -> Sheet:
     if not names:
         return Sheet(f"The {kind} table of {path.name}", pd.DataFrame())
-    frames = {}
-    for name in names:
-        frame = pd.read_csv(
-            _locate(path, name), sep="\t", dtype=object, na_filter=False, encoding="utf-8-sig"
-        )
-        frames[name] = frame.map(str.strip).set_axis(frame.index + 2)
-    return Sheet(", ".join(names), pd.concat(frames).fillna(""))
+    sheets = [
+        _as_text(read_sheet(_locate(path, name), lambda text: plain(text) in _columns())) for name in names
+    ]
+    cells = pd.concat([sheet.cells for sheet in sheets]).fillna("")
+    return Sheet(", ".join(names), cells, separator=sheets[0].separator)
+
+
+@cache
+def _columns() -> dict[str, str]:
+    """PEtab's names for columns, by their plain spelling."""
+    from petab.v1 import C as v1
+
+    names = [
+        *v1.MEASUREMENT_DF_COLS,
+        *v1.PARAMETER_DF_COLS,
+        *v1.OBSERVABLE_DF_COLS,
+        v1.CONDITION_ID,
+        *_V2_COLUMNS,
+    ]
+    return {plain(name): name for name in names}
+
+
+def _as_text(sheet: Sheet) -> Sheet:
+    """With PEtab's spelling of its own columns: an optional one that went unseen would change the problem."""
+    columns: dict[str, Any] = {}
+    for column, header in sheet.headers.items():
+        name = _columns().get(plain(header), header or column)
+        if name in columns:
+            raise Error(f"{sheet.name} has the column '{name}' twice. Keep one.")
+        columns[name] = sheet.labels(column)
+    return Sheet(
+        sheet.name, pd.DataFrame(columns, sheet.cells.index, dtype=object), separator=sheet.separator
+    )

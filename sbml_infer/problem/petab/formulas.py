@@ -38,6 +38,11 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Expr]] = {
 }
 
 
+def split(cell: str) -> list[str]:
+    """The items of a cell that holds a list."""
+    return [part.strip() for part in cell.split(";")] if cell else []
+
+
 @lru_cache(maxsize=4096)
 def parse_formula(text: str) -> Expr:
     """Every id, `time` too, becomes a symbol."""

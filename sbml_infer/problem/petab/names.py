@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import unknown
 from sbml_infer.model.expression import TIME, Expr, number, substitute, symbol, symbols
 from sbml_infer.problem.petab.files import Files
 from sbml_infer.problem.petab.formulas import parse_formula
@@ -41,8 +41,3 @@ class Names:
             return built_in
         known = [*meanings, *self.parameters, *self.model_ids]
         raise unknown(name, known, f"an id in {self.model.name} or in the parameter table")
-
-    def require_settable(self, names: Iterable[str]) -> None:
-        for name in names:
-            if name in self.model.equations.rules:
-                raise Error(f"'{name}' cannot be set, because {self.model.name} computes it at all times.")

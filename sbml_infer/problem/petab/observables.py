@@ -11,7 +11,7 @@ from sbml_infer.errors import Error
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.problem.description import Observable
 from sbml_infer.problem.petab.files import Files
-from sbml_infer.problem.petab.formulas import parse_formula
+from sbml_infer.problem.petab.formulas import parse_formula, split
 from sbml_infer.problem.petab.names import Names
 from sbml_infer.problem.sheets.sheet import at
 
@@ -69,7 +69,3 @@ def _placeholders(row: dict[str, str], kind: str, version: int) -> list[str]:
     if found and int(found[-1][1]) != len(found):
         raise Error(f"the placeholders up to '{found[-1][0]}' must be numbered 1, 2, ... without a gap.")
     return [match[0] for match in found]
-
-
-def split(cell: str) -> list[str]:
-    return [part.strip() for part in cell.split(";")] if cell else []

@@ -10,8 +10,9 @@ import numpy as np
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.problem import priors
-from sbml_infer.problem.petab.formulas import NUMBER
+from sbml_infer.problem.petab.formulas import NUMBER, split
 from sbml_infer.problem.priors import Prior
+from sbml_infer.problem.sheets.numbers import read_numbers
 from sbml_infer.problem.sheets.sheet import Sheet, at
 from sbml_infer.problem.space import Parameter
 
@@ -40,26 +41,9 @@ class LogLaplaceDensity(DensityInUnits, priors.LogLaplace):
     pass
 
 
-_SHARED: dict[str, type] = {"uniform": priors.Uniform, "normal": priors.Normal, "laplace": priors.Laplace}
-V1_PRIORS = _SHARED | {"logNormal": LogNormalDensity, "logLaplace": LogLaplaceDensity}
-V1_LOG_SCALE_PRIORS: dict[str, type] = {
-    "parameterScaleUniform": priors.LogUniform,
-    "parameterScaleNormal": priors.LogNormal,
-    "parameterScaleLaplace": priors.LogLaplace,
-}
-V2_PRIORS = _SHARED | {
-    "log-uniform": LogUniformDensity,
-    "log-normal": LogNormalDensity,
-    "log-laplace": LogLaplaceDensity,
-}
-# SciPy's name, and its names for PEtab's parameters.
-V2_SCIPY_PRIORS = {
-    "cauchy": ("cauchy", ("loc", "scale")),
-    "chisquare": ("chi2", ("df",)),
-    "exponential": ("expon", ("scale",)),
-    "gamma": ("gamma", ("a", "scale")),
-    "rayleigh": ("rayleigh", ("scale",)),
-}
+_DENSITIES = {"loguniform": LogUniformDensity, "lognormal": LogNormalDensity, "loglaplace": LogLaplaceDensity}
+_ON_SCALE = ("parameterScaleUniform", "parameterScaleNormal", "parameterScaleLaplace")
+_V1_PRIORS = ("uniform", "normal", "laplace", "logNormal", "logLaplace", *_ON_SCALE)
 _ESTIMATE = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
 
@@ -71,22 +55,22 @@ def read_parameters(sheet: Sheet, version: int) -> tuple[tuple[Parameter, ...], 
     sheet.require_known("parameterScale", ("lin", "log", "log10"), "a parameter scale")
     sheet.refuse(~sheet["estimate"].str.lower().isin(_ESTIMATE), "estimate", "is {}. Write 1 or 0.")
     estimated, fixed = [], {}
-    for place, row in sheet.rows():
+    columns = ("lowerBound", "upperBound", "nominalValue")
+    numbers = read_numbers(sheet, columns)
+    for (place, row), *values in zip(sheet.rows(), *(numbers[c].tolist() for c in columns), strict=True):
         with at(place):
             if _ESTIMATE[row["estimate"].lower()]:
-                estimated.append(_estimated(row, version))
-            elif math.isnan(value := _number(row, "nominalValue")):
+                estimated.append(_estimated(row, version, *values))
+            elif math.isnan(value := values[-1]):
                 raise Error(f"'{row['parameterId']}' is not estimated, so it needs a nominalValue.")
             else:
                 fixed[row["parameterId"]] = value
     return tuple(estimated), fixed
 
 
-def _estimated(row: dict[str, str], version: int) -> Parameter:
-    lower, upper = _number(row, "lowerBound"), _number(row, "upperBound")
+def _estimated(row: dict[str, str], version: int, lower: float, upper: float, nominal: float) -> Parameter:
     if not lower < upper:
         raise Error(f"'{row['parameterId']}' is estimated, so it needs a lowerBound below its upperBound.")
-    nominal = _number(row, "nominalValue")
     if version == 1:
         scale = row["parameterScale"]
         if (log_scale := scale != "lin") and lower <= 0:
@@ -115,51 +99,37 @@ def _flat(lower: float, upper: float, logarithmic: bool) -> Prior:
 
 def _v1_prior(row: dict[str, str], column: str, scale: str, lower: float, upper: float) -> Prior | None:
     kind = row.get(f"{column}Type", "parameterScaleUniform")
-    if kind not in V1_PRIORS | V1_LOG_SCALE_PRIORS:
-        raise unknown(kind, V1_PRIORS | V1_LOG_SCALE_PRIORS, "a prior of PEtab version 1")
+    if kind not in _V1_PRIORS:
+        raise unknown(kind, _V1_PRIORS, "a prior of PEtab version 1")
     if f"{column}Parameters" not in row and kind in ("uniform", "parameterScaleUniform"):
         return _flat(lower, upper, False) if kind == "uniform" else None
-    values = _numbers(row, f"{column}Parameters", 2)
-    if kind in V1_PRIORS or scale == "lin":
-        family = V1_PRIORS.get(kind) or _SHARED[kind.removeprefix("parameterScale").lower()]
-        return _within(family, values, lower, upper)
-    if kind == "parameterScaleUniform":
+    family, values = kind.removeprefix("parameterScale").lower(), _numbers(row, f"{column}Parameters")
+    if kind not in _ON_SCALE or scale == "lin":
+        return priors.truncated(_density(family, values), lower, upper)
+    if family == "uniform":
         with np.errstate(over="ignore"):
-            values = np.power(10.0 if scale == "log10" else math.e, values).tolist()
+            values = np.clip(np.power(10.0 if scale == "log10" else math.e, values), lower, upper).tolist()
     elif scale == "log10":
         values = [value * math.log(10) for value in values]
-    return _within(V1_LOG_SCALE_PRIORS[kind], values, lower, upper)
+    return priors.truncated(priors.named_prior("log" + family, values), lower, upper)
 
 
 def _v2_prior(row: dict[str, str], lower: float, upper: float) -> Prior | None:
-    kind = row.get("priorDistribution", "uniform")
-    if "priorParameters" not in row and kind == "uniform":
+    family = row.get("priorDistribution", "uniform").replace("-", "")
+    if "priorParameters" not in row and family == "uniform":
         return None
-    if kind in V2_PRIORS:
-        return _within(V2_PRIORS[kind], _numbers(row, "priorParameters", 2), lower, upper)
-    if kind not in V2_SCIPY_PRIORS:
-        raise unknown(kind, [*V2_PRIORS, *V2_SCIPY_PRIORS], "a prior of PEtab version 2")
-    from scipy import stats
-
-    family, names = V2_SCIPY_PRIORS[kind]
-    values = _numbers(row, "priorParameters", len(names))
-    distribution = getattr(stats, family)(**dict(zip(names, values, strict=True)))
-    return priors.SciPyPrior(distribution, max(lower, float(distribution.support()[0])), upper)
+    return priors.truncated(_density(family, _numbers(row, "priorParameters")), lower, upper)
 
 
-def _within(family: type, values: list[float], lower: float, upper: float) -> Prior:
-    if issubclass(family, priors.Uniform):
-        return family(max(values[0], lower), min(values[1], upper))
-    return family(*values, max(lower, 0.0) if issubclass(family, DensityInUnits) else lower, upper)
+def _density(family: str, values: list[float]) -> Prior:
+    prior = priors.named_prior(family, values)
+    return _DENSITIES[family](*values) if family in _DENSITIES else prior
 
 
-def _number(row: dict[str, str], column: str) -> float:
-    return math.nan if row.get(column, "nan").lower() == "nan" else _numbers(row, column, 1)[0]
-
-
-def _numbers(row: dict[str, str], column: str, count: int) -> list[float]:
-    parts = [part.strip() for part in row.get(column, "").split(";")]
-    if len(parts) != count or not all(map(NUMBER.fullmatch, parts)):
-        wanted = "a number" if count == 1 else f"{count} numbers with ';' between them"
-        raise Error(f"'{column}' is '{row.get(column, '')}'. Write {wanted}, with '.' as the decimal mark.")
+def _numbers(row: dict[str, str], column: str) -> list[float]:
+    parts = split(row.get(column, ""))
+    if not parts or not all(map(NUMBER.fullmatch, parts)):
+        raise Error(
+            f"'{column}' is '{row.get(column, '')}'. Write numbers with ';' between them, such as 0;1.5."
+        )
     return [float(part) for part in parts]

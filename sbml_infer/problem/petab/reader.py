@@ -16,10 +16,12 @@ from sbml_infer.model.expression import Expr
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.petab.experiments import Experiments, v1_experiments, v2_experiments
 from sbml_infer.problem.petab.files import Files, read_files
-from sbml_infer.problem.petab.formulas import NUMBER
+from sbml_infer.problem.petab.formulas import split
 from sbml_infer.problem.petab.names import Names
-from sbml_infer.problem.petab.observables import KINDS, Declared, read_observables, split
+from sbml_infer.problem.petab.observables import KINDS, Declared, read_observables
 from sbml_infer.problem.petab.parameters import read_parameters
+from sbml_infer.problem.settable import refuse_computed
+from sbml_infer.problem.sheets.numbers import read_numbers
 from sbml_infer.problem.sheets.sheet import at
 
 
@@ -29,7 +31,7 @@ def read_petab(path: str | PathLike[str]) -> Description:
     estimated, fixed = read_parameters(files.parameters, files.version)
     for place, name in files.parameters["parameterId"].items():
         with at(place):
-            names.require_settable([names.resolve(name)])
+            refuse_computed(names.model, [names.resolve(name)])
     if not len(files.measurements):
         raise Error(f"{files.measurements.name} has no measurements.")
     files.measurements.require("observableId", "time")
@@ -56,6 +58,7 @@ def read_petab(path: str | PathLike[str]) -> Description:
         measurements=measurements,
         fixed={names.resolve(name): value for name, value in fixed.items()},
         name=files.name,
+        sources=files.paths,
     )
 
 
@@ -65,10 +68,9 @@ def _measurements(
     data = files.measurements
     data.require("measurement")
     data.require_known("observableId", declared, f"an observable in {files.observables.name}")
-    for column in ("time", "measurement"):
-        data.refuse(~data[column].map(NUMBER.fullmatch).astype(bool), column, "is {}, which is not a number.")
-    time, value = (data[column].to_numpy().astype(float) for column in ("time", "measurement"))
-    data.refuse(np.isinf(value), "measurement", "is {}. Delete the row.")
+    time, value = read_numbers(data, ("time", "measurement")).values()
+    data.refuse(np.isnan(time), "time", "is {}. Give each row its time.")
+    data.refuse(~np.isfinite(value), "measurement", "is {}, and PEtab allows no gaps. Delete the row.")
     starts = {label: next(p.start for p in ps if p.start > -math.inf) for label, ps in experiments.items()}
     data.refuse(time < labels.map(starts), "time", "is {}, before its experiment starts.")
     logarithmic = [name for name, d in declared.items() if d.observable.transformation != "lin"]

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sbml_infer.errors import Error, unknown
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`cells` holds stripped text, "" where blank. Its index is (file, row as an editor counts them)."""
+    """`cells` are numbers or stripped text, "" where blank. Its index is (file, row as an editor counts them)."""
 
     name: str
     cells: pd.DataFrame
+    headers: dict[str, str] = field(default_factory=dict)  # by column: headers may repeat, columns do not
+    separator: str = ""
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -26,6 +30,12 @@ class Sheet:
     def __getitem__(self, column: str) -> pd.Series:
         """A column that is missing is blank."""
         return self.cells[column] if column in self.cells else pd.Series("", self.cells.index, object)
+
+    def labels(self, column: str) -> NDArray[np.object_]:
+        """The cells as text. A spreadsheet's 1.0 is the label 1."""
+        codes, cells = pd.factorize(self[column].to_numpy())
+        texts = [cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in cells]
+        return np.array(texts, object)[codes]
 
     def require(self, *columns: str) -> None:
         for column in columns:
@@ -54,6 +64,11 @@ class Sheet:
         """Each row's place, and its cells that are not blank."""
         for place, row in zip(self.cells.index, self.cells.to_numpy(), strict=True):
             yield place, {column: cell for column, cell in zip(self.cells, row, strict=True) if cell}
+
+
+def plain(text: str) -> str:
+    """Without what people vary when they type a name."""
+    return re.sub(r"[\s_-]", "", text).casefold()
 
 
 @contextmanager

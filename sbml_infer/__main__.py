@@ -1,0 +1,4 @@
+from sbml_infer.cli import main
+
+if __name__ == "__main__":
+    main()

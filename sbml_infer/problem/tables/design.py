@@ -1,0 +1,92 @@
+"""The experiments of a lab table: one for each combination of the values that its rows set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.expression import TIME, ZERO, Expr, number, substitute, symbol
+from sbml_infer.model.model import Model
+from sbml_infer.problem.settable import constants_that_differ, refuse_computed
+from sbml_infer.problem.tables.inputs import course, with_input
+
+Changes = dict[str, Expr]
+
+
+def require_settable(model: Model, names: Collection[str]) -> None:
+    refuse_computed(model, names)
+    for name in names:
+        if name not in model.equations.initial:
+            raise unknown(name, model.equations.initial, f"an id in {model.name}")
+
+
+def conditions(settings: pd.DataFrame) -> tuple[dict[str, Changes], pd.Series]:
+    """The distinct rows of `settings` in rising order, by label, and the label of each row."""
+    if settings.columns.empty:
+        return {"default": {}}, pd.Series("default", settings.index)
+    codes = settings.groupby(list(settings.columns)).ngroup().to_numpy()
+    rows = settings.to_numpy()[np.unique(codes, return_index=True)[1]]
+    found = {
+        ", ".join(
+            f"{name}={str(value).removesuffix('.0')}" for name, value in zip(settings, row, strict=True)
+        ): {name: number(value) for name, value in zip(settings, row, strict=True)}
+        for row in rows
+    }
+    return found, pd.Series(np.array(list(found), object)[codes], settings.index)
+
+
+def add_input(
+    model: Model,
+    name: str,
+    points: pd.DataFrame,
+    during: dict[str, Changes],
+    before: dict[str, Changes] | None,
+) -> Model:
+    """The model with the input's rule. The changes gain the choice of each experiment's course.
+
+    `points` has a time, a value and an experiment. A single course serves all experiments.
+    """
+    measured = {label: course(group, name) for label, group in points.groupby("experiment")}
+    if len(set(measured.values())) == 1:
+        measured = dict.fromkeys(during, next(iter(measured.values())))
+    if missing := [label for label in during if label not in measured]:
+        raise Error(f"The input '{name}' has no values for {missing[0]}. Give it a course in each condition.")
+    choices = [(during[label], measured[label]) for label in during]
+    for label, changes in (before or {}).items():
+        # The clock also runs during equilibration, so the input is held there: as asked, or as at time 0.
+        [at_start] = substitute([measured[label]], {TIME: ZERO})
+        choices.append((changes, changes.pop(name, at_start)))
+    courses = {expression: index for index, expression in enumerate(dict.fromkeys(x for _, x in choices))}
+    model, selector = with_input(model, name, list(courses))
+    if len(courses) > 1:
+        for changes, expression in choices:
+            changes[selector] = number(courses[expression])
+    return model
+
+
+def resting(during: Changes, equilibrate: Mapping[str, float | None]) -> Changes:
+    """What holds before the stimulus. An id that is given as None has the model's value."""
+    changes = {name: value for name, value in during.items() if name not in equilibrate}
+    return changes | {name: number(value) for name, value in equilibrate.items() if value is not None}
+
+
+def periods(
+    model: Model,
+    during: Changes,
+    before: Changes | None,
+    stimuli: Collection[str],
+    parameters: Collection[str],
+) -> tuple[Period, ...]:
+    """At time 0 the stimuli take their values for the experiment, and constants derived from them follow."""
+    if before is None:
+        return (Period(0.0, during),)
+    given = {name: symbol(name) for name in parameters}
+    changes = constants_that_differ(model, given | before, given | during)
+    start = model.equations.at_start(given | during)
+    changes |= {name: start[name] for name in stimuli if name in model.equations.initial}
+    return Period(-math.inf, before), Period(0.0, changes)

@@ -1,0 +1,178 @@
+"""A lab table, read in the light of a model and of the user's options."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.model import Model
+from sbml_infer.problem.settable import constants
+from sbml_infer.problem.sheets.grids import frame_sheet, read_sheet
+from sbml_infer.problem.sheets.sheet import Sheet, plain
+from sbml_infer.problem.tables.headers import Matcher, role, split_unit
+from sbml_infer.problem.tables.points import Vocabulary, find_layout, read_points, without_remarks
+from sbml_infer.problem.tables.units import time_factor
+
+Data = str | PathLike[str] | pd.DataFrame
+
+# Columns that tell repeats apart, and so do not stand for a treatment.
+_REPEATS = (
+    "rep",
+    "gel",
+    "blot",
+    "membrane",
+    "lane",
+    "batch",
+    "well",
+    "plate",
+    "run",
+    "date",
+    "day",
+    "sample",
+)
+_REPEATS += ("experiment", "id", "index", "note", "comment", "remark", "operator", "source", "unit")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a file."""
+
+    time: str | float | None = None
+    time_unit: str | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    ignore: Collection[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    sheet: Sheet
+    model_ids: set[str]
+    points: pd.DataFrame  # row, column, sd_column, observable, time, value, sd, series
+    settings: pd.DataFrame  # for each point, the values that its row gives to ids
+    groups: pd.DataFrame  # for each point, its labels in the columns that group the scale factors
+    notes: list[str]
+    unused: list[str]  # notes on what matched nothing
+
+    def refuse(self, points: pd.DataFrame, cell: str, why: str) -> None:
+        """Complain about the first of `points`, if any, at its "column" or its "sd_column"."""
+        for column, wrong in points.groupby(cell):
+            self.sheet.refuse(np.isin(np.arange(len(self.sheet)), wrong["row"]), str(column), why)
+
+
+def read_table(
+    data: Data,
+    model: Model,
+    observed: Collection[str],
+    settings: Mapping[str, str],
+    groups: Collection[str],
+    reading: Reading,
+) -> Table:
+    """`settings` maps ids to the columns that set them, and `observed` are names beside the model's ids."""
+    vocabulary = Vocabulary(
+        Matcher(observed), Matcher.of_model(model), set(constants(model)), [*observed, *model.equations.ids]
+    )
+    named = [*settings.values(), *groups, *reading.ignore, *[reading.time] * isinstance(reading.time, str)]
+    sheet = _open(data, vocabulary, Matcher(map(str, named)), reading.sheet)
+    columns = {name: _column(sheet, str(name)) for name in named}
+    layout = find_layout(sheet, vocabulary, set(columns.values()), needs_time=reading.time is None)
+    if isinstance(reading.time, str):
+        layout.roles["time"] = columns[reading.time]
+    for name in settings.keys() & layout.settings.keys():
+        layout.unused.append(layout.settings.pop(name))
+    setters = {name: columns[column] for name, column in settings.items()} | layout.settings
+    sheet, unit = without_remarks(sheet, layout)
+    time = layout.roles.get("time")
+    points, numbers, unmatched = read_points(
+        sheet, layout, vocabulary, [*filter(None, [time]), *setters.values()], reading.decimal
+    )
+
+    rows = points["row"].to_numpy()
+    is_measured = np.isin(np.arange(len(sheet)), rows)
+    for column in setters.values():
+        sheet.refuse(is_measured & ~np.isfinite(numbers[column]), column, "is {}. Give each row its value.")
+    factor, conversion = time_factor(unit, model, reading.time_unit)
+    if time:
+        sheet.refuse(is_measured & np.isnan(numbers[time]), time, "is {}. Give each row its time.")
+        sheet.refuse(is_measured & (numbers[time] < 0), time, "is {}, but simulations start at time 0.")
+        points["time"] = numbers[time][rows] * factor
+    elif float(reading.time or 0) >= 0:
+        points["time"] = float(reading.time or 0)
+    else:
+        raise Error(f"The time is {reading.time}, but simulations start at time 0.")
+    points["series"] = sheet.labels(layout.roles.get("series", ""))[rows]
+    labels = {group: sheet.labels(columns[group]) for group in groups}
+    for group, cells in labels.items():
+        sheet.refuse(is_measured & (cells == ""), columns[group], "is blank. Give each row its label.")
+
+    table = Table(
+        sheet,
+        set(model.equations.ids),
+        points,
+        pd.DataFrame({name: numbers[column][rows] + 0.0 for name, column in setters.items()}, points.index),
+        pd.DataFrame({group: cells[rows] for group, cells in labels.items()}, points.index),
+        notes=[conversion] * bool(conversion),
+        unused=[_unused(f"{sheet.name}: the column", column, vocabulary) for column in layout.unused]
+        + [_unused(f"{sheet.name}: the observable", name, vocabulary) for name in unmatched],
+    )
+    for column in layout.unused:
+        _refuse_hidden_treatment(table, column)
+    used = {**layout.values, **dict.fromkeys(setters.values())}
+    if with_unit := [column for column in used if split_unit(sheet.headers[column])[1]]:
+        table.notes.append(
+            f"Numbers are taken as they stand, with no change of unit, in: {', '.join(with_unit)}."
+        )
+    return table
+
+
+def _open(data: Data, vocabulary: Vocabulary, named: Matcher, worksheet: str | None) -> Sheet:
+    if isinstance(data, pd.DataFrame):
+        return frame_sheet(data)
+    if not isinstance(data, str | PathLike):
+        raise Error(f"The data are a {type(data).__name__}. Give the path of a table, or a DataFrame.")
+    return read_sheet(
+        Path(data), lambda text: bool(role(text) or named(text) or vocabulary.measured(text)), worksheet
+    )
+
+
+def _column(sheet: Sheet, name: str) -> str:
+    if name in sheet.headers:
+        return name
+    matches = Matcher([name])
+    found = [column for column, header in sheet.headers.items() if matches(header)]
+    if len(found) > 1:
+        raise Error(f"{sheet.name}: '{name}' could be '{found[0]}' or '{found[1]}'. Write it in full.")
+    if not found:
+        raise unknown(name, sheet.headers, f"a column of {sheet.name}")
+    return found[0]
+
+
+def _unused(what: str, name: str, vocabulary: Vocabulary) -> str:
+    nearest = str(unknown(name, vocabulary.suggestions, "")).partition(" Did you mean")
+    return f"{what} '{name}' matches nothing and is not used.{nearest[1]}{nearest[2]}"
+
+
+def _refuse_hidden_treatment(table: Table, column: str) -> None:
+    """Leaving out a column of doses would pool the doses as if they were replicates."""
+    if plain(table.sheet.headers[column]).startswith(_REPEATS):
+        return
+    points = table.points
+    labels = pd.Series(table.sheet.labels(column)[points["row"]], points.index)
+    if (labels == "").any():
+        return
+    keys = [points[key] for key in ("column", "observable", "time", "series")]
+    keys += [cells for frame in (table.settings, table.groups) for _, cells in frame.items()]
+    by_repeat = labels.groupby(keys)
+    count = labels.nunique()
+    # Each level of a treatment occurs at most times; the values of another measurement do not recur.
+    if count > 1 and by_repeat.nunique().median() > max(1, count / 2):
+        raise Error(
+            f"{table.sheet.name}: the column '{column}' tells apart rows that would otherwise be replicates. "
+            f"Say what it means with --set ID={column} or --scale-per {column}, or use --ignore {column}."
+        )

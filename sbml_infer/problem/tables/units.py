@@ -1,0 +1,68 @@
+"""Units of time, in headers and in models."""
+
+from __future__ import annotations
+
+import math
+
+import libsbml
+
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.model import Model
+
+_DAY = 86400.0
+SECONDS = {
+    name: seconds
+    for seconds, names in {
+        1e-6: "us \u00b5s \u03bcs microsecond microseconds",
+        1e-3: "ms msec millisecond milliseconds",
+        1.0: "s sec secs second seconds",
+        60.0: "min mins minute minutes",
+        3600.0: "h hr hrs hour hours",
+        _DAY: "d day days",
+        7 * _DAY: "wk week weeks",
+        365.25 / 12 * _DAY: "month months",
+        365.25 * _DAY: "y yr year years",
+    }.items()
+    for name in names.split()
+}
+
+
+def seconds(unit: str) -> float | None:
+    return SECONDS.get(unit.lower().rstrip("."))
+
+
+def time_factor(stated: str, model: Model, model_unit: str | None) -> tuple[float, str]:
+    """What turns times in the `stated` unit into the model's, and a note on it if there is anything to say."""
+    if model_unit and not seconds(model_unit):
+        raise unknown(model_unit, ("s", "min", "h", "d"), "a unit of time")
+    if not stated:
+        return 1.0, ""
+    declared = seconds(model_unit) if model_unit else _declared_seconds(model)
+    if declared is None:
+        return (
+            1.0,
+            f"{model.name} declares no unit of time, so it is taken to be '{stated}', as in the table.",
+        )
+    if (given := seconds(stated)) is None:
+        raise Error(
+            f"The table's unit of time, '{stated}', is not known. Write s, min, h or d in the header."
+        )
+    if math.isclose(given, declared):
+        return 1.0, ""
+    name = next((name for name in ("s", "min", "h", "d") if SECONDS[name] == declared), f"{declared:g} s")
+    remedy = "" if model_unit else " If its rates are in another unit, state that with --time-unit."
+    return (
+        given / declared,
+        f"Times are converted from '{stated}' to '{name}', the unit of {model.name}.{remedy}",
+    )
+
+
+def _declared_seconds(model: Model) -> float | None:
+    document = model.document()
+    sbml = document.getModel()
+    name = sbml.getTimeUnits() if sbml.getLevel() > 2 else "time"
+    if (definition := sbml.getUnitDefinition(name)) is None:
+        return 1.0 if name in ("second", "time") else None  # below Level 3, seconds are the default
+    if definition.getNumUnits() != 1 or (unit := definition.getUnit(0)).getKind() != libsbml.UNIT_KIND_SECOND:
+        return None
+    return float(unit.getMultiplier() * 10.0 ** unit.getScale())
