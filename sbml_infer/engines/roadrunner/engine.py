@@ -1,97 +1,124 @@
-"""Tasks on libRoadRunner."""
+"""Tasks on libRoadRunner, which defines what a model means."""
 
 from __future__ import annotations
 
+import math
 import threading
+from collections.abc import Mapping, Sequence
 
-import libsbml
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.task import Solution, Status, Task, Tolerances
-from sbml_infer.errors import Unsupported
-from sbml_infer.model.expression import Evaluator
-from sbml_infer.model.mathml import to_ast
+from sbml_infer.engines.roadrunner.cvode import Cvode
+from sbml_infer.engines.roadrunner.delays import DelayLayer
+from sbml_infer.engines.roadrunner.rewrite import Rewrite
+from sbml_infer.engines.roadrunner.runner import Failure, Snapshot, status_of
+from sbml_infer.engines.roadrunner.schedule import Inputs, stages
+from sbml_infer.engines.roadrunner.terms import Terms, delays_in
+from sbml_infer.engines.task import (
+    STEADY_AFTER,
+    STEADY_BEFORE,
+    STEADY_CHANGE,
+    Solution,
+    Status,
+    Task,
+    Tolerances,
+)
+from sbml_infer.model.expression import substitute
+
+# Just under a half, and no simple fraction, so that an oscillation is not sampled a whole period apart.
+_FIRST_LOOK = math.sqrt(0.23)
 
 
 class RoadRunnerEngine:
     name = "roadrunner"
 
     def __init__(self, task: Task, tolerances: Tolerances) -> None:
-        import roadrunner
-
-        roadrunner.Logger.setLevel(roadrunner.Logger.LOG_FATAL)
-        if any(len(e.periods) > 1 or not np.isfinite(e.times).all() for e in task.experiments):
-            raise Unsupported("Steady states and periods are not supported yet.")
-        self.task, self.lock = task, threading.Lock()
-        document = task.model.document()
-        document.setLevelAndVersion(3, 2, False)
-        model = document.getModel()
-
-        def flat(name: str) -> str:
-            return name.replace(".", "__dot__")
-
-        def parameter(name: str, value: float, constant: bool = True) -> None:
-            p = model.createParameter()
-            p.setId(name), p.setValue(value), p.setConstant(constant)
-
-        for reaction in model.getListOfReactions():
-            law = reaction.getKineticLaw()
-            while law is not None and law.getNumLocalParameters():
-                local = law.removeLocalParameter(0)
-                name = flat(f"{reaction.getId()}.{local.getId()}")
-                parameter(name, local.getValue())
-                law.renameSIdRefs(local.getId(), name)
-        self.targets = list(dict.fromkeys(x for e in task.experiments for x in e.periods[0].changes))
-        for name, value in task.model.equations.initial.items():
-            math = to_ast(value, flat)
-            if name in self.targets:
-                i = self.targets.index(name)
-                parameter(f"given__{i}", 0), parameter(f"use__{i}", 0)
-                choice = libsbml.parseL3Formula(f"piecewise(given__{i}, use__{i} > 0)")
-                choice.addChild(math.deepCopy())
-                math = choice
-            elif model.getSpecies(name) is None:
-                continue
-            model.removeInitialAssignment(flat(name))
-            assignment = model.createInitialAssignment()
-            assignment.setSymbol(flat(name)), assignment.setMath(math)
-        for i, output in enumerate(task.outputs):
-            parameter(f"out__{i}", 0, False)
-            rule = model.createAssignmentRule()
-            rule.setVariable(f"out__{i}"), rule.setMath(to_ast(output, flat))
-        try:
-            self.runner = roadrunner.RoadRunner(libsbml.writeSBMLToString(document))
-        except RuntimeError as error:
-            raise Unsupported(str(error)) from None
-        self.runner.selections = [f"out__{i}" for i in range(len(task.outputs))]
-        self.runner.integrator.setValue("relative_tolerance", tolerances.rtol)
-        self.runner.integrator.setValue("absolute_tolerance", tolerances.atol)
+        self.task, self.tolerances = task, tolerances
+        self._lock = threading.Lock()
+        rewrite = Rewrite(task)
+        self._stages = [stages(rewrite, experiment) for experiment in task.experiments]
+        self._layer = None
+        if delays := delays_in(task):
+            terms = Terms(rewrite, delays)
+            outputs = [rewrite.observe(output) for output in substitute(task.outputs, terms.replacements)]
+            self._layer = DelayLayer(rewrite, terms, outputs, tolerances)
+            self._runner = self._layer.runner
+        else:
+            outputs = [rewrite.observe(output) for output in task.outputs]
+            resumes = any(len(own) > 1 for own in self._stages)
+            self._runner = Cvode(rewrite, outputs, resumes, tolerances)
+        self._advance = (self._layer or self._runner).advance
+        self._inputs = Inputs(rewrite)
+        self._needs_names = self._layer is not None or any(len(own) > 1 for own in self._stages)
 
     def solve(self, theta: Floats) -> Solution:
-        task, runner = self.task, self.runner
-        values = np.full((len(theta), task.offsets[-1], len(task.outputs)), np.nan)
+        task, offsets = self.task, self.task.offsets.tolist()
+        values = np.empty((len(theta), offsets[-1], len(task.outputs)))
         status = np.zeros(len(theta), np.int64)
-        with self.lock:
-            for k, experiment in enumerate(task.experiments):
-                period = experiment.periods[0]
-                given = Evaluator(period.changes.values())(dict(zip(task.parameters, theta.T, strict=True)))
-                given = dict(
-                    zip(period.changes, [np.broadcast_to(x, len(theta)) for x in given], strict=True)
-                )
-                grid = np.unique([period.start, *experiment.times])
-                grid = grid if len(grid) > 1 else np.append(grid, grid[0] + 1e-9)
-                for row in range(len(theta)):
-                    for i, name in enumerate(self.targets):
-                        runner.model[f"init(use__{i})"] = float(name in given)
-                        runner.model[f"init(given__{i})"] = float(given[name][row]) if name in given else 0.0
-                    try:
-                        runner.resetAll()
-                        result = np.array(runner.simulate(times=grid))
-                        values[row, task.offsets[k] : task.offsets[k + 1]] = result[
-                            grid.searchsorted(experiment.times)
-                        ]
-                    except RuntimeError:
-                        status[row] = Status.DIVERGED
-        values[status > 0] = np.nan
+        for row, inputs in enumerate(self._inputs.table(theta)):
+            named = dict(zip(task.parameters, theta[row].tolist(), strict=True)) if self._needs_names else {}
+            settled: dict[bytes, tuple[Snapshot, Floats]] = {}
+            try:
+                with self._lock:
+                    for index, columns in enumerate(self._inputs.columns):
+                        if len(own := values[row, offsets[index] : offsets[index + 1]]):
+                            self._run(index, inputs[columns], named, settled, own)
+            except (Failure, RuntimeError) as error:
+                values[row], status[row] = np.nan, status_of(error)
         return Solution(values, status)
+
+    def _run(
+        self,
+        experiment: int,
+        inputs: Floats,
+        parameters: Mapping[str, float],
+        settled: dict[bytes, tuple[Snapshot, Floats]],
+        values: Floats,
+    ) -> None:
+        """Fill in `values`. `settled` holds the pre-equilibrations of this row, by their inputs."""
+        runner, own, done = self._runner, self._stages[experiment], 0
+        if self.task.experiments[experiment].periods[0].start == -math.inf:
+            if (key := inputs.tobytes()) in settled:
+                runner.restore(settled[key][0])
+            else:
+                self._reset(experiment, inputs.tolist(), parameters)
+                steady = self._settle(0.0)
+                settled[key] = runner.snapshot(), steady
+            values[:] = settled[key][1]
+            if (own := own[1:]) and self._layer:
+                self._layer.begin(own[0].start, None, parameters)
+        else:
+            self._reset(experiment, inputs.tolist(), parameters)
+        for stage in own:
+            if stage.changes:
+                stage.changes.apply(runner, parameters, stage.start)
+            if stage.times:
+                values[done : done + stage.outputs] = self._advance(stage.times)[: stage.outputs]
+                done += stage.outputs
+            if stage.settles:
+                values[done:] = self._settle(stage.start)
+
+    def _reset(self, experiment: int, inputs: Sequence[float], parameters: Mapping[str, float]) -> None:
+        start = self._stages[experiment][0].start
+        self._runner.reset(inputs, start)
+        if self._layer:
+            self._layer.begin(start, experiment, parameters)
+
+    def _settle(self, start: float) -> Floats:
+        """The outputs at the steady state that the system reaches. A root finder may find another one."""
+        runner = self._runner
+        duration = max(STEADY_AFTER, (runner.time - start) / _FIRST_LOOK * 1.01)
+        try:
+            self._advance([start + _FIRST_LOOK * duration])
+            while duration <= STEADY_BEFORE:
+                before = np.array(runner.read(runner.state_keys))
+                [outputs] = self._advance([start + duration])
+                after = np.array(runner.read(runner.state_keys))
+                if (np.abs(after - before) <= STEADY_CHANGE * np.abs(after) + runner.atol).all():
+                    return outputs
+                duration *= 1 / _FIRST_LOOK**2
+        except (Failure, RuntimeError) as error:
+            if status_of(error) != Status.TOO_MANY_STEPS:
+                raise
+        raise Failure(Status.NO_STEADY_STATE)

@@ -1,0 +1,125 @@
+"""Deterministic integration, with tolerances that suit the model and bounded work."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.roadrunner.pulses import Pulses, switches_on_state
+from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
+from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, Runner
+from sbml_infer.engines.task import Status, Tolerances
+
+MAX_STEPS = 200_000  # between two output times
+# A pulse is approached in stages, each of which leaves this share of the way, until little is left.
+_STAGE, _STAGES = 0.2, 12
+
+
+class Cvode(Runner):
+    def __init__(
+        self, rewrite: Rewrite, selected: Sequence[str], resumes: bool, tolerances: Tolerances
+    ) -> None:
+        self._rtol = min(tolerances.rtol, _event_resolution(rewrite))
+        super().__init__(rewrite, selected, resumes)
+        equations = rewrite.equations
+        self._pulses = Pulses(rewrite)
+        self._may_chatter = switches_on_state(equations)
+        ids = {rewrite.id(name): name for name in equations.initial}
+        count = self.model.getNumRateRules() + self.roadrunner.getNumIndFloatingSpecies()
+        states = [ids[self.model.getStateVectorId(i)] for i in range(count)]
+        self.state_keys = [rewrite.key(name) for name in states]
+        self.atol = np.array([tolerances.atol * tolerances.scales.get(name, 1.0) for name in states])
+        # RoadRunner integrates amounts, so the tolerance of a concentration is multiplied by its volume.
+        sizes = {name: index for index, name in enumerate(self.model.getCompartmentIds())}
+        self._volume_of = [sizes.get(rewrite.id(equations.compartments.get(x, "")), -1) for x in states]
+        self._volumes: bytes | None = None
+
+    def configure(self) -> None:
+        self.integrator.setValue("relative_tolerance", self._rtol)
+        self.integrator.setValue("maximum_num_steps", MAX_STEPS)
+
+    def advance(self, times: Sequence[float], longest_step: float = 0.0) -> Floats:
+        if self._may_chatter:
+            self._rehearse(times)
+        self.restart()
+        integrate, values = self.integrator.integrate, self.roadrunner.getSelectedValues
+        stops = self._pulses.between(self, self.time, times[-1])
+        if stops or longest_step:
+            rows = self._advance_warily(times, stops, longest_step or math.inf)
+        else:
+            moved = self.time + ROUNDING * abs(self.time) + 1e-290
+            rows = []
+            for time in times:
+                if time > moved:
+                    integrate(time, 0.0)  # a start and a duration would round the time
+                rows.append(values())
+        self.pause(times[-1])
+        return np.array(rows)[:, : self.width]
+
+    def restart(self) -> None:
+        volumes = self.model.getCompartmentVolumes()
+        if self.state_keys and (self._pristine is not None or volumes.tobytes() != self._volumes):
+            self._volumes = volumes.tobytes()
+            sizes = np.abs(np.append(volumes, 1.0)[self._volume_of])
+            sizes[~np.isfinite(sizes) | (sizes == 0)] = 1
+            self.integrator.setValue("absolute_tolerance", (self.atol * sizes).tolist())
+        super().restart()
+
+    def _advance_warily(
+        self, times: Sequence[float], stops: list[float], longest_step: float
+    ) -> list[Floats]:
+        """Shorten the steps towards each of `stops`, so that none jumps over what happens there."""
+        plan, origin = [], self.time
+        for stop in stops:
+            gaps = [(stop - origin) * _STAGE**stage for stage in range(1, _STAGES + 1)]
+            plan += [(stop - gap, gap) for gap in gaps if gap > 1e3 * ROUNDING * abs(stop)]
+            plan.append((stop, plan[-1][1] if plan else math.inf))
+            origin = stop
+        plan.append((math.inf, math.inf))
+        rows: list[Floats] = []
+        moved = self.time + ROUNDING * abs(self.time) + 1e-290
+        try:
+            for end, step in plan:
+                step = min(step, longest_step)
+                self.integrator.setValue("maximum_time_step", step if step < math.inf else 0.0)
+                while len(rows) < len(times) and (time := times[len(rows)]) <= end:
+                    if time > moved:
+                        self.integrator.integrate(time, 0.0)
+                    rows.append(self.roadrunner.getSelectedValues())
+                if len(rows) == len(times):
+                    break
+                if end > moved:
+                    self.integrator.integrate(end, 0.0)
+        finally:
+            self.integrator.setValue("maximum_time_step", 0.0)
+        return rows
+
+    def _rehearse(self, times: Sequence[float]) -> None:
+        """Count the steps beforehand. RoadRunner's own count starts again at each flip of a switch."""
+        if (end := times[-1]) - (time := self.time) <= 1e3 * ROUNDING * abs(end) + 1e-290:
+            return
+        before = self.snapshot()
+        self.restart()
+        self.integrator.setValue("variable_step_size", True)
+        try:
+            integrate = self.integrator.integrate
+            for _ in range(MAX_STEPS):
+                if (time := integrate(time, end - time)) >= end - ROUNDING * abs(end):
+                    break
+            else:
+                raise Failure(Status.TOO_MANY_STEPS)
+        finally:
+            self.integrator.setValue("variable_step_size", False)
+            self.integrator.syncWithModel(self.model)  # forgets an event that it was about to apply
+            self._volumes = None
+        self.restore(before)
+
+
+def _event_resolution(rewrite: Rewrite) -> float:
+    """RoadRunner drops events that are closer in time than its relative tolerance, whatever the unit of time."""
+    spans = [e.times[-1] - first_time(e.periods[0].start) for e in rewrite.task.experiments if len(e.times)]
+    shortest = min((span for span in spans if span > 0), default=math.inf)
+    return max(1e-5 * shortest, 1e-13) if rewrite.equations.events else math.inf

@@ -1,0 +1,241 @@
+"""Edits to a model's SBML after which RoadRunner sets values, resets and resumes correctly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import count
+
+import libsbml
+
+from sbml_infer.engines.task import Task
+from sbml_infer.errors import Error
+from sbml_infer.model.expression import (
+    ONE,
+    TIME,
+    ZERO,
+    Expr,
+    apply,
+    number,
+    substitute,
+    symbol,
+    symbols,
+    walk,
+)
+from sbml_infer.model.mathml import from_ast, to_ast
+
+# With the clock set to this, each trigger reads as the value that was stored for it.
+RECALL_TIME = 1e300
+
+
+class Rewrite:
+    """The SBML of one task. Methods take the model's own ids and expressions, and return RoadRunner's keys."""
+
+    def __init__(self, task: Task) -> None:
+        self.task, self.equations = task, task.model.equations
+        self.document = task.model.document()
+        if self.document.getLevel() < 3 or self.document.getVersion() < 2:
+            self.document.setLevelAndVersion(3, 2, False)
+        self.model = self.document.getModel()
+        self._new_ids = (name for i in count() if not self._is_taken(name := f"added_{i}_"))
+        self._renamed: dict[str, str] = {}
+        self._observed: dict[Expr, str] = {}
+        self._promote_local_parameters()
+        self._rename_clocks()
+        self._free_stoichiometries()
+        self._follow_compartments()
+        # For each key that is set before a reset, its value in each experiment.
+        self.inputs: dict[str, list[Expr]] = {}
+        self._start_at_given_time()
+        self._accept_initial_values()
+
+    def text(self) -> str:
+        return str(libsbml.writeSBMLToString(self.document))
+
+    def id(self, name: str) -> str:
+        return self._renamed.get(name, name)
+
+    def key(self, name: str) -> str:
+        """What reads and sets the value that `name` has in SBML math."""
+        return f"[{self.id(name)}]" if name in self.equations.compartments else self.id(name)
+
+    def add_parameter(self, value: float = 0.0, name: str | None = None) -> str:
+        parameter = self.model.createParameter()
+        parameter.setId(name or next(self._new_ids))
+        parameter.setValue(value)
+        parameter.setConstant(False)
+        return str(parameter.getId())
+
+    def define(self, value: Expr | libsbml.ASTNode) -> str:
+        """A new parameter that always equals `value`."""
+        rule = self.model.createAssignmentRule()
+        rule.setVariable(self.add_parameter())
+        rule.setMath(to_ast(value, self.id) if isinstance(value, Expr) else value)
+        return str(rule.getVariable())
+
+    def observe(self, value: Expr) -> str:
+        if value.op == "symbol":
+            return self.key(value.name)
+        if value not in self._observed:
+            self._observed[value] = self.define(value)
+        return self._observed[value]
+
+    def replace(self, replacements: dict[Expr, Expr]) -> None:
+        """Replace expressions wherever the model states them, also through function definitions."""
+        names = {new: symbol(old) for old, new in self._renamed.items()}
+        for element in self._elements_with_math():
+            stated = from_ast(element.getMath(), names, self.equations.functions)
+            [edited] = substitute([stated], replacements)
+            if edited is not stated:
+                element.setMath(to_ast(edited, self.id))
+
+    def store_triggers(self) -> dict[str, str]:
+        """For each trigger, the key that reads it and the key that stands in for it at `RECALL_TIME`.
+
+        RoadRunner notices only the triggers that turn true while it integrates. On a restart it compares the
+        triggers at the time on its clock with those at the start, which lets it notice our changes too.
+        """
+        keys = {}
+        for event in self.model.getListOfEvents():
+            if (trigger := event.getTrigger()) is not None and trigger.isSetMath():
+                stored = self.add_parameter()
+                keys[self.define(trigger.getMath())] = stored
+                now, recalled = apply("lt", TIME, RECALL_TIME), apply("le", RECALL_TIME, TIME)
+                either = to_ast(apply("or", apply("and", recalled, apply("lt", 0, symbol(stored))), now))
+                both = libsbml.ASTNode(libsbml.AST_LOGICAL_AND)
+                both.addChild(to_ast(now))
+                both.addChild(trigger.getMath().deepCopy())
+                either.replaceChild(1, both, True)
+                trigger.setMath(either)
+        return keys
+
+    def add_reaction(self, rate: Expr, changes: dict[str, float]) -> None:
+        reaction = self.model.createReaction()
+        reaction.setId(next(self._new_ids))
+        reaction.setReversible(False)
+        reaction.createKineticLaw().setMath(to_ast(rate, self.id))
+        for species, change in changes.items():
+            reference = reaction.createProduct() if change > 0 else reaction.createReactant()
+            reference.setSpecies(species)
+            reference.setStoichiometry(abs(change))
+            reference.setConstant(True)
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self.equations.initial or name in self.equations.rules or name in self.task.model.sbml
+
+    def _elements_with_math(self) -> Iterator[libsbml.SBase]:
+        elements = [*self.model.getListOfInitialAssignments(), *self.model.getListOfRules()]
+        elements += [reaction.getKineticLaw() for reaction in self.model.getListOfReactions()]
+        for event in self.model.getListOfEvents():
+            elements += [event.getTrigger(), event.getDelay(), event.getPriority()]
+            elements += event.getListOfEventAssignments()
+        return (element for element in elements if element is not None and element.isSetMath())
+
+    def _assign_initially(self, name: str, value: libsbml.ASTNode) -> None:
+        assignment = self.model.getInitialAssignment(self.id(name)) or self.model.createInitialAssignment()
+        assignment.setSymbol(self.id(name))
+        assignment.setMath(value)
+
+    def _promote_local_parameters(self) -> None:
+        for reaction in self.model.getListOfReactions():
+            law = reaction.getKineticLaw()
+            while law is not None and law.getNumLocalParameters():
+                local = law.removeLocalParameter(0)
+                promoted = self.add_parameter(local.getValue())
+                self._renamed[f"{reaction.getId()}.{local.getId()}"] = promoted
+                law.renameSIdRefs(local.getId(), promoted)
+
+    def _rename_clocks(self) -> None:
+        """RoadRunner takes the key "time", in any case, for its clock."""
+        for name in self.equations.ids:
+            if name.lower() == "time":
+                self._renamed[name] = next(self._new_ids)
+                self.model.getElementBySId(name).setId(self.id(name))
+                for element in [self.model, *self.model.getListOfAllElements()]:
+                    element.renameSIdRefs(name, self.id(name))
+
+    def _free_stoichiometries(self) -> None:
+        """Hand each stoichiometry's id to a parameter, and let one that can vary be a reaction of its own."""
+        changed = {x for e in self.task.experiments for period in e.periods for x in period.changes}
+        changed |= {name for event in self.equations.events for name in event.assignments}
+        changed |= self.equations.rates.keys()
+        for reaction in list(self.model.getListOfReactions()):
+            for sign, references in ((-1, reaction.getListOfReactants()), (1, reaction.getListOfProducts())):
+                for index, reference in reversed(list(enumerate(references))):
+                    if not reference.isSetStoichiometry():
+                        reference.setStoichiometry(1)
+                    if not (name := reference.getId()):
+                        continue
+                    reference.unsetId()
+                    is_ruled = self.model.getRule(name) is not None
+                    if name not in self.equations.initial and not is_ruled:
+                        continue
+                    self.add_parameter(reference.getStoichiometry(), name)
+                    if is_ruled or name in changed or self.model.getInitialAssignment(name) is not None:
+                        rate = sign * symbol(name) * symbol(reaction.getId())
+                        self.add_reaction(rate, {reference.getSpecies(): 1})
+                        references.remove(index)
+
+    def _follow_compartments(self) -> None:
+        """A reset keeps amounts, so a stated concentration needs an initial assignment to follow its volume."""
+        given = {name for experiment in self.task.experiments for name in experiment.periods[0].changes}
+        for compartment in self.model.getListOfCompartments():
+            if not compartment.isSetSize():
+                compartment.setSize(1)
+        originals = {new: old for old, new in self._renamed.items()}
+        for species in self.model.getListOfSpecies():
+            name, size = (originals.get(x, x) for x in (species.getId(), species.getCompartment()))
+            is_fixed = size not in given and self.equations.initial.get(size, TIME).op == "number"
+            assignment = self.model.getInitialAssignment(species.getId())
+            is_assigned = name in self.equations.rules or (assignment is not None and assignment.isSetMath())
+            if species.isSetInitialConcentration() and not is_fixed and not is_assigned:
+                self._assign_initially(name, to_ast(self.equations.initial[name], self.id))
+
+    def _start_at_given_time(self) -> None:
+        """RoadRunner evaluates initial assignments at time 0, whenever the simulation starts."""
+        starts = [number(first_time(experiment.periods[0].start)) for experiment in self.task.experiments]
+        if all(start is ZERO for start in starts):
+            return
+        clock = self.add_parameter()
+        self.inputs[f"init({clock})"] = starts
+        rules = {
+            symbol(name): rule for name, rule in self.equations.resolve(self.equations.rules, {}).items()
+        }
+        for name, value in self.equations.initial.items():
+            [value] = substitute([value], rules)
+            if TIME in walk([value]) and not any(node.op == "delay" for node in walk([value])):
+                self._assign_initially(name, to_ast(substitute([value], {TIME: symbol(clock)})[0], self.id))
+
+    def _accept_initial_values(self) -> None:
+        firsts = [experiment.periods[0].changes for experiment in self.task.experiments]
+        for experiment in self.task.experiments:
+            for name in (name for period in experiment.periods for name in period.changes):
+                if name in self.equations.rules:
+                    inputs = ", ".join(symbols(self.equations.rules[name])) or "the rule"
+                    raise Error(
+                        f"'{name}' in {self.task.model.name} follows a rule. Change {inputs} instead."
+                    )
+        for name in dict.fromkeys(name for changes in firsts for name in changes):
+            stated = self.equations.initial[name]
+            assignment = self.model.getInitialAssignment(self.id(name))
+            if stated.op == "number" or all(name in changes for changes in firsts):
+                if self.model.getParameter(self.id(name)) is not None:
+                    self.model.removeInitialAssignment(self.id(name))
+                    self.model.getParameter(self.id(name)).setValue(0)
+                    given = self.id(name)
+                else:
+                    given = self.add_parameter(1)
+                    self._assign_initially(name, to_ast(symbol(given)))
+                self.inputs[f"init({given})"] = [changes.get(name, stated) for changes in firsts]
+                continue
+            given, is_given = self.add_parameter(), self.add_parameter()
+            choice = to_ast(apply("select", apply("lt", 0, symbol(is_given)), symbol(given), stated), self.id)
+            if assignment is not None and assignment.isSetMath():
+                choice.replaceChild(2, assignment.getMath().deepCopy(), True)
+            self._assign_initially(name, choice)
+            self.inputs[f"init({given})"] = [changes.get(name, ZERO) for changes in firsts]
+            self.inputs[f"init({is_given})"] = [ONE if name in changes else ZERO for changes in firsts]
+
+
+def first_time(start: float) -> float:
+    """The clock at the start of a period. One that runs to steady state starts at 0."""
+    return 0.0 if start == -float("inf") else start

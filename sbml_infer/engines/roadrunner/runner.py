@@ -1,0 +1,149 @@
+"""One RoadRunner model that can be reset, advanced, changed and rewound."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import roadrunner
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.roadrunner.rewrite import RECALL_TIME, Rewrite
+from sbml_infer.engines.task import Status
+from sbml_infer.errors import Unsupported
+
+# RoadRunner also prints each failure, which we report as a status.
+roadrunner.Logger.setLevel(roadrunner.Logger.LOG_FATAL)
+
+_RECORD = roadrunner.SelectionRecord
+_VALUES = _RECORD.RATE | _RECORD.FLOATING | _RECORD.BOUNDARY | _RECORD.COMPARTMENT | _RECORD.GLOBAL_PARAMETER
+# Times that differ by less than this share are the same time.
+ROUNDING = 2e-15
+
+
+class Failure(Exception):
+    def __init__(self, status: Status) -> None:
+        self.status = status
+
+
+def status_of(error: Exception) -> Status:
+    if isinstance(error, Failure):
+        return error.status
+    is_long = "TOO_MUCH_WORK" in str(error) or "cascade" in str(error).lower()
+    return Status.TOO_MANY_STEPS if is_long else Status.DIVERGED
+
+
+def just_before(time: float) -> float:
+    """The end of a stretch that must leave the events at `time` to the next one."""
+    return time - max(ROUNDING * abs(time), 1e-300)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    time: float
+    clock: float
+    values: list[Floats] | bytes
+
+
+class Runner:
+    """`selected` are the keys that `advance` reports. A runner that `resumes` lets changes fire events."""
+
+    def __init__(self, rewrite: Rewrite, selected: Sequence[str], resumes: bool) -> None:
+        self._triggers = rewrite.store_triggers() if resumes else {}
+        try:
+            self.roadrunner = roadrunner.RoadRunner(rewrite.text())
+        except RuntimeError as error:
+            reason = re.split(r", at |\n", str(error))[0]
+            raise Unsupported(f"RoadRunner cannot simulate {rewrite.task.model.name}: {reason}") from None
+        self.roadrunner.timeCourseSelections = list(selected) or ["time"]
+        self.width = len(selected)
+        self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
+        self.configure()
+        self.time = 0.0
+        self._clock = -math.inf  # where the triggers' previous values are read; -inf gives the initial ones
+        self._input_keys = list(rewrite.inputs)
+        self._inputs: Sequence[float] = [math.nan] * len(rewrite.inputs)
+        # Delayed events stay pending through a reset. Only loading a saved state clears them.
+        queues = any(event.delay is not None for event in rewrite.equations.events)
+        self._pristine = self.roadrunner.saveStateS() if queues else None
+        ruled = set(self.roadrunner.getAssignmentRuleIds())
+        self._free = [
+            (kind, np.array([i for i, name in enumerate(ids) if name not in ruled], np.int32))
+            for kind, ids in (
+                ("GlobalParameterValues", self.model.getGlobalParameterIds()),
+                ("CompartmentVolumes", self.model.getCompartmentIds()),
+                ("FloatingSpeciesAmounts", self.model.getFloatingSpeciesIds()),
+                ("BoundarySpeciesAmounts", self.model.getBoundarySpeciesIds()),
+            )
+            if not ruled.issuperset(ids)
+        ]
+
+    def configure(self) -> None:
+        """Choose the integrator's settings, once."""
+
+    def advance(self, times: Sequence[float]) -> Floats:
+        """The selected values at increasing `times`, none of them in the past."""
+        raise NotImplementedError
+
+    def reset(self, inputs: Sequence[float], start: float) -> None:
+        if self._pristine is not None:
+            self._load(self._pristine)
+        for key, value, before in zip(self._input_keys, inputs, self._inputs, strict=True):
+            if value != before:
+                self.model[key] = value
+        self._inputs = inputs
+        # Unlike RoadRunner's own resets, the model's fires no event, so a start other than 0 is safe.
+        self.model.reset(_VALUES)
+        self._clock = -math.inf
+        self.jump(start)
+
+    def jump(self, time: float) -> None:
+        """Set the time, and nothing else."""
+        self.time = time
+        self.model.setTime(time)
+
+    def read(self, keys: Iterable[str]) -> list[float]:
+        return [self.model[key] for key in keys]
+
+    def write(self, values: Iterable[tuple[str, float]]) -> None:
+        for key, value in values:
+            self.model[key] = value
+
+    def snapshot(self) -> Snapshot:
+        if self._pristine is not None:
+            return Snapshot(self.time, self._clock, self.roadrunner.saveStateS())
+        values = [getattr(self.model, "get" + kind)(indices) for kind, indices in self._free]
+        return Snapshot(self.time, self._clock, values)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._clock = snapshot.clock
+        if isinstance(snapshot.values, list):
+            self.jump(snapshot.time)
+            for (kind, indices), values in zip(self._free, snapshot.values, strict=True):
+                getattr(self.model, "set" + kind)(indices, values)
+        else:
+            self._load(snapshot.values)
+            self.jump(snapshot.time)
+
+    def restart(self) -> None:
+        """Hand the present state to the integrator, and fire the events that are due."""
+        self.model.setTime(min(self._clock, RECALL_TIME) if self._triggers else min(self._clock, self.time))
+        self.model.setIntegrationStartTime(self.time)
+        self.integrator.setIntegrationStartTime(self.time)
+        self.integrator.restart(self.time)
+
+    def pause(self, time: float) -> None:
+        """Note that integration has reached `time`."""
+        self._clock = math.inf
+        self.jump(time)
+        for trigger, stored in self._triggers.items():
+            self.model[stored] = self.model[trigger]
+
+    def _load(self, state: Any) -> None:
+        self.roadrunner.loadStateS(state)
+        self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
+        self._inputs = [math.nan] * len(self._input_keys)
