@@ -124,7 +124,7 @@ def _observable(description: Description, name: str) -> dict[str, str]:
     for i, placeholder in enumerate(observable.placeholders):
         cells = points[f"override_{i}"].unique()
         ids = sorted(cell for cell in cells if isinstance(cell, str))
-        text = ids[0] if len(ids) == 1 else commonprefix(ids) + "*" if ids else ""
+        text = commonprefix(ids) + "*" * (len(ids) > 1)  # noqa: RUF071 (these are not paths)
         numbers = f"{cells[0]:g}" if len(cells) == 1 and not ids else "given" * (len(ids) < len(cells))
         shown[symbol(placeholder)] = symbol(" or ".join(filter(None, [numbers, text])))
     value, width = map(formula, substitute([observable.formula, observable.noise], shown))

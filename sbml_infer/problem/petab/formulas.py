@@ -9,7 +9,18 @@ from functools import lru_cache
 from typing import Any
 
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import ONE, ZERO, Expr, apply, number, substitute, symbol
+from sbml_infer.model.expression import (
+    COMPARISONS,
+    LOGICAL,
+    ONE,
+    ZERO,
+    Expr,
+    apply,
+    fold,
+    number,
+    substitute,
+    symbol,
+)
 from sbml_infer.model.mathml import parse
 
 ID = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -107,3 +118,47 @@ def _call(name: str, arguments: list[Expr]) -> Expr:
     except Error:
         raise Error(f"PEtab has no function '{name}' of {len(arguments)} argument(s).") from None
     return substitute([call], {symbol(alias): value for alias, value in values.items()})[0]
+
+
+UNWRITABLE = ("floor", "ceil", "factorial", "delay", "rate")
+_INFIX = {
+    "add": "+",
+    "mul": "*",
+    "div": "/",
+    "pow": "^",
+    "lt": "<",
+    "le": "<=",
+    "eq": "==",
+    "and": "&&",
+    "or": "||",
+}
+
+
+def formula_text(expression: Expr) -> str:
+    """With every digit, and with brackets wherever readers might differ on precedence."""
+
+    def visit(node: Expr, texts: list[str]) -> str:
+        if node.op == "number":
+            return repr(node.value) if node.value >= 0 else f"({node.value!r})"
+        if not node.args:
+            return node.name or "time"
+        operands = []
+        for position, (operand, text) in enumerate(zip(node.args, texts, strict=True)):
+            is_truth = operand.op in COMPARISONS + LOGICAL
+            if node.op in LOGICAL or (node.op == "select" and position == 0):
+                operands.append(text if is_truth else f"({text} != 0)")
+            else:
+                operands.append(f"piecewise(1, {text}, 0)" if is_truth else text)
+        if node.op in _INFIX:
+            return "(" + f" {_INFIX[node.op]} ".join(operands) + ")"
+        if node.op == "not":
+            return f"(!{operands[0]})"
+        if node.op == "select":
+            return f"piecewise({operands[1]}, {operands[0]}, {operands[2]})"
+        name = "arc" + node.op[1:] if node.op[0] == "a" and node.op != "abs" else node.op
+        return f"{name}({', '.join(operands)})"
+
+    text = fold([expression], visit)[expression]
+    if expression.op in COMPARISONS + LOGICAL:
+        return f"piecewise(1, {text}, 0)"
+    return text[1:-1] if text[0] == "(" else text

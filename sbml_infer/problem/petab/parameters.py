@@ -80,9 +80,10 @@ def _estimated(row: dict[str, str], version: int, lower: float, upper: float, no
     else:
         prior, start = _v2_prior(row, lower, upper) or _flat(lower, upper, False), None
         log_scale = prior.lower > 0
-        if type(prior) is priors.Uniform and log_scale:
-            # Version 2 has no scales, and nine in ten uniform starts would lie in the top decade.
-            start = priors.LogUniform(prior.lower, prior.upper)
+    if start is None and type(prior) is priors.Uniform and log_scale:
+        start = priors.LogUniform(
+            prior.lower, prior.upper
+        )  # nine in ten uniform starts lie in the top decade
     if start is None and isinstance(prior, priors.Improper):
         centre = float(np.clip(np.nan_to_num(nominal), prior.lower, prior.upper))
         start = priors.Normal(centre, abs(centre) or 1.0, prior.lower, prior.upper)
