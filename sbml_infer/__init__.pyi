@@ -1,6 +1,14 @@
+from .analysis.api import bootstrap as bootstrap
+from .analysis.api import likelihood_ratio_test as likelihood_ratio_test
+from .analysis.api import profile as profile
+from .analysis.api import sensitivity as sensitivity
+from .analysis.api import sobol as sobol
+from .analysis.comparison import compare as compare
 from .errors import Error as Error
 from .errors import Unsupported as Unsupported
 from .fitting.annealing import Annealing as Annealing
+from .fitting.evolution import CmaEs as CmaEs
+from .fitting.evolution import EvolutionStrategy as EvolutionStrategy
 from .fitting.multistart import Multistart as Multistart
 from .fitting.result import Fit as Fit
 from .model.model import Model as Model
@@ -15,10 +23,16 @@ from .problem.problem import Problem as Problem
 from .runs.api import fit as fit
 from .runs.api import sample as sample
 from .runs.api import select as select
+from .runs.storage.load import load as load
 from .sampling.diagnostics import Convergence as Convergence
 from .sampling.metropolis import AdaptiveMetropolis as AdaptiveMetropolis
 from .sampling.population import PopulationMcmc as PopulationMcmc
 from .sampling.result import Posterior as Posterior
 from .sampling.tempering import Tempering as Tempering
+from .selection.abc.mcmc import AbcMcmc as AbcMcmc
+from .selection.abc.smc import AbcRejection as AbcRejection
+from .selection.abc.smc import AbcSmc as AbcSmc
+from .selection.evidence import TemperedSmc as TemperedSmc
+from .selection.result import Choice as Choice
 
 __version__: str

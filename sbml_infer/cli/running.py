@@ -1,9 +1,8 @@
-"""What every command that runs a method shares: its options, its run folder, and the printing of its result."""
+"""What every command that runs a method shares: options, a run folder, and the printing of its result."""
 
-import functools
-import inspect
 import json
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
+import sbml_infer as si
+from sbml_infer.cli.options import with_fields
 from sbml_infer.errors import Error
 
 
@@ -42,37 +43,56 @@ class Running:
     def run(
         self, function: Callable[..., Any], subject: Any, start: Any = None, stage: str = "", **options: Any
     ) -> Any:
-        """`function(subject, **options)` under these options. A `stage` before the last gets a subfolder."""
+        """`function(subject, **options)` under these options. A `stage` before the last gets a subfolder.
+
+        If the run is stopped, this prints what it has, and exits.
+        """
+        from sbml_infer.runs.storage.folder import Numbered
+
+        out = self.out / stage if self.out else Numbered(Path(_folder_name(function, subject)))
+        if start is not None:
+            options["start"] = si.load(start) if isinstance(start, Path) else start
         with self._workers() as workers:
-            return function(
-                subject, start=start, seed=self.seed, workers=workers, progress=not self.quiet, **options
-            )
+            try:
+                return function(
+                    subject, seed=self.seed, out=out, workers=workers, progress=not self.quiet, **options
+                )
+            except (KeyboardInterrupt, SystemExit) as stop:
+                if (result := getattr(stop, "result", None)) is not None:
+                    self.show(result)
+                raise SystemExit(getattr(stop, "code", 130)) from None
 
     def show(self, result: Any) -> None:
         show(result, self.as_json)
 
     @contextmanager
     def _workers(self) -> Iterator[Any]:
-        if self.scheduler is not None and self.workers is not None:
+        if not self.scheduler:
+            yield self.workers
+            return
+        if self.workers is not None:
             raise Error("--workers counts this machine's cores, and --scheduler uses a cluster's. Give one.")
-        yield self.workers
+        try:
+            from distributed import Client
+        except ImportError:
+            raise Error("--scheduler needs Dask. Install it with: pip install distributed") from None
+        try:
+            client = Client(self.scheduler, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise Error(f"Cannot reach a Dask scheduler at {self.scheduler}: {error}") from None
+        with client:
+            yield client
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options of `Running`, which it receives as its argument `running`."""
-    own = inspect.signature(command, eval_str=True).parameters
-    shared = inspect.signature(Running).parameters
-
-    @functools.wraps(command)
-    def wrapper(**given: Any) -> None:
-        command(running=Running(**{name: given.pop(name) for name in shared}), **given)
-
-    kept = [p for p in own.values() if p.name != "running"]
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*kept, *shared.values())]
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
-    return wrapper
+    return with_fields(command, "running", Running)
 
 
 def show(result: Any, as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result.summary())
+
+
+def _folder_name(function: Callable[..., Any], subject: Any) -> str:
+    names = subject if isinstance(subject, Mapping) else [subject.description.name]
+    return re.sub(r"[^\w-]+", "_", "-".join([function.__name__, *names]))[:60]

@@ -79,7 +79,7 @@ class Result(ABC):
         return notebook(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The summary as plain data for JSON. Tables go by title, row and column; None is any non-finite number."""
+        """The summary for JSON. Tables go by title, row and column; None is any number that is not finite."""
         tables = {title: _by_row(table) for title, table in self.tables().items()}
         plain = {
             "verdict": [*self.cautions(), *self.verdict()],

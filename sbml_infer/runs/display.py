@@ -16,6 +16,10 @@ def in_notebook() -> bool:
     return "ipykernel" in sys.modules
 
 
+def is_interactive() -> bool:
+    return in_notebook() or hasattr(sys, "ps1")
+
+
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 

@@ -12,6 +12,7 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.inference.result import Result
 from sbml_infer.problem.space import Space
+from sbml_infer.runs.subject import typical
 
 
 def starting_rows(start: Any, subject: Any) -> Floats | None:
@@ -45,8 +46,7 @@ def _by_name(columns: Mapping[str, Any], space: Space) -> Floats:
     for name in columns:
         if name not in space.ids:
             raise unknown(name, space.ids, "an estimated parameter, so it cannot be in start=")
-    defaults = np.where(np.isfinite(space.nominal), space.nominal, space.quantile(np.full(len(space), 0.5)))
-    filled = {**dict(zip(space.ids, np.clip(defaults, *space.bounds), strict=True)), **columns}
+    filled = {**dict(zip(space.ids, typical(space), strict=True)), **columns}
     return np.column_stack(np.broadcast_arrays(*(np.asarray(x, float) for x in filled.values())))
 
 

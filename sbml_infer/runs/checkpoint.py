@@ -1,0 +1,105 @@
+"""A run between two steps: all that is needed to go on, or to stop and give a result."""
+
+from __future__ import annotations
+
+import functools
+import platform
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import sbml_infer
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
+from sbml_infer.inference.result import Result, Run
+from sbml_infer.runs.subject import (
+    AllFailed,
+    Counts,
+    describe_engines,
+    engines_of,
+    failure_notes,
+    failures,
+    require_solves,
+)
+from sbml_infer.runs.workers.local import Cores
+
+_LIBRARIES = ("libroadrunner", "python-libsbml", "llvmlite", "numpy", "scipy", "pandas")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """With the problem, this decides the result."""
+
+    method: Any
+    seed: int
+    start: Floats | None
+    start_is_result: bool
+    engines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    plan: Plan
+    step: int
+    state: Any
+    counts: Counts
+    seconds: float
+    versions: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+    def result(self, subject: Any, workers: int, folder: Path | None) -> Result:
+        plan = self.plan
+        with Cores(subject, workers):
+            try:
+                result = plan.method.finish(subject, self.state)
+            except Error:
+                require_solves(self.counts)  # which knows the cause
+                raise
+        complete = bool(plan.method.progress(self.state).done)
+        if complete:
+            require_solves(self.counts)
+        run = Run(
+            method=repr(plan.method),
+            seed=plan.seed,
+            engine=describe_engines(subject),
+            evaluations=sum(own.get("rows", 0) for own in self.counts.values()),
+            failures=sum(map(failures, self.counts.values())),
+            seconds=self.seconds,
+            complete=complete,
+            warnings=(*self.notes, *failure_notes(self.counts), *_recheck(result, complete)),
+            start=""
+            if plan.start is None
+            else "an earlier result"
+            if plan.start_is_result
+            else "given values",
+            versions=self.versions,
+            folder=folder and str(folder),
+        )
+        return replace(result, run=run)
+
+
+def _recheck(result: Result, complete: bool) -> list[str]:
+    best = result.calibration()
+    if complete and best.log_likelihood == -np.inf:
+        raise AllFailed(
+            "Every evaluation failed: no point had a finite likelihood. Look for a prediction or a noise SD "
+            "that is undefined or 0, or for a negative prediction on a logarithmic scale."
+        )
+    if not (
+        engines_of(best.problem) and hasattr(best.problem, "recheck") and np.isfinite(best.log_likelihood)
+    ):
+        return []
+    return list(filter(None, [best.problem.recheck(best.best)]))
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    found = {"sbml-infer": sbml_infer.__version__, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found[library] = metadata.version(library)
+    return found

@@ -1,0 +1,26 @@
+"""Results from run folders."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sbml_infer.errors import Error
+from sbml_infer.runs.storage.folder import Folder
+from sbml_infer.runs.storage.stand_ins import StoredTarget
+from sbml_infer.runs.subject import targets_of
+from sbml_infer.runs.workers.choice import local_count
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """The result in a run folder. For a run that is under way or was killed, that of its last checkpoint."""
+    folder = Folder(Path(path).expanduser().absolute())
+    folder.check_format()
+    subject = folder.read_subject()
+    if stored := folder.read_result(subject):
+        _, result = stored
+        return replace(result, run=result.run and replace(result.run, folder=str(folder.path)))
+    checkpoint = folder.read_checkpoint(subject)
+    if checkpoint is None or any(isinstance(x, StoredTarget) for x in targets_of(subject).values()):
+        raise Error(f"The run in {folder.path} has no result yet. Repeat its call or command to go on.")
+    return checkpoint.result(subject, local_count(None, subject), folder.path)

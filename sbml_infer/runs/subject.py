@@ -1,0 +1,120 @@
+"""What a run works on, one target or several by name, and the count of their solves."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.auto import AutoEngine
+from sbml_infer.engines.task import Status
+from sbml_infer.errors import Error
+from sbml_infer.problem.space import Space
+
+# By a target's name: its "rows", those "retried" on RoadRunner, and the failures by the name of their status.
+Counts = dict[str, dict[str, int]]
+
+
+def targets_of(subject: Any) -> dict[str, Any]:
+    """A single target has the name ""."""
+    return dict(subject) if isinstance(subject, Mapping) else {"": subject}
+
+
+def typical(space: Space) -> Floats:
+    """The nominal point, within the priors; for a parameter that has none, the middle of its range."""
+    middle = space.starts(np.full(len(space), 0.5)) if np.isnan(space.nominal).any() else np.nan
+    return np.clip(np.where(np.isnan(space.nominal), middle, space.nominal), *space.bounds)
+
+
+def engines_of(subject: Any) -> dict[str, AutoEngine]:
+    """A problem that goes by two names is listed once, and an analytic target not at all."""
+    engines: dict[str, AutoEngine] = {}
+    for name, target in targets_of(subject).items():
+        if (
+            isinstance(engine := getattr(target, "engine", None), AutoEngine)
+            and engine not in engines.values()
+        ):
+            engines[name] = engine
+    return engines
+
+
+def describe_engines(subject: Any) -> str:
+    names: dict[str, list[str]] = {}
+    for name, target in targets_of(subject).items():
+        if (engine := getattr(target, "engine", None)) is not None:
+            names.setdefault(f"{engine.name}, because {engine.reason}", []).append(name)
+    if len(names) == 1:
+        return next(iter(names))
+    return "; ".join(f"{', '.join(models)}: {engine}" for engine, models in names.items())
+
+
+class Meter:
+    def __init__(self, engines: Mapping[str, AutoEngine]) -> None:
+        self._engines = engines
+        self._lock = threading.Lock()
+        self._seen = self._read()
+
+    def take(self) -> Counts:
+        """The solves since the last call."""
+        with self._lock:
+            before, self._seen = self._seen, self._read()
+            return {name: dict(now - before[name]) for name, now in self._seen.items()}
+
+    def _read(self) -> dict[str, Counter[str]]:
+        tallies = {name: engine.tally for name, engine in self._engines.items()}
+        return {
+            name: Counter({s.name: tally.failures[s] for s in Status}, rows=tally.rows, retried=tally.retried)
+            for name, tally in tallies.items()
+        }
+
+
+def total(*parts: Counts) -> Counts:
+    sums: dict[str, Counter[str]] = {}
+    for part in parts:
+        for name, counts in part.items():
+            sums.setdefault(name, Counter()).update(counts)
+    return {name: dict(counts) for name, counts in sums.items()}
+
+
+def failures(counts: Mapping[str, int]) -> int:
+    return sum(counts.get(status.name, 0) for status in Status)
+
+
+class AllFailed(Error):
+    """A run has nothing to show."""
+
+
+def require_solves(counts: Counts, enough: int = 1) -> None:
+    """Raises if a target has had `enough` rows and none was solved."""
+    for name, own in counts.items():
+        if failures(own) == own.get("rows", 0) >= enough:
+            raise AllFailed(
+                f"Every evaluation{_of(name)} failed ({own['rows']:,} of them): {_cause(own)}. "
+                "Check that the model simulates at values within the priors."
+            )
+
+
+def failure_notes(counts: Counts) -> list[str]:
+    """Wide priors always give some failures. Many of them, or any crash, may have shaped the result."""
+    notes = []
+    for name, own in counts.items():
+        if (failed := failures(own)) > 0.01 * own.get("rows", 0):
+            notes.append(
+                f"{failed:,} of {own['rows']:,} evaluations{_of(name)} failed, and count as impossible. "
+                f"Most often, {_cause(own)}."
+            )
+        if crashed := own.get(Status.CRASHED.name):
+            notes.append(f"The solver crashed or hung on {crashed:,} of the evaluations{_of(name)}.")
+    return notes
+
+
+def _cause(counts: Mapping[str, int]) -> str:
+    return max(Status, key=lambda status: counts.get(status.name, 0)).explanation
+
+
+def _of(name: str) -> str:
+    return name and f" of '{name}'"

@@ -1,0 +1,86 @@
+"""This machine's cores. Threads serve both engines: one releases the GIL, the other is in processes."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Self
+
+from threadpoolctl import threadpool_limits
+
+from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+from sbml_infer.engines.tolerances import tolerances
+from sbml_infer.runs.subject import Counts, Meter, engines_of, targets_of, typical
+from sbml_infer.runs.workers.guard import Guard, Solvers
+
+
+class Cores:
+    """While it is open, the subject's engines use `count` cores, and BLAS one: its threads would compete with
+    ours, and its sums depend on their number."""
+
+    def __init__(self, subject: Any, count: int) -> None:
+        self.subject, self.count = subject, count
+        self._engines = engines_of(subject)
+        self._meter = Meter(self._engines)
+        self._solvers = Solvers(count)
+        self._threads = ThreadPoolExecutor(count, "sbml_infer-block")
+        self._undo = ExitStack()
+        self._imported = 0
+
+    def __enter__(self) -> Self:
+        for name, engine in self._engines.items():
+            self._undo.callback(setattr, engine, "threads", engine.threads)
+            self._guard(engine, targets_of(self.subject)[name].space)
+        self.share(self.count)
+        self.limit_blas()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._undo:
+            if kind is not None:
+                self._solvers.abort()
+            self._threads.shutdown(cancel_futures=True)
+
+    def spread(self, function: Callable[[Any, Any], Any], blocks: Sequence[Any]) -> list[Any]:
+        if self.count == 1 or len(blocks) <= 1:
+            return [function(self.subject, block) for block in blocks]
+        self.share(1 if len(blocks) >= self.count else self.count)
+        try:
+            return list(self._threads.map(partial(function, self.subject), blocks))
+        finally:
+            self.share(self.count)
+
+    def counts(self) -> Counts:
+        """The solves since the last call."""
+        return self._meter.take()
+
+    def share(self, threads: int) -> None:
+        """How many threads one call of the batch engine may use."""
+        for engine in self._engines.values():
+            engine.threads = threads
+
+    def limit_blas(self) -> None:
+        """Call it often: SciPy loads a BLAS of its own, whenever a method first imports it."""
+        if self._imported != len(sys.modules):
+            self._undo.enter_context(threadpool_limits(1))
+            self._imported = len(sys.modules)
+
+    def _guard(self, engine: Any, space: Any) -> None:
+        attributes = vars(engine)  # `reference` is built on first use, and may never be needed here
+        if isinstance(own := attributes.get("reference"), Guard):
+            return
+        if own is None:
+            self._undo.callback(attributes.pop, "reference")
+        else:
+            self._undo.callback(attributes.update, reference=own)
+        task, accuracy = (
+            engine.task,
+            tolerances("roadrunner", engine.rtol, engine.atol, engine.decision.scales),
+        )
+        shape = (task.offsets[-1], len(task.outputs))
+        engine.reference = Guard(
+            partial(RoadRunnerEngine, task, accuracy), shape, typical(space), self._solvers
+        )
