@@ -39,8 +39,15 @@ class Curvature:
 
     @cached_property
     def covariance(self) -> Floats:
-        """Of positions. A flat direction gets a spread far beyond the bounds, and leaves the others intact."""
-        precision = self.precision + np.diag((100 * spans(self.space)) ** -2.0)
+        """Of positions. A flat direction gets a spread far beyond the bounds.
+
+        A parameter with no effect of its own, such as a rate that is already too fast to matter, is kept
+        within reach. Moving it without limit would seem to make up for others, and widen their intervals.
+        """
+        inert = np.diag(self.precision) * self._reach**2 < 1
+        precision = self.precision + np.diag(
+            np.where(inert, 2 * self._reach, 1e3 * spans(self.space)) ** -2.0
+        )
         scale = np.sqrt(np.diag(precision))
         values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
         return (vectors / np.maximum(values, 1e-15)) @ vectors.T / np.outer(scale, scale)
@@ -57,7 +64,7 @@ class Curvature:
         return max(self.points - int((values > 1).sum()), 1)
 
     def multiplier(self, level: float) -> float:
-        """Standard errors from the estimate to an interval's end: normal, or Student's for estimated noise."""
+        """Standard errors to an interval's end: the normal quantile, or Student's for estimated noise."""
         if not 0 < level < 1:
             raise Error(f"level={level} is not between 0 and 1. For 95% intervals, give 0.95.")
         if self.freedom is None:
@@ -81,6 +88,10 @@ class Curvature:
 
     def flat_combinations(self, level: float) -> list[str]:
         """Sentences on parameters that make up for each other."""
+        return [self._sentence(*group) for group in self.flat_groups(level)]
+
+    def flat_groups(self, level: float) -> list[tuple[Ints, Floats]]:
+        """Such parameters, each group with the projector on its flat directions."""
         multiplier, reach = self.multiplier(level), self._reach
         matters_alone = np.diag(self.precision) * reach**2 > multiplier**2
         loose = np.flatnonzero(matters_alone & (multiplier * np.sqrt(np.diag(self.covariance)) >= reach))
@@ -89,7 +100,7 @@ class Curvature:
         flat = vectors[:, values < multiplier**2]
         projector = flat @ flat.T
         return [
-            self._sentence(loose[group], projector[np.ix_(group, group)])
+            (loose[group], projector[np.ix_(group, group)])
             for group in _connected(np.abs(projector) > 0.02)
             if len(group) > 1
         ]

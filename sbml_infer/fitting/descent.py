@@ -9,10 +9,12 @@ import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.fitting.objective import Objective, units
+from sbml_infer.inference.method import Spread
 
 # Derivatives cost a solve for each parameter and a trial costs one, so each iteration tries several radii.
 TRIALS = np.array([0.3, 1.0, 2.5])
 LONGEST = 3.0  # radius, in units
+BLOCK = 32  # descents in a worker's block
 PATIENCE = 3  # iterations in a row that gain less than the tolerance
 
 
@@ -84,6 +86,21 @@ def descend(objective: Objective, start: Descent, iterations: int, tolerance: fl
 def refine(objective: Objective, position: Floats, iterations: int = 100, tolerance: float = 1e-4) -> Descent:
     """Descend from positions that are already good."""
     return descend(objective, Descent.at(objective, position, radius=0.2), iterations, tolerance)
+
+
+def refine_spread(
+    spread: Spread, position: Floats, held: Bools, iterations: int, tolerance: float
+) -> Descent:
+    """`refine` on the run's workers."""
+    parts = np.array_split(np.arange(len(position)), -(-len(position) // BLOCK))
+    return Descent.join(
+        spread(_refine, [(position[rows], held[rows], iterations, tolerance) for rows in parts])
+    )
+
+
+def _refine(target: Any, block: tuple[Floats, Bools, int, float]) -> Descent:
+    position, held, iterations, tolerance = block
+    return refine(Objective(target, held=held), position, iterations, tolerance)
 
 
 class _Model:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.fitting.descent import Descent, descend
+from sbml_infer.fitting.descent import BLOCK, Descent, descend
 from sbml_infer.fitting.objective import Objective, draw
 from sbml_infer.fitting.result import Fit
 from sbml_infer.fitting.settings import require_counts
 from sbml_infer.inference.method import BUDGET, Progress, Spread
 
-BLOCK = 32  # descents in a worker's block
 ITERATIONS = 10  # in a step
 HORIZON = 20  # a descent is dropped if this many more steps like its last would not reach the best cost
 MOST_ITERATIONS = 1000

@@ -34,11 +34,15 @@ def draw(space: Space, rng: np.random.Generator, count: int) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def spans(space: Space) -> Floats:
-    """How far each position ranges: between its bounds, or else over nearly all of its prior."""
+def extent(space: Space) -> Floats:
+    """Where positions range (2, d): between their bounds, or else over nearly all of their starts."""
     bulk = space.position(space.starts(np.outer([1e-3, 1 - 1e-3], np.ones(len(space)))))
-    lower, upper = np.where(np.isfinite(space.position_bounds), space.position_bounds, bulk)
-    return np.minimum(upper - lower, 2 * (bulk[1] - bulk[0]))
+    flat = [prior.flat for prior in space.priors] & np.isfinite(space.position_bounds)
+    return np.where(flat, space.position_bounds, bulk)
+
+
+def spans(space: Space) -> Floats:
+    return extent(space)[1] - extent(space)[0]
 
 
 def units(space: Space) -> Floats:
@@ -89,7 +93,7 @@ class Objective:
         )
 
     def cost(self, position: Floats) -> tuple[Floats, Floats]:
-        """The positions, with their closed-form parameters solved, and their costs. A failure costs infinity."""
+        """The positions, with closed-form parameters solved, and their costs: infinite for a failure."""
         space = self.target.space
         theta = space.theta(position)
         if (nuisance := nuisance_of(self.target)) and nuisance.solved.any():

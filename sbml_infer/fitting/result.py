@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
-from sbml_infer.fitting.curvature import IDENTIFIABLE, Curvature
+from sbml_infer.fitting.curvature import IDENTIFIABLE, NOT_IDENTIFIABLE, Curvature
 from sbml_infer.fitting.descent import refine
 from sbml_infer.fitting.objective import Objective, nuisance_of, units
 from sbml_infer.inference.result import Calibration, Result
@@ -23,57 +23,67 @@ LARGEST_ENSEMBLE = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Result):
-    """A cost is minus the log-likelihood, less what any priors that are not flat add to it."""
+class Estimate(Result):
+    """A result that centres on one point."""
 
     problem: Any
-    ends: Floats  # theta where each independent search ended, best first
-    costs: Floats  # of those
-    good: Floats  # all theta seen inside the joint 95% confidence region, best first
+    theta: Floats
     log_likelihood: float
-    information: Floats  # Fisher's at the best point, with respect to position
-    noise: Bools  # the parameters that describe only the noise
-    ending: str = ""  # why the search stopped
-
-    @classmethod
-    def of(
-        cls,
-        problem: Any,
-        position: Floats,
-        cost: Floats,
-        lineage: Ints | None = None,
-        ending: str = "",
-    ) -> Fit:
-        """Polish the best of these points. Those of one `lineage` are not independent of each other."""
-        from scipy.special import chdtri
-
-        space, objective = problem.space, Objective(problem)
-        require_success(problem, cost)
-        order = np.argsort(cost, kind="stable")[: np.isfinite(cost).sum()]
-        position, cost = position[order], cost[order]
-        polished = refine(objective, position[:1], tolerance=1e-7)
-        position[0], cost[0] = polished.position[0], polished.cost[0]
-        theta = space.theta(position)
-        leaders = np.sort(np.unique(order if lineage is None else lineage[order], return_index=True)[1])
-        good = theta[cost <= cost[0] + chdtri(len(space), 0.05) / 2]
-        distinct = np.sort(np.unique(good, axis=0, return_index=True)[1])
-        local, stretch = problem.linearize(theta[:1]), space.stretch(theta[0])
-        return cls(
-            problem=problem,
-            ends=theta[leaders],
-            costs=cost[leaders],
-            good=good[distinct[:LARGEST_ENSEMBLE]],
-            log_likelihood=float(problem.log_likelihood(theta[:1])[0]),
-            information=np.nan_to_num(local.information[0] * np.outer(stretch, stretch), posinf=0, neginf=0),
-            noise=nuisance.noise if (nuisance := nuisance_of(problem)) else np.zeros(len(space), bool),
-            ending=ending,
-        )
 
     @property
     def best(self) -> pd.Series:
         import pandas as pd
 
-        return pd.Series(self.ends[0], index=self.problem.space.ids, name="estimate", copy=True)
+        return pd.Series(self.theta, index=self.problem.space.ids, name="estimate", copy=True)
+
+    def calibration(self) -> Calibration:
+        return Calibration(self.problem, self.theta, self.log_likelihood)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Estimate):
+    """A cost is minus the log-likelihood, less what any priors that are not flat add to it."""
+
+    ends: Floats  # theta where each independent search ended, best first
+    costs: Floats  # of those
+    good: Floats  # all theta seen inside the joint 95% confidence region, best first
+    information: Floats  # Fisher's at the best point, with respect to position
+    ending: str = ""  # why the search stopped
+
+    @classmethod
+    def at(cls, problem: Any, theta: Floats) -> Fit:
+        """The fit that one given point stands for."""
+        row, stretch = theta[None], problem.space.stretch(theta)
+        value = float(problem.log_likelihood(row)[0])
+        if not np.isfinite(value):
+            raise Error("The model cannot be solved at the given point. Start from a fit of this problem.")
+        information = problem.linearize(row).information[0] * np.outer(stretch, stretch)
+        return cls(
+            problem=problem,
+            theta=theta,
+            log_likelihood=value,
+            ends=row,
+            costs=-value - problem.space.log_shapes(row).sum(axis=1),
+            good=row,
+            information=np.nan_to_num(information, posinf=0, neginf=0),
+        )
+
+    @classmethod
+    def of(cls, problem: Any, position: Floats, cost: Floats, lineage: Ints, ending: str = "") -> Fit:
+        """Polish the best of these points. Those of one `lineage` are not independent of each other."""
+        from scipy.special import chdtri
+
+        require_success(problem, cost)
+        order = np.argsort(cost, kind="stable")[: np.isfinite(cost).sum()]
+        position, cost = position[order], cost[order]
+        polished = refine(Objective(problem), position[:1], tolerance=1e-7)
+        position[0], cost[0] = polished.position[0], polished.cost[0]
+        theta = problem.space.theta(position)
+        leaders = np.sort(np.unique(lineage[order], return_index=True)[1])
+        good = theta[cost <= cost[0] + chdtri(len(problem.space), 0.05) / 2]
+        distinct = np.sort(np.unique(good, axis=0, return_index=True)[1])[:LARGEST_ENSEMBLE]
+        fit = cls.at(problem, theta[0])
+        return replace(fit, ends=theta[leaders], costs=cost[leaders], good=good[distinct], ending=ending)
 
     @property
     def ensemble(self) -> pd.DataFrame:
@@ -89,21 +99,31 @@ class Fit(Result):
 
     @cached_property
     def curvature(self) -> Curvature:
-        points = len(self.problem.measured) if self.noise.any() else 0
-        return Curvature(self.problem.space, self.ends[0], self.information, self.noise, points)
+        return curvature_at(self.problem, self.theta, self.information)
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals from the curvature at the best point. An open end lies on the bound."""
         (lower, upper), classes = self.curvature.intervals(level)
-        return self.best.to_frame().assign(lower=lower, upper=upper, identifiability=classes)
+        sd = np.where(np.array(classes) == NOT_IDENTIFIABLE, np.nan, np.sqrt(np.diag(self.covariance())))
+        return self.best.to_frame().assign(sd=sd, lower=lower, upper=upper, identifiability=classes)
 
     def covariance(self) -> pd.DataFrame:
         """The inverse of the Fisher information, in the model's units."""
         import pandas as pd
 
         space = self.problem.space
-        stretch = space.stretch(self.ends[0])
+        stretch = space.stretch(self.theta)
         return pd.DataFrame(self.curvature.covariance * np.outer(stretch, stretch), space.ids, space.ids)
+
+    def spectrum(self) -> pd.DataFrame:
+        """Eigenvalues of the Fisher information for relative changes, stiffest first, and their directions."""
+        import pandas as pd
+
+        space = self.problem.space
+        size = np.where(space.log_scale, 1, np.where(self.theta, np.abs(self.theta), units(space)))
+        values, vectors = np.linalg.eigh(self.information * np.outer(size, size))
+        index = pd.Index(np.maximum(values[::-1], 0), name="eigenvalue")
+        return pd.DataFrame(vectors.T[::-1], index, space.ids)
 
     def verdict(self) -> list[str]:
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", self._confirmation()]
@@ -111,29 +131,43 @@ class Fit(Result):
             lines.append(self.ending)
         lines += identifiability(self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, ")
         lines += self.curvature.flat_combinations(0.95)
+        if set(self.curvature.intervals(0.95)[1]) != {IDENTIFIABLE}:
+            lines.append("Profiles look further, and may still find a limit on one side.")
         if on_bounds := self._on_bounds():
             lines.append(f"On a bound, so a wider range may fit better: {listing(on_bounds)}.")
-        return lines
+        return lines + self._sloppiness()
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"Estimates, with 95% intervals from the curvature (profiles are exact)": self.intervals()}
+        return {"Estimates, with 95% intervals from the curvature": self.intervals()}
 
     def starts(self) -> Floats:
         return self.good
 
-    def calibration(self) -> Calibration:
-        return Calibration(self.problem, self.ends[0], self.log_likelihood)
-
     def _confirmation(self) -> str:
         if self.repeats > 1:
             return f"{self.repeats} of {len(self.costs)} independent searches reached it."
-        return f"It was found only once, in {len(self.costs)} independent searches: a better fit may exist."
+        return f"Only 1 of {len(self.costs)} independent searches reached it, so a better fit may exist."
+
+    def _sloppiness(self) -> list[str]:
+        values = self.spectrum().index.to_numpy()
+        if values[0] <= 1e6 * values[-1]:
+            return []
+        return [
+            f"Sloppy: the Fisher eigenvalues span over six decades. Of {len(values)} directions, "
+            f"{(values > 100).sum()} are stiff (known to within 10%)."
+        ]
 
     def _on_bounds(self) -> list[str]:
         space = self.problem.space
-        distance = np.abs(space.position(self.ends[0]) - space.position_bounds).min(axis=0)
+        distance = np.abs(space.position(self.theta) - space.position_bounds).min(axis=0)
         error = np.sqrt(np.diag(self.curvature.covariance))
         return [space.ids[i] for i in np.flatnonzero(distance < 1e-4 * np.minimum(units(space), error))]
+
+
+def curvature_at(problem: Any, theta: Floats, information: Floats) -> Curvature:
+    nuisance = nuisance_of(problem)
+    noise = (nuisance.noise, len(problem.measured)) if nuisance else (None, 0)
+    return Curvature(problem.space, theta, information, *noise)
 
 
 def identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:
@@ -150,8 +184,12 @@ def listing(names: list[str], most: int = 12) -> str:
 
 
 def require_success(target: Any, cost: Floats) -> None:
-    if not np.isfinite(cost).any():
-        raise Error(
-            f"Every evaluation failed, at {len(cost)} points across the parameters' ranges. "
-            "`sbml-infer check` shows why; narrower ranges may help."
-        )
+    if np.isfinite(cost).any():
+        return
+    failures = target.engine.tally.failures if hasattr(target, "engine") else None
+    cause = (
+        failures.most_common(1)[0][0].explanation
+        if failures
+        else "the likelihood is undefined; look for noise of 0, or a prediction of 0 under logarithmic noise"
+    )
+    raise Error(f"Every evaluation failed: {cause}. `sbml-infer check` tries the problem at single points.")

@@ -101,7 +101,7 @@ class Nuisance:
         return np.where(np.isfinite(value)[:, None], table[:, : theta.shape[1]], theta), value
 
     def _pairs(self, candidates: dict[int, list[_Use]], pool: Ints) -> list[list[int]]:
-        """One or two parameters for each set of points, in which its errors are linear (or in its logarithm)."""
+        """For each set of points, one or two parameters in which its errors are linear, or log-linear."""
         logged = self._likelihood.log_factor > 0
         owner = np.full(len(pool), -1)
         pairs: list[list[int]] = []

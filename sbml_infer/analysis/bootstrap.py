@@ -1,0 +1,106 @@
+"""The parametric bootstrap: fits to data sets simulated from the best fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.arrays import Floats
+from sbml_infer.fitting.curvature import NOT_IDENTIFIABLE, classify
+from sbml_infer.fitting.descent import BLOCK, refine
+from sbml_infer.fitting.objective import Objective
+from sbml_infer.fitting.result import Estimate, Fit, curvature_at, identifiability
+from sbml_infer.fitting.settings import require_counts
+from sbml_infer.inference.method import BUDGET, Progress, Spread
+
+BLOCKS = 4  # in a step
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Bootstrap(Estimate):
+    refits: Floats  # theta for each data set
+    information: Floats  # as in `Fit`
+
+    @property
+    def replicates(self) -> pd.DataFrame:
+        return pd.DataFrame(self.refits, columns=self.problem.space.ids, copy=True)
+
+    def intervals(self, level: float = 0.95) -> pd.DataFrame:
+        """Percentile intervals, widened for estimated noise as Student's t is. An open end lies on the bound."""
+        space = self.problem.space
+        curvature = curvature_at(self.problem, self.theta, self.information)
+        tail = NormalDist().cdf(-curvature.multiplier(level))
+        if not len(self.refits):
+            return self.best.to_frame().assign(lower=np.nan, upper=np.nan, identifiability="unfinished")
+        ends = np.quantile(self.refits, [tail, 1 - tail], axis=0)
+        if curvature.noise is not None:
+            # Each refit underestimates the noise once more, so its percentiles lie on the wrong side.
+            plain = np.quantile(self.refits, [(1 + level) / 2, (1 - level) / 2], axis=0)
+            positive = curvature.noise & (plain[1] > 0)
+            ends[:, positive] = self.theta[positive] ** 2 / plain[:, positive]
+        # Refits stay where they start along a flat direction, which would look like certainty.
+        flat = np.array(curvature.intervals(level)[1]) == NOT_IDENTIFIABLE
+        margin = 1e-6 * np.ptp(ends, axis=0)
+        closed = np.array([ends[0] - margin > space.bounds[0], ends[1] + margin < space.bounds[1]]) & ~flat
+        lower, upper = np.where(closed, ends, space.bounds)
+        return self.best.to_frame().assign(lower=lower, upper=upper, identifiability=classify(*closed))
+
+    def verdict(self) -> list[str]:
+        classes = list(self.intervals()["identifiability"])
+        return [
+            f"Best log-likelihood: {self.log_likelihood:.3f}.",
+            f"The model was fitted again to {len(self.refits)} data sets simulated from this fit.",
+            *identifiability(self.problem.space.ids, classes, "By bootstrap, "),
+        ]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Estimates, with 95% bootstrap intervals": self.intervals()}
+
+
+@dataclass(frozen=True)
+class BootstrapState:
+    theta: Floats
+    refits: Floats
+
+
+@dataclass(frozen=True)
+class Bootstrapping:
+    replicates: int = field(default=1000, metadata=BUDGET)
+
+    def __post_init__(self) -> None:
+        require_counts(self, replicates=40)
+
+    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> BootstrapState:
+        assert start is not None
+        return BootstrapState(Fit.at(subject, start[0]).theta, start[:0])
+
+    def step(
+        self, subject: Any, state: BootstrapState, rng: np.random.Generator, spread: Spread
+    ) -> BootstrapState:
+        count = min(BLOCKS, -(-(self.replicates - len(state.refits)) // BLOCK))
+        refits = spread(_refit, [(state.theta, own) for own in rng.spawn(count)])
+        return BootstrapState(state.theta, np.concatenate([state.refits, *refits]))
+
+    def progress(self, state: BootstrapState) -> Progress:
+        return Progress(len(state.refits) >= self.replicates, min(len(state.refits) / self.replicates, 1))
+
+    def finish(self, subject: Any, state: BootstrapState) -> Bootstrap:
+        fit = Fit.at(subject, state.theta)
+        return Bootstrap(
+            problem=subject,
+            theta=fit.theta,
+            log_likelihood=fit.log_likelihood,
+            refits=state.refits[: self.replicates],
+            information=fit.information,
+        )
+
+
+def _refit(target: Any, block: tuple[Floats, np.random.Generator]) -> Floats:
+    theta, rng = block
+    rows = np.tile(theta, (BLOCK, 1))
+    objective = Objective(target, measured=target.generate(rows, rng, True)[0])
+    return target.space.theta(refine(objective, target.space.position(rows)).position)

@@ -1,0 +1,187 @@
+"""How much each parameter moves each observable: locally at a fit, or over the whole prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
+from sbml_infer.fitting.result import Estimate, listing
+from sbml_infer.fitting.settings import require_counts
+from sbml_infer.inference.method import Progress, Spread
+
+PARTS = 8  # of the sample, whose scatter gives the Monte Carlo error
+PARAMETERS = 4  # in a step
+MOST_NUMBERS = 50_000_000  # samples times measurements
+MOST_FAILED = 0.2
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Sensitivity(Estimate):
+    slopes: Floats  # (points, parameters)
+    predicted: Floats
+
+    @property
+    def derivatives(self) -> pd.DataFrame:
+        """Of each measurement's prediction, in the model's units."""
+        index = pd.MultiIndex.from_frame(
+            self.problem.description.measurements[["observable", "experiment", "time"]]
+        )
+        return pd.DataFrame(self.slopes, index, self.problem.space.ids)
+
+    @property
+    def relative(self) -> pd.DataFrame:
+        """The largest change in an observable, as a share of its peak, for a relative change in a parameter."""
+        labels = _observables(self.problem)
+        peak = pd.Series(np.abs(self.predicted)).groupby(labels, sort=False).transform("max").to_numpy()
+        scaled = pd.DataFrame(
+            self.slopes * self.theta / np.where(peak, peak, 1)[:, None], columns=self.best.index
+        )
+        high, low = (scaled.groupby(labels, sort=False).agg(which) for which in ("max", "min"))
+        return high.where(high >= -low, low).T
+
+    def verdict(self) -> list[str]:
+        return _influence(self.relative.abs(), "Near this fit")
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Change in each observable, in % of its peak, for 1% more of a parameter": self.relative}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Sobol(Estimate):
+    """Shares of each observable's variance over the prior, summed over its measurements."""
+
+    indices: Floats  # (parameters, first-order | total | their errors, observables)
+    failed: float  # the largest share of a sample that could not be solved
+
+    @property
+    def first_order(self) -> pd.DataFrame:
+        return self._table(0)
+
+    @property
+    def total(self) -> pd.DataFrame:
+        return self._table(1)
+
+    @property
+    def error(self) -> float:
+        """The largest Monte Carlo standard error of any index."""
+        return float(self.indices[:, 2:].max(initial=0))
+
+    def verdict(self) -> list[str]:
+        lines = [*_influence(self.total, "Over the prior"), f"Monte Carlo error: up to {self.error:.2g}."]
+        if self.error > 0.1:
+            lines.append("That is too large to rank parameters. Take more samples, or narrow the priors.")
+        if self.failed:
+            lines.append(f"Up to {self.failed:.1%} of the samples could not be solved, and were left out.")
+        return lines
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Total Sobol indices": self.total, "First-order Sobol indices": self.first_order}
+
+    def _table(self, which: int) -> pd.DataFrame:
+        ids = self.problem.space.ids[: len(self.indices)]
+        return pd.DataFrame(self.indices[:, which], ids, pd.unique(_observables(self.problem)))
+
+
+@dataclass(frozen=True)
+class SobolState:
+    samples: Floats  # (2, samples, parameters)
+    predicted: Floats | None  # (2, samples, points)
+    indices: Floats
+    failed: float = 0.0
+
+
+@dataclass(frozen=True)
+class Saltelli:
+    """Saltelli's scheme, on a scrambled Sobol sequence: `samples` times (parameters + 2) solves."""
+
+    samples: int = 4096
+
+    def __post_init__(self) -> None:
+        require_counts(self, samples=64)
+        if self.samples & (self.samples - 1):
+            raise Error(
+                f"samples={self.samples} must be a power of 2, such as {2 ** self.samples.bit_length()}."
+            )
+
+    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> SobolState:
+        from scipy.stats import qmc
+
+        if self.samples * len(subject.measured) > MOST_NUMBERS:
+            raise Error(f"Samples times measurements may not exceed {MOST_NUMBERS:,}. Take fewer samples.")
+        cube = qmc.Sobol(2 * len(subject.space), rng=rng).random(self.samples)
+        samples = subject.space.quantile(np.array(np.hsplit(cube, 2)))
+        return SobolState(samples, None, np.empty((0, 4, len(set(_observables(subject))))))
+
+    def step(self, subject: Any, state: SobolState, rng: np.random.Generator, spread: Spread) -> SobolState:
+        if state.predicted is None:
+            return SobolState(state.samples, np.array(spread(_predict, list(state.samples))), state.indices)
+        (a, b), columns = state.samples, np.arange(len(subject.space))
+        mixed = [np.where(columns == i, b, a) for i in columns[len(state.indices) :][:PARAMETERS]]
+        labels = pd.factorize(_observables(subject))[0]
+        found = [_indices(np.array([*state.predicted, ab]), labels) for ab in spread(_predict, mixed)]
+        indices = np.concatenate([state.indices, [one for one, _ in found]])
+        return SobolState(state.samples, state.predicted, indices, max(state.failed, *(x for _, x in found)))
+
+    def progress(self, state: SobolState) -> Progress:
+        fraction = len(state.indices) / state.samples.shape[2]
+        return Progress(fraction == 1, fraction)
+
+    def finish(self, subject: Any, state: SobolState) -> Sobol:
+        """Its point is the best of the first sample."""
+        values = subject.log_likelihood(rows := state.samples[0, :256])
+        return Sobol(
+            problem=subject,
+            theta=rows[values.argmax()],
+            log_likelihood=float(values.max()),
+            indices=state.indices,
+            failed=state.failed,
+        )
+
+
+def _predict(problem: Any, theta: Floats) -> Floats:
+    """On the scale of the noise."""
+    with np.errstate(all="ignore"):
+        return problem.likelihood.scaled(problem.predict(theta))
+
+
+def _indices(predicted: Floats, labels: np.ndarray) -> tuple[Floats, float]:
+    """One parameter's indices and errors, from predictions (A | B | A with its values from B, samples, points)."""
+    from scipy.stats import sobol_indices
+
+    solved = np.isfinite(predicted).all(axis=(0, 2))
+    if (failed := 1 - solved.mean()) > MOST_FAILED:
+        raise Error(f"The model cannot be solved for {failed:.0%} of the samples. Narrow the priors.")
+    predicted = predicted[:, np.resize(np.flatnonzero(solved), len(solved))]
+    variance = predicted[:2].var(axis=(0, 1))
+    weights = np.equal.outer(labels, np.arange(labels.max() + 1)) * variance[:, None]
+    weights /= np.maximum(weights.sum(axis=0), 1e-300)
+
+    def estimate(part: Floats) -> Floats:
+        a, b, mixed = part.transpose(0, 2, 1).copy()
+        with np.errstate(all="ignore"):
+            found = sobol_indices(func={"f_A": a, "f_B": b, "f_AB": mixed[None]}, n=a.shape[1])
+        return np.nan_to_num([found.first_order, found.total_order]).reshape(2, -1) @ weights
+
+    error = (
+        np.std([estimate(part) for part in np.split(predicted, PARTS, axis=1)], axis=0, ddof=1) / PARTS**0.5
+    )
+    return np.concatenate([estimate(predicted), error]), float(failed)
+
+
+def _observables(problem: Any) -> np.ndarray:
+    return problem.description.measurements["observable"].to_numpy()
+
+
+def _influence(table: pd.DataFrame, where: str) -> list[str]:
+    largest = table.max(axis=1).sort_values(ascending=False)
+    lines = [
+        f"{where}, the predictions depend most on {listing(list(largest.index[largest >= 0.01][:3]) or ['no parameter'])}."
+    ]
+    if len(idle := largest.index[largest < 0.01]):
+        lines.append(f"Below 0.01 for every observable: {listing(list(idle))}.")
+    return lines
