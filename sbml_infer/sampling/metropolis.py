@@ -68,6 +68,10 @@ class AdaptiveMetropolis(Sampler):
     def _learning(self) -> int:
         return self.learning
 
+    def _first_scale(self, target: Target) -> Floats:
+        """The best one for a normal posterior."""
+        return np.full(self.chains, 2.38 / np.sqrt(len(target.space)))
+
     def _begin(self, target: Target, theta: Floats, rng: np.random.Generator) -> MetropolisWalkers:
         starts = Starts.around(target, theta, rng)
         position, log_likelihood = starts.dispersed(target, self.chains, rng)
@@ -79,7 +83,7 @@ class AdaptiveMetropolis(Sampler):
             mean=position,
             covariance=np.tile(factor @ factor.T, (self.chains, 1, 1)),
             diagonal=np.tile(diagonal, (self.chains, 1)),
-            scale=np.full(self.chains, 2.38 / np.sqrt(len(factor))),
+            scale=self._first_scale(target),
         )
 
     def _advance(
@@ -101,14 +105,21 @@ class AdaptiveMetropolis(Sampler):
         age = (step[-1] - (0 if learning else self.learning)) / self.window
         gain = min(1.0, (age / 10) ** -0.6)
         scale = retuned(walkers.scale, path.accepted.sum(axis=0), len(step), self.acceptance, gain)
+        covariance = walkers.covariance
+        if walkers.updates < EARLY_WINDOWS:
+            # A guess that is far too wide would outweigh the chain's own steps for a long time.
+            shrink = np.where(scale < walkers.scale / 3, scale / walkers.scale, 1)
+            covariance, scale = covariance * shrink[:, None, None] ** 2, scale if learning else scale / shrink
+        if learning and step[-1] >= self.learning:
+            scale = self._first_scale(target)
         walkers = replace(
-            walkers, position=path.position[-1], log_likelihood=path.log_likelihood[-1], scale=scale
+            walkers,
+            position=path.position[-1],
+            log_likelihood=path.log_likelihood[-1],
+            covariance=covariance,
+            scale=scale,
         )
         draws = {"position": path.position, "log_likelihood": path.log_likelihood}
-        if not learning and step[-1] <= EARLY_WINDOWS * self.window:
-            # A guess that is far too wide would outweigh the chain's own steps for a long time.
-            covariance = walkers.covariance * ((scale / entry["scale"]) ** 2)[:, None, None]
-            walkers = replace(walkers, covariance=covariance, scale=entry["scale"])
         return self._taught(walkers, path.position[step % self.covariance_thin == 0]), draws, entry
 
     def _taught(self, walkers: MetropolisWalkers, position: Floats) -> MetropolisWalkers:

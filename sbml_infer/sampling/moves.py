@@ -93,6 +93,7 @@ class MoveMix:
         scale = retuned(self.scale, np.matvec(made, accepted), tried, ACCEPTANCE, gain).clip(max=1.0)
         # A move earns its share of each parameter's squared jumps, and the slowest parameters count most.
         speed = made @ jump**2 / (tried[..., None] + 1) / (self.archive.var(axis=1)[:, None] + 1e-300) + 1e-12
+        speed = np.minimum(speed, 10)
         total = np.vecmat(self.use, speed)[:, None]
         earned = self.use * (speed / total**2).sum(axis=-1)
         use = LEAST_USE + (1 - len(KINDS) * LEAST_USE) * earned / earned.sum(axis=1, keepdims=True)

@@ -12,6 +12,8 @@ import sbml_infer as si
 from sbml_infer.problem.space import Parameter, Space
 
 PROBABILITIES = np.array([0.02, 0.2, 0.5, 0.8, 0.98])
+SD = np.array([0.01, 1.0, 3.0, 0.2])
+COVARIANCE = (0.98 + 0.02 * np.eye(4)) * np.outer(SD, SD)
 
 
 @dataclass
@@ -28,9 +30,7 @@ def space(*priors):
 
 
 def correlated():
-    sd = np.array([0.01, 1.0, 3.0, 0.2])
-    covariance = (0.98 + 0.02 * np.eye(4)) * np.outer(sd, sd)
-    whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+    whitener = np.linalg.inv(np.linalg.cholesky(COVARIANCE))
     constant = np.log(whitener.diagonal()).sum() - 2 * np.log(2 * np.pi)
     return Known(
         space(*[si.Uniform(-20, 20)] * 4),

@@ -1,0 +1,163 @@
+"""The parameters' posterior: one at a time, in pairs, and along the chains."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import unknown
+from sbml_infer.report import style
+from sbml_infer.report.catalog import plot
+from sbml_infer.sampling.diagnostics import SHORTEST, thinned
+from sbml_infer.sampling.readings import correlations
+from sbml_infer.sampling.result import Posterior
+
+MOST_PANELS = 36
+LABELLED_CORRELATION = 0.3  # in a large grid, weaker ones show by colour alone
+
+
+def has_chains(posterior: Posterior) -> bool:
+    return posterior.steps is not None and len(posterior.steps) >= SHORTEST
+
+
+def _has_draws(posterior: Posterior) -> bool:
+    return len(posterior.theta) > 1
+
+
+@plot(Posterior, title="Parameters", when=_has_draws, order=20)
+def marginals(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
+    """Each parameter's posterior (blue) beside its prior (grey), and its value at the best point (red)."""
+    space = posterior.problem.space
+    chosen = _chosen(posterior, parameters, np.zeros(len(space)))
+    figure, panels = style.grid(len(chosen), width=1.5, height=1.1)
+    position = space.position(posterior.theta)
+    for i, axes in zip(chosen, panels, strict=True):
+        density, edges = np.histogram(
+            position[:, i], 30, np.quantile(position[:, i], [0.001, 0.999]), density=True
+        )
+        x = np.exp(edges) if space.log_scale[i] else edges
+        prior = np.exp(space.priors[i].log_density(x.clip(*space.bounds[:, i]))) * (
+            x if space.log_scale[i] else 1
+        )
+        axes.stairs(density, x, fill=True, color=style.SKY)
+        axes.plot(x, prior, color=style.GREY, linewidth=0.8)
+        axes.axvline(posterior.best_theta[i], color=style.RED, linewidth=0.8)
+        axes.set(title=style.label(space.ids[i], 20), yticks=[], xscale=_scale(space.log_scale[i], x))
+        axes.spines["left"].set_visible(False)
+    return _cautioned(figure, posterior, chosen, parameters)
+
+
+@plot(Posterior, title="Pairs", when=lambda p: _has_draws(p) and len(p.best_theta) > 1, order=25)
+def pairs(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
+    """Below the diagonal, the joint posterior of each pair; on it, that of each parameter; above it, their
+    correlation. Each cell spans the central 99% of the draws, in the logarithm for a log scale."""
+    space = posterior.problem.space
+    correlation = correlations(space, posterior.theta)
+    chosen = _chosen(posterior, parameters, np.abs(correlation - np.eye(len(space))).max(axis=0))
+    correlation, count = correlation[np.ix_(chosen, chosen)], len(chosen)
+    side = min(max(style.COLUMN, 1.4 + 0.55 * count), 11)
+    figure, axes = style.panel(side + 0.6, side)
+    # One image in one Axes: a thousand Axes would take a minute to draw.
+    image = _mosaic(space.position(posterior.theta)[:, chosen], correlation)
+    axes.imshow(image, extent=(0, count, count, 0), interpolation="nearest")
+    for row, column in zip(*np.triu_indices(count, 1), strict=True):
+        if abs(value := correlation[row, column]) >= LABELLED_CORRELATION or count <= 12:
+            text = f"{value:.2f}".replace("0.", ".")
+            ink = "white" if abs(value) > 0.6 else "black"
+            axes.text(
+                column + 0.5,
+                row + 0.5,
+                text,
+                ha="center",
+                va="center",
+                color=ink,
+                size=7 if count <= 20 else 6,
+            )
+    for lines in (axes.hlines, axes.vlines):
+        lines(range(count + 1), 0, count, color="0.8", linewidth=0.4)
+    names = [style.label(space.ids[i], 24, 1) for i in chosen]
+    axes.set_xticks(np.arange(count) + 0.5, names, rotation=90)
+    axes.set_yticks(np.arange(count) + 0.5, names)
+    axes.spines[:].set_visible(False)
+    figure.colorbar(
+        ScalarMappable(Normalize(-1, 1), style.DIVERGING), ax=axes, shrink=0.5, label="correlation"
+    )
+    return _cautioned(figure, posterior, chosen, parameters)
+
+
+@plot(Posterior, title="Parameter traces", when=has_chains, order=43)
+def traces(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
+    """Each parameter along each chain after the warm-up, with its R-hat. Chains that have converged overlap."""
+    assert posterior.steps is not None
+    space, rhat = posterior.problem.space, posterior.diagnosis.rhat
+    chosen = _chosen(posterior, parameters, np.nan_to_num(rhat, nan=np.inf))
+    figure, panels = style.grid(len(chosen), height=1.2)
+    chains = thinned(posterior.chains, 2000)
+    steps = np.linspace(posterior.steps[0], posterior.steps[-1], chains.shape[1])
+    for i, axes in zip(chosen, panels, strict=True):
+        axes.plot(steps, chains[..., i].T, linewidth=0.4, alpha=0.8, rasterized=True)
+        title = f"{style.label(space.ids[i], 20)} ({rhat[i]:.2f})"
+        axes.set(title=title, yscale=_scale(space.log_scale[i], chains[..., i]))
+    figure.supxlabel("step")
+    return _cautioned(figure, posterior, chosen, parameters)
+
+
+def caution(figure: Figure, converged: bool, shown: int = 0, total: int = 0, option: str = "") -> Figure:
+    """Heads a figure with what its reader must not miss."""
+    parts = [] if converged else ["NOT CONVERGED"]
+    if shown < total:
+        parts.append(f"{shown} of {total} {option}; choose others with {option}=[...]")
+    if parts:
+        figure.suptitle(". ".join(parts), color=style.BLACK if converged else style.RED)
+    return figure
+
+
+def _cautioned(
+    figure: Figure, posterior: Posterior, chosen: list[int], asked: Sequence[str] | None
+) -> Figure:
+    total = len(posterior.best_theta if asked is None else chosen)
+    return caution(figure, posterior.parameters_converged, len(chosen), total, "parameters")
+
+
+def _chosen(posterior: Posterior, parameters: Sequence[str] | None, interest: Floats) -> list[int]:
+    ids = posterior.problem.space.ids
+    if parameters is None:
+        return sorted(np.argsort(-interest, kind="stable")[:MOST_PANELS].tolist())
+    for name in parameters:
+        if name not in ids:
+            raise unknown(name, ids, "an estimated parameter")
+    return [ids.index(name) for name in parameters]
+
+
+def _scale(logarithmic: bool, values: Floats) -> str:
+    """A logarithmic axis over less than a decade has too few round ticks, and looks linear anyway."""
+    return "log" if logarithmic and values.max() > 10 * values.min() else "linear"
+
+
+def _mosaic(position: Floats, correlation: Floats) -> Floats:
+    count = position.shape[1]
+    bins = int(np.clip(len(position) ** 0.5 / 4, 10, 32))
+    low, high = np.quantile(position, [0.005, 0.995], axis=0)
+    cell = np.floor(bins * (position - low) / np.where(high > low, high - low, 1)).astype(int)
+    inside = (cell >= 0) & (cell < bins)
+    image = np.empty((count, bins, count, bins, 4))
+    for row, column in np.ndindex(count, count):
+        both = inside[:, row] & inside[:, column]
+        counts = np.bincount(cell[both, row] * bins + cell[both, column], minlength=bins**2).reshape(
+            bins, bins
+        )
+        density = counts / max(counts.max(), 1)
+        if row < column:
+            image[row, :, column] = colormaps[style.DIVERGING]((correlation[row, column] + 1) / 2)
+        elif row > column:
+            image[row, :, column] = colormaps["Greys"](density[::-1] ** 0.7)
+        else:
+            bars = np.linspace(1.05, 0, bins)[:, None] < density.diagonal()
+            image[row, :, column] = colormaps["Blues"](0.6 * bars)
+    return image.reshape(count * bins, count * bins, 4)

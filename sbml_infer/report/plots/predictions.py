@@ -1,0 +1,155 @@
+"""A posterior's predictions beside the measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.figure import Figure
+
+from sbml_infer.analysis.predictions import Prediction, along_series, is_curve
+from sbml_infer.problem.problem import Problem
+from sbml_infer.report import style
+from sbml_infer.report.catalog import plot
+from sbml_infer.report.plots.posterior import MOST_PANELS, caution, has_chains
+from sbml_infer.sampling.result import Posterior
+
+RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
+RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")
+
+
+def _simulates(posterior: Posterior) -> bool:
+    return isinstance(posterior.problem, Problem)
+
+
+@plot(Posterior, title="Predictions", when=_simulates, order=10)
+def bands(posterior: Posterior, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+    """The measurements, and the posterior median. The dark, credible band holds the model's true curve with 90%
+    probability; the pale, predictive band holds a new measurement."""
+    prediction, figure, panels = _panels(posterior, series)
+    table = prediction.bands(level)
+    for name, rows, axes in panels:
+        _draw_bands(axes, table.loc[name], _abscissa(rows), is_curve(rows), level)
+        _draw_measurements(axes, _abscissa(rows), rows["value"])
+    return _with_legend(figure, panels[0][2])
+
+
+@plot(Posterior, title="Predictions by chain", when=lambda p: _simulates(p) and has_chains(p), order=42)
+def bands_by_chain(posterior: Posterior, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+    """Each chain's median (solid) and 90% credible band (dashed). Chains that have converged draw alike."""
+    prediction, figure, panels = _panels(posterior, series, draws=2000)
+    for chain, values in enumerate(prediction.values):
+        table = replace(prediction, values=values[None], noisy=values[None]).bands(level)
+        for name, rows, axes in panels:
+            band = table.loc[name]
+            x, shape = (band.index, "-") if is_curve(rows) else (_abscissa(rows), "_")
+            axes.plot(x, band["median"], shape, color=style.color(chain), linewidth=0.8)
+            edges = band[["credible lower", "credible upper"]]
+            axes.plot(x, edges, "--" if is_curve(rows) else "_", color=style.color(chain), linewidth=0.5)
+    for _, rows, axes in panels:
+        _draw_measurements(axes, _abscissa(rows), rows["value"])
+    return figure
+
+
+@plot(Posterior, title="R-hat of the predictions", when=lambda p: _simulates(p) and has_chains(p), order=41)
+def rhat_map(posterior: Posterior, series: Sequence[str] | None = None) -> Figure:
+    """R-hat of each prediction, from the draws up to each step. Blue is below 1.2; white does not vary."""
+    prediction, figure, panels = _panels(posterior, series, draws=2000, times=12)
+    table = prediction.rhat_by_step()
+    norm = BoundaryNorm(RHAT_LEVELS, len(RHAT_COLORS), extend="max")
+    for name, rows, axes in panels:
+        part = table.loc[name]
+        y = part.index if is_curve(rows) else np.arange(len(part))
+        mesh = axes.pcolormesh(part.columns, y, part.clip(1, 10), cmap=ListedColormap(RHAT_COLORS), norm=norm)
+        axes.set(xlabel="step", ylabel="time" if is_curve(rows) else "measurement")
+        axes.set_ylim((y[0], y[-1]) if is_curve(rows) else None)
+    figure.colorbar(mesh, ax=[axes for *_, axes in panels], label="R-hat", format="%g", shrink=0.8)
+    return figure
+
+
+@plot(Posterior, title="Error by series", when=lambda posterior: posterior.has_series, order=30)
+def errors_by_series(posterior: Posterior) -> Figure:
+    """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means that
+    the measurements lie above the model; outside the grey range, they do so systematically."""
+    errors = posterior.series_errors
+    names = errors.median().abs().sort_values(ascending=False).index[:MOST_PANELS]
+    figure, panels = style.grid(len(names), height=1.2)
+    for name, axes in zip(names, panels, strict=True):
+        axes.axvspan(-1.96, 1.96, color="0.92", linewidth=0)
+        edges = np.histogram_bin_edges(errors[name].dropna(), 15)
+        for chain, values in errors[name].dropna().groupby(level="chain"):
+            axes.stairs(np.histogram(values, edges)[0], edges, color=style.color(chain), linewidth=0.7)
+        axes.set(title=style.label(name), yticks=[])
+        axes.spines["left"].set_visible(False)
+    figure.supxlabel("normalised error")
+    return caution(figure, posterior.converged, len(names), errors.shape[1], "series")
+
+
+def forecast(prediction: Prediction, measurements: pd.DataFrame | None = None, level: float = 0.9) -> Figure:
+    """The bands of `posterior.predict(...)`, beside any `measurements` (columns: output, time, value)."""
+    table = prediction.bands(level)
+    names = table.index.unique(0)
+    with style.styled():
+        figure, panels = style.grid(len(names))
+        for name, axes in zip(names, panels, strict=True):
+            band = table.loc[name].sort_index()
+            _draw_bands(axes, band, band.index, len(band) > 1, level)
+            if measurements is not None and len(rows := measurements[measurements["output"] == name]):
+                _draw_measurements(axes, rows["time"], rows["value"])
+            axes.set(title=style.label(name), xlabel="time")
+        return _with_legend(caution(figure, prediction.converged), panels[0])
+
+
+def _panels(
+    posterior: Posterior, series: Sequence[str] | None, **options: int
+) -> tuple[Prediction, Figure, list[tuple[str, pd.DataFrame, Axes]]]:
+    table = posterior.problem.description.measurements
+    everything = table["series"].unique()
+    names = list(everything[:MOST_PANELS] if series is None else series)
+    prediction = along_series(posterior, names, **options)
+    figure, panels = style.grid(len(names))
+    parts = [(name, table[table["series"] == name], axes) for name, axes in zip(names, panels, strict=True)]
+    for name, rows, axes in parts:
+        axes.set(title=style.label(name), xlabel="time" if _over_time(rows) else "measurement")
+    caution(figure, posterior.converged, len(names), len(everything if series is None else names), "series")
+    return prediction, figure, parts
+
+
+def _over_time(rows: pd.DataFrame) -> bool:
+    return rows["experiment"].nunique() == 1 and bool(np.isfinite(rows["time"]).all())
+
+
+def _abscissa(rows: pd.DataFrame) -> np.ndarray:
+    return rows["time"].to_numpy() if _over_time(rows) else np.arange(1, len(rows) + 1)
+
+
+def _draw_bands(axes: Axes, band: pd.DataFrame, points: np.ndarray, curve: bool, level: float) -> None:
+    for kind, shade in (("predictive", "#D3E5F1"), ("credible", "#7FB8D8")):
+        ends, label = (band[f"{kind} lower"], band[f"{kind} upper"]), f"{level:.0%} {kind}"
+        if ends[0].isna().all():
+            continue
+        if curve:
+            axes.fill_between(band.index, *ends, color=shade, linewidth=0, label=label)
+        else:
+            axes.vlines(points, *ends, color=shade, linewidth=4, label=label)
+    axes.plot(
+        band.index if curve else points,
+        band["median"],
+        "-" if curve else "_",
+        color=style.BLUE,
+        label="median",
+    )
+
+
+def _draw_measurements(axes: Axes, x: np.ndarray, values: pd.Series) -> None:
+    axes.plot(x, values, "o", color=style.BLACK, markersize=2.5, label="measured")
+
+
+def _with_legend(figure: Figure, axes: Axes) -> Figure:
+    columns = 4 if figure.get_figwidth() > 4.5 else 2
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    return figure

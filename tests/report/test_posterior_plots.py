@@ -1,0 +1,50 @@
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import sbml_infer as si
+from sbml_infer.report.catalog import plots_of
+from sbml_infer.report.plots.predictions import forecast
+from tests.sampling import line, targets
+
+
+@pytest.fixture(scope="module")
+def short():
+    return si.sample(
+        line.problem(), si.AdaptiveMetropolis(chains=3, steps=300), start=line.MEAN, seed=0, progress=False
+    )
+
+
+def test_every_plot_draws_and_those_of_draws_say_that_they_have_not_converged(short):
+    assert len(plots := plots_of(short)) >= 10
+    for name in plots:
+        figure = short.plot(name)
+        figure.savefig(io.BytesIO(), format="png", dpi=30)
+        if name in ("bands", "bands_by_chain", "marginals", "pairs", "traces", "errors_by_series"):
+            assert figure.get_suptitle() == "NOT CONVERGED"
+
+
+def test_bands_show_the_data_and_both_kinds_of_band(short):
+    figure = short.plot("bands", level=0.8)
+    assert [text.get_text() for text in figure.legends[0].texts] == [
+        "80% predictive",
+        "80% credible",
+        "median",
+        "measured",
+    ]
+    assert figure.axes[0].lines[-1].get_ydata().tolist() == line.DATA["value"].tolist()
+    assert len(forecast(short.predict(outputs=["2 * x"])).axes[0].collections) == 1
+
+
+def test_many_parameters_keep_the_most_correlated():
+    theta = np.random.default_rng(0).random((500, 50))
+    theta[:, 49] = theta[:, 48]
+    target = replace(targets.flat(), space=targets.space(*[si.Uniform(0, 1)] * 50))
+    posterior = si.Posterior.from_particles(target, theta, np.zeros(500))
+    figure = posterior.plot("pairs")
+    assert "36 of 50" in figure.get_suptitle()
+    assert [text.get_text() for text in figure.axes[0].texts] == ["1.00"]
+    assert len(posterior.plot("marginals", parameters=["p3", "p49"]).axes) == 2
+    assert not {"bands", "traces", "proposal"} & set(plots_of(posterior))
