@@ -2,55 +2,108 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import libsbml
 from numpy.typing import ArrayLike
 
-from sbml_infer.errors import unknown
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.algebraic import solve_algebraic_rules
 from sbml_infer.model.equations import Equations, read_equations
 from sbml_infer.model.expression import Expr, symbols
+from sbml_infer.model.imports import Imports
+from sbml_infer.model.limits import read_text
 from sbml_infer.model.mathml import parse
+from sbml_infer.model.reading import read_flat
+from sbml_infer.model.usage import dynamics
+from sbml_infer.model.validation import validated_equations, valueless_ids
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Model:
-    """An SBML model. It never changes: values are given to each simulation."""
+    """An SBML model. It never changes: values are given to each simulation.
 
-    def __init__(self, sbml: str, name: str = "the model", path: Path | None = None) -> None:
+    `Model(m.sbml, m.name, m.path, m.imports)` rebuilds `m` and reads no file.
+    """
+
+    def __init__(
+        self,
+        sbml: str,
+        name: str = "the model",
+        path: Path | None = None,
+        imports: Mapping[str, str] | None = None,
+    ) -> None:
         self.sbml = sbml  # the user's document, as text
         self.name = name  # for messages
         self.path = path
+        files = Imports(path.parent if path and imports is None else None, imports)
+        document, self._flat = read_flat(sbml, name, files)
+        self.imports = files.texts  # the files that its submodels come from, by their path from its folder
+        model = document.getModel()
+        self.equations = validated_equations(model, name)
+        if self.equations.algebraic:
+            solve_algebraic_rules(model, self.equations, valueless_ids(model), name)
+            self._flat = libsbml.writeSBMLToString(document)
+            self.equations = validated_equations(model, name)
+        self._valueless = valueless_ids(model)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {len(self.equations.species)} species>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Expressions can be too deep to pickle, and are quick to read again.
+        return {key: value for key, value in vars(self).items() if key != "equations"}
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Model:
         """Read an SBML or Antimony file."""
-        path = Path(path)
-        text = path.read_text(encoding="utf-8-sig")
-        return cls(text if text.lstrip().startswith("<") else cls.from_antimony(text).sbml, path.name, path)
+        path = Path(path).expanduser()
+        text = read_text(path)
+        if not text.lstrip().startswith("<"):
+            from sbml_infer.model.antimony import to_sbml
+
+            text = to_sbml(text, path.name, Imports(path.parent))
+        return cls(text, path.name, path)
 
     @classmethod
     def from_antimony(cls, text: str) -> Model:
-        import antimony
+        from sbml_infer.model.antimony import to_sbml
 
-        antimony.clearPreviousLoads()
-        assert antimony.loadAntimonyString(text) >= 0, antimony.getLastError()
-        return cls(antimony.getSBMLString(antimony.getMainModuleName()))
+        return cls(to_sbml(text, "the model", Imports(None)))
 
     def document(self) -> libsbml.SBMLDocument:
-        """A fresh, flattened copy. Hold it for as long as you use its elements."""
-        return libsbml.readSBMLFromString(self.sbml)
+        """A fresh copy, with submodels written out and algebraic rules solved.
+
+        Hold it for as long as you use its elements.
+        """
+        return libsbml.readSBMLFromString(self._flat)
 
     @cached_property
     def equations(self) -> Equations:
         document = self.document()
         return read_equations(document.getModel())
+
+    def require_values(self, given: Collection[str], outputs: Iterable[Expr]) -> None:
+        """Refuse to simulate if something that matters has no value, in the file or among those `given`."""
+        if not (missing := self._valueless.difference(given)):
+            return
+        equations = self.equations
+        missing &= equations.influences(symbols(*outputs, *dynamics(equations)))
+        if lawless := sorted(missing.intersection(equations.rules)):
+            raise Error(
+                f"{self.name} has reactions without a kinetic law: {_some(lawless)}. Give each a rate."
+            )
+        if missing:
+            raise Error(
+                f"{self.name} has no value for {_some(sorted(missing))}. "
+                "State it in the model, or give it as a value, a condition or a prior."
+            )
 
     def parse(self, text: str, extra_ids: Sequence[str] = ()) -> Expr:
         """A formula over the model's ids and `extra_ids`."""
@@ -75,3 +128,7 @@ class Model:
         from sbml_infer.engines.simulate import simulate
 
         return simulate(self, times, outputs, values or {}, engine, rtol, atol)
+
+
+def _some(ids: list[str]) -> str:
+    return ", ".join(ids[:8]) + (f" and {len(ids) - 8} more" if len(ids) > 8 else "")

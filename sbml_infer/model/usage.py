@@ -1,6 +1,10 @@
-"""Which of a model's statements a simulation depends on."""
+"""The places where a model states mathematics."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
+
+import libsbml
 
 from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import Expr
@@ -16,3 +20,12 @@ def dynamics(equations: Equations) -> list[Expr]:
 
 def stated_math(equations: Equations) -> list[Expr]:
     return [*equations.initial.values(), *equations.rules.values(), *dynamics(equations)]
+
+
+def elements_with_math(model: libsbml.Model) -> Iterator[libsbml.SBase]:
+    elements = [*model.getListOfInitialAssignments(), *model.getListOfRules()]
+    elements += [reaction.getKineticLaw() for reaction in model.getListOfReactions()]
+    for event in model.getListOfEvents():
+        elements += [event.getTrigger(), event.getDelay(), event.getPriority()]
+        elements += event.getListOfEventAssignments()
+    return (element for element in elements if element is not None and element.isSetMath())

@@ -28,7 +28,7 @@ class Cvode(Runner):
         self._pulses = Pulses(rewrite)
         self._may_chatter = switches_on_state(equations)
         ids = {rewrite.id(name): name for name in equations.initial}
-        count = self.model.getNumRateRules() + self.roadrunner.getNumIndFloatingSpecies()
+        count = len(self.integrator.getAbsoluteToleranceVector())
         states = [ids[self.model.getStateVectorId(i)] for i in range(count)]
         self.state_keys = [rewrite.key(name) for name in states]
         self.atol = np.array([tolerances.atol * tolerances.scales.get(name, 1.0) for name in states])
@@ -61,7 +61,7 @@ class Cvode(Runner):
 
     def restart(self) -> None:
         volumes = self.model.getCompartmentVolumes()
-        if self.state_keys and (self._pristine is not None or volumes.tobytes() != self._volumes):
+        if self.state_keys and (self._queues or volumes.tobytes() != self._volumes):
             self._volumes = volumes.tobytes()
             sizes = np.abs(np.append(volumes, 1.0)[self._volume_of])
             sizes[~np.isfinite(sizes) | (sizes == 0)] = 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from itertools import count
 
 import libsbml
@@ -22,6 +22,7 @@ from sbml_infer.model.expression import (
     walk,
 )
 from sbml_infer.model.mathml import from_ast, to_ast
+from sbml_infer.model.usage import elements_with_math
 
 # With the clock set to this, each trigger reads as the value that was stored for it.
 RECALL_TIME = 1e300
@@ -32,6 +33,8 @@ class Rewrite:
 
     def __init__(self, task: Task) -> None:
         self.task, self.equations = task, task.model.equations
+        given = [set(experiment.periods[0].changes) for experiment in task.experiments]
+        task.model.require_values(set.intersection(*given) if given else (), task.outputs)
         self.document = task.model.document()
         if self.document.getLevel() < 3 or self.document.getVersion() < 2:
             self.document.setLevelAndVersion(3, 2, False)
@@ -40,6 +43,9 @@ class Rewrite:
         self._renamed: dict[str, str] = {}
         self._observed: dict[Expr, str] = {}
         self._promote_local_parameters()
+        for parameter in self.model.getListOfParameters():
+            if not parameter.isSetValue():  # RoadRunner wants one, even where nothing uses it
+                parameter.setValue(math.nan)
         self._rename_clocks()
         self._free_stoichiometries()
         self._follow_compartments()
@@ -82,7 +88,7 @@ class Rewrite:
     def replace(self, replacements: dict[Expr, Expr]) -> None:
         """Replace expressions wherever the model states them, also through function definitions."""
         names = {new: symbol(old) for old, new in self._renamed.items()}
-        for element in self._elements_with_math():
+        for element in elements_with_math(self.model):
             stated = from_ast(element.getMath(), names, self.equations.functions)
             [edited] = substitute([stated], replacements)
             if edited is not stated:
@@ -121,14 +127,6 @@ class Rewrite:
 
     def _is_taken(self, name: str) -> bool:
         return name in self.equations.initial or name in self.equations.rules or name in self.task.model.sbml
-
-    def _elements_with_math(self) -> Iterator[libsbml.SBase]:
-        elements = [*self.model.getListOfInitialAssignments(), *self.model.getListOfRules()]
-        elements += [reaction.getKineticLaw() for reaction in self.model.getListOfReactions()]
-        for event in self.model.getListOfEvents():
-            elements += [event.getTrigger(), event.getDelay(), event.getPriority()]
-            elements += event.getListOfEventAssignments()
-        return (element for element in elements if element is not None and element.isSetMath())
 
     def _assign_initially(self, name: str, value: libsbml.ASTNode) -> None:
         assignment = self.model.getInitialAssignment(self.id(name)) or self.model.createInitialAssignment()
@@ -238,4 +236,4 @@ class Rewrite:
 
 def first_time(start: float) -> float:
     """The clock at the start of a period. One that runs to steady state starts at 0."""
-    return 0.0 if start == -float("inf") else start
+    return 0.0 if start == -math.inf else start

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +47,7 @@ def just_before(time: float) -> float:
 class Snapshot:
     time: float
     clock: float
-    values: list[Floats] | bytes
+    values: list[Any] | bytes
 
 
 class Runner:
@@ -55,7 +56,8 @@ class Runner:
     def __init__(self, rewrite: Rewrite, selected: Sequence[str], resumes: bool) -> None:
         self._triggers = rewrite.store_triggers() if resumes else {}
         try:
-            self.roadrunner = roadrunner.RoadRunner(rewrite.text())
+            with _quietly():
+                self.roadrunner = roadrunner.RoadRunner(rewrite.text())
         except RuntimeError as error:
             reason = re.split(r", at |\n", str(error))[0]
             raise Unsupported(f"RoadRunner cannot simulate {rewrite.task.model.name}: {reason}") from None
@@ -67,9 +69,7 @@ class Runner:
         self._clock = -math.inf  # where the triggers' previous values are read; -inf gives the initial ones
         self._input_keys = list(rewrite.inputs)
         self._inputs: Sequence[float] = [math.nan] * len(rewrite.inputs)
-        # Delayed events stay pending through a reset. Only loading a saved state clears them.
-        queues = any(event.delay is not None for event in rewrite.equations.events)
-        self._pristine = self.roadrunner.saveStateS() if queues else None
+        self._queues = any(event.delay is not None for event in rewrite.equations.events)
         ruled = set(self.roadrunner.getAssignmentRuleIds())
         self._free = [
             (kind, np.array([i for i, name in enumerate(ids) if name not in ruled], np.int32))
@@ -77,10 +77,10 @@ class Runner:
                 ("GlobalParameterValues", self.model.getGlobalParameterIds()),
                 ("CompartmentVolumes", self.model.getCompartmentIds()),
                 ("FloatingSpeciesAmounts", self.model.getFloatingSpeciesIds()),
-                ("BoundarySpeciesAmounts", self.model.getBoundarySpeciesIds()),
             )
             if not ruled.issuperset(ids)
         ]
+        self._boundary = [name for name in self.model.getBoundarySpeciesIds() if name not in ruled]
 
     def configure(self) -> None:
         """Choose the integrator's settings, once."""
@@ -90,8 +90,11 @@ class Runner:
         raise NotImplementedError
 
     def reset(self, inputs: Sequence[float], start: float) -> None:
-        if self._pristine is not None:
-            self._load(self._pristine)
+        if self._queues:
+            # Delayed events stay pending through a reset. Let them happen, at a time when none can trigger.
+            self.model.setIntegrationStartTime(math.inf)
+            self.integrator.setIntegrationStartTime(RECALL_TIME)
+            self.integrator.restart(RECALL_TIME)
         for key, value, before in zip(self._input_keys, inputs, self._inputs, strict=True):
             if value != before:
                 self.model[key] = value
@@ -114,20 +117,23 @@ class Runner:
             self.model[key] = value
 
     def snapshot(self) -> Snapshot:
-        if self._pristine is not None:
+        if self._queues:  # only RoadRunner's own, much slower, copy includes pending events
             return Snapshot(self.time, self._clock, self.roadrunner.saveStateS())
         values = [getattr(self.model, "get" + kind)(indices) for kind, indices in self._free]
-        return Snapshot(self.time, self._clock, values)
+        return Snapshot(self.time, self._clock, [*values, self.read(self._boundary)])
 
     def restore(self, snapshot: Snapshot) -> None:
-        self._clock = snapshot.clock
         if isinstance(snapshot.values, list):
-            self.jump(snapshot.time)
-            for (kind, indices), values in zip(self._free, snapshot.values, strict=True):
+            for (kind, indices), values in zip(self._free, snapshot.values, strict=False):
                 getattr(self.model, "set" + kind)(indices, values)
+            self.write(zip(self._boundary, snapshot.values[-1], strict=True))
         else:
-            self._load(snapshot.values)
-            self.jump(snapshot.time)
+            with _quietly():
+                self.roadrunner.loadStateS(snapshot.values)
+            self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
+            self._inputs = [math.nan] * len(self._input_keys)
+        self._clock = snapshot.clock
+        self.jump(snapshot.time)
 
     def restart(self) -> None:
         """Hand the present state to the integrator, and fire the events that are due."""
@@ -143,7 +149,7 @@ class Runner:
         for trigger, stored in self._triggers.items():
             self.model[stored] = self.model[trigger]
 
-    def _load(self, state: Any) -> None:
-        self.roadrunner.loadStateS(state)
-        self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
-        self._inputs = [math.nan] * len(self._input_keys)
+
+def _quietly() -> warnings.catch_warnings:
+    """RoadRunner warns of ids that it cannot offer as attributes, which we never use."""
+    return warnings.catch_warnings(action="ignore", category=UserWarning)
