@@ -1,0 +1,1 @@
+"""Approximate Bayesian computation: inference from simulated data alone."""

@@ -1,0 +1,39 @@
+"""Whether a model, at its best point, could have produced the data."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.sampling.walk import in_lanes
+
+REPLICATES = 1000
+SLOW_REPLICATES = 200
+
+
+def adequacy(target: Any, best: Floats, rng: np.random.Generator) -> tuple[float, float]:
+    """Chi-square, and the share of replicated data sets that lie at least as far from the model as the data do.
+
+    Both are measured from the mean of noise-free simulations, which for a deterministic model are all alike.
+    """
+    if not hasattr(target, "generate"):
+        return math.nan, math.nan
+    rows = np.tile(best, (REPLICATES if in_lanes(target) else SLOW_REPLICATES, 1))
+    clean = _finite(
+        target.generate(rows if getattr(target, "stochastic", False) else rows[:1], rng, False)[1]
+    )
+    noisy = _finite(target.generate(rows, rng, True)[1])
+    if not (len(clean) and len(noisy)):
+        return math.nan, math.nan
+    # Residuals are differences from the data, so the data themselves lie at 0.
+    mean, variance = clean.mean(axis=0), 1 + clean.var(axis=0)
+    chi_square = float((mean**2 / variance).sum())
+    worse = (((noisy - mean) ** 2 / variance).sum(axis=1) >= chi_square).sum()
+    return chi_square, float((worse + 1) / (len(noisy) + 1))
+
+
+def _finite(rows: Floats) -> Floats:
+    return rows[np.isfinite(rows).all(axis=1)]

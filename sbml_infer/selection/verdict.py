@@ -1,0 +1,98 @@
+"""A choice among models, in plain sentences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sbml_infer.selection.result import Choice
+
+# Kass and Raftery's scale: the Bayes factor at which each reading begins.
+READINGS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
+DECISIVE = math.log(3)
+MISFIT = 0.01  # p-values below these count as a misfit, or as a doubt
+DOUBT = 0.05
+MANY_FAILURES = 0.01
+
+
+def reading(log_factor: float) -> str:
+    return next(text for start, text in READINGS.items() if not start or log_factor >= math.log(start))
+
+
+def sentences(choice: Choice) -> Iterator[str]:
+    if not choice.decided:
+        yield "No verdict: the run ended before every model had an estimate."
+        return
+    if len(choice.evidence) > 1:
+        yield _ranking(choice)
+    yield from _fit(choice)
+    if len(choice.evidence) > 1:
+        yield from _priors(choice)
+    yield from _gaps(choice)
+    at = "" if choice.tolerance is None else f" at tolerance {choice.tolerance:.4g}"
+    yield f"By {choice.estimator}{at}, with the models equally likely beforehand. Errors are standard errors."
+
+
+def _ranking(choice: Choice) -> str:
+    winner, rivals = choice.winner, choice.bayes_factors
+    rival, (factor, log_factor, error, strength) = rivals.index[0], rivals.iloc[0]
+    chance = f"{choice.probabilities[winner]:.3f} ± {choice.probability_errors[winner]:.3f}"
+    if math.isinf(log_factor):
+        return f"'{winner}' is the only model whose simulations came close to the data: {strength} evidence."
+    if error < 0.3 and factor < 1e6:
+        size = f"{factor:,.{2 if factor < 10 else 1 if factor < 100 else 0}f} ± {float(f'{factor * error:.2g}'):,g}"
+    else:
+        size = f"10^({log_factor / math.log(10):.1f} ± {error / math.log(10):.2g})"
+    details = f"'{winner}' has probability {chance}, and a Bayes factor of {size} over '{rival}'."
+    if log_factor - 2 * error < 0 and log_factor + 2 * error > DECISIVE:
+        return (
+            f"The Monte Carlo error is too large to tell '{winner}' from '{rival}': run for longer. {details}"
+        )
+    if log_factor < DECISIVE:
+        tied = ", ".join(f"'{name}'" for name in rivals.index[rivals["log"] < DECISIVE])
+        return f"The data cannot tell '{winner}' from {tied}. {details}"
+    return f"The data favour '{winner}', with {strength} evidence. {details}"
+
+
+def _fit(choice: Choice) -> Iterator[str]:
+    name, one = choice.winner, choice.evidence[choice.winner]
+    if math.isnan(one.p_value):
+        return
+    points = len(choice.problems[name].measured)
+    figures = (
+        f"chi-square is {one.chi_square:.4g} for {points} points at its best draw (p = {one.p_value:.2g})"
+    )
+    remedy = "A mechanism may be missing, or the noise understated."
+    if choice.tolerance is not None:
+        remedy = "A mechanism may be missing, the noise understated, or the tolerance too loose."
+    if one.p_value < MISFIT:
+        yield f"Even '{name}' DOES NOT FIT: {figures}. {remedy}"
+    elif one.p_value < DOUBT:
+        yield f"The fit of '{name}' is doubtful: {figures}. {remedy}"
+    else:
+        yield f"'{name}' fits within the noise: {figures}. Noise that is estimated grows to cover any misfit."
+
+
+def _priors(choice: Choice) -> Iterator[str]:
+    table = choice.sensitivity.drop(columns=["as given", "its error"], errors="ignore")
+    leaders = {width: table[width].idxmax() for width in table}
+    if moves := [f"{table[width][choice.winner]:.2f} with priors {width}" for width in table]:
+        turns = "".join(
+            f" With priors {width}, '{leader}' leads."
+            for width, leader in leaders.items()
+            if table[width][leader] > 1.5 * table[width][choice.winner]
+        )
+        lead = "The verdict RESTS ON THE PRIORS: the" if turns else "The"
+        yield f"{lead} probability of '{choice.winner}' is {' and '.join(moves)}.{turns}"
+
+
+def _gaps(choice: Choice) -> Iterator[str]:
+    best = choice.log_evidence[choice.winner]
+    for name, one in choice.evidence.items():
+        if one.failed >= MANY_FAILURES:
+            yield f"The solver failed on {one.failed:.0%} of the prior of '{name}', which counts against it."
+        if one.log == -math.inf and not math.isnan(one.at_most):
+            bound = math.exp(min(one.at_most - best, 0))
+            yield f"No simulation of '{name}' came within the tolerance. Its probability is below about {bound:.1g}."

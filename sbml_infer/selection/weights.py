@@ -1,0 +1,27 @@
+"""Weights, which are kept as logarithms."""
+
+import numpy as np
+
+from sbml_infer.arrays import Floats, Ints
+
+
+def log_sum(logs: Floats, axis: int = -1) -> Floats:
+    """Minus infinity for an empty sum. SciPy's `logsumexp` costs more than an ABC population's kernel."""
+    top = np.nan_to_num(np.max(logs, axis, keepdims=True, initial=-np.inf), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(logs - top).sum(axis)) + top.squeeze(axis)
+
+
+def normalised(log_weights: Floats) -> Floats:
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def effective_size(weights: Floats) -> float:
+    return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Systematic resampling: rows, each as often as its weight asks, give or take one."""
+    ends = np.cumsum(weights)
+    return np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
