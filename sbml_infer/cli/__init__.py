@@ -14,6 +14,7 @@ from sbml_infer.errors import Error
 COMMANDS = [
     "simulate",
     "check",
+    "export",
     "sample",
     "report",
 ]

@@ -98,9 +98,9 @@ def why_not_finite(problem: Problem) -> str:
     if status := problem.engine.solve(problem.nominal[None]).status[0]:
         return Status(status).explanation
     row = int(np.isfinite(problem.residuals(problem.nominal)).argmin())
-    point = problem.description.measurements.iloc[row]
+    point, predicted = problem.description.measurements.iloc[row], problem.predict(problem.nominal)[row]
     return (
-        f"the model gives {problem.predict(problem.nominal)[row]:g} for {point['series']} at time {point['time']:g}. "
+        f"the model gives {predicted:g} for {point['series']} at time {point['time']:g}. "
         "A prediction must be finite, its noise above 0, and under noise on a log scale the prediction too"
     )
 
@@ -128,7 +128,7 @@ def _observable(description: Description, name: str) -> dict[str, str]:
         numbers = f"{cells[0]:g}" if len(cells) == 1 and not ids else "given" * (len(ids) < len(cells))
         shown[symbol(placeholder)] = symbol(" or ".join(filter(None, [numbers, text])))
     value, width = map(formula, substitute([observable.formula, observable.noise], shown))
-    kind = observable.distribution
+    kind: str = observable.distribution
     if observable.transformation != "lin":
         kind = f"{observable.transformation}-{kind}"
     return {"formula": value, "noise": "Box-Draper" if description.box_draper else f"{kind} ({width})"}
@@ -145,9 +145,8 @@ def _course(periods: Sequence[Period]) -> str:
 
 def overview_text(overview: Overview, most_rows: int | None = None) -> str:
     species = overview["species"]
-    lines = [
-        f"{overview['model']}: {len(species)} species, {overview['reactions']} reactions, {overview['events']} events"
-    ]
+    counts = f"{len(species)} species, {overview['reactions']} reactions, {overview['events']} events"
+    lines = [f"{overview['model']}: {counts}"]
     if species:
         lines.append(_shortened("Species: " + ", ".join(species), most_rows and 100))
     titles = {

@@ -6,6 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -27,13 +28,13 @@ class Prior(ABC):
             raise Error(f"{self}: the lower bound must be below the upper one.")
         if self.logarithmic and self.lower < 0:
             raise Error(f"{self}: a logarithmic prior cannot reach below 0. Raise its lower bound.")
-        if not self._span()[1] > 0:
+        if not self._span[1] > 0:
             raise Error(f"{self}: it has no probability between its bounds. Check its spread and its bounds.")
 
     def log_density(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
             scaled = self._scaled(x)
-            density = self._log_pdf(scaled) - math.log(self._span()[1]) - (scaled if self.logarithmic else 0)
+            density = self._log_pdf(scaled) - math.log(self._span[1]) - (scaled if self.logarithmic else 0)
         return np.where((x >= self.lower) & (x <= self.upper) & ~np.isnan(density), density, -np.inf)
 
     def log_shape(self, x: Floats) -> Floats:
@@ -41,14 +42,15 @@ class Prior(ABC):
         return self._log_pdf(self._scaled(x))
 
     def quantile(self, probability: Floats) -> Floats:
-        below, mass = self._span()
+        below, mass = self._span
         scaled = self._ppf(below + mass * probability)
         return np.clip(np.exp(scaled) if self.logarithmic else scaled, self.lower, self.upper)
 
     def cdf(self, x: Floats) -> Floats:
-        below, mass = self._span()
+        below, mass = self._span
         return (self._cdf(self._scaled(np.clip(x, self.lower, self.upper))) - below) / mass
 
+    @cached_property
     def _span(self) -> tuple[float, float]:
         """The probability below the lower bound, and that between the bounds."""
         with np.errstate(all="ignore"):
@@ -110,12 +112,18 @@ class Normal(Prior):
     def _cdf(self, scaled: Floats) -> Floats:
         from scipy.special import ndtr
 
-        return ndtr((scaled - self.mean) / self.sd) if self.sd > 0 else scaled * math.nan
+        side = self._side
+        return side * ndtr(side * (scaled - self.mean) / self.sd) if self.sd > 0 else scaled * math.nan
 
     def _ppf(self, probability: Floats) -> Floats:
         from scipy.special import ndtri
 
-        return self.mean + self.sd * ndtri(probability)
+        return self.mean + self._side * self.sd * ndtri(self._side * probability)
+
+    @cached_property
+    def _side(self) -> int:
+        """Far above the mean the CDF rounds to 1, so there probabilities are counted down from 0."""
+        return -1 if self._scaled(np.array(float(self.lower))) > self.mean else 1
 
 
 @dataclass(frozen=True)
@@ -160,6 +168,7 @@ class Improper(Prior):
     lower: float = -math.inf
     upper: float = math.inf
 
+    @cached_property
     def _span(self) -> tuple[float, float]:
         return 0.0, 1.0
 
@@ -169,7 +178,8 @@ class Improper(Prior):
     def _cdf(self, scaled: Floats) -> Floats:
         raise Error("its prior is improper. Give it finite bounds, or a distribution.")
 
-    _ppf = _cdf
+    def _ppf(self, probability: Floats) -> Floats:
+        return self._cdf(probability)
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import TIME, ZERO, Evaluator, Expr, substitute
+from sbml_infer.model.expression import Evaluator
 from sbml_infer.model.model import Model
 
 
 def constants(model: Model) -> list[str]:
     evolving = set(model.equations.evolving)
+    if model.equations.algebraic:  # the unknowns of an algebraic rule are the ids not declared constant
+        document = model.document()
+        evolving -= {p.getId() for p in document.getModel().getListOfParameters() if p.getConstant()}
     return [name for name in model.equations.initial if name not in evolving]
-
-
-def constants_that_differ(
-    model: Model, first: Mapping[str, Expr], second: Mapping[str, Expr]
-) -> dict[str, Expr]:
-    """The constants that have another value under the `second` changes than under the `first`, with that value."""
-    was, now = model.equations.at_start(first), model.equations.at_start(second)
-    names = [name for name in constants(model) if was[name] is not now[name]]
-    return dict(zip(names, substitute([now[name] for name in names], {TIME: ZERO}), strict=True))
 
 
 def initial_values(model: Model) -> dict[str, float]:

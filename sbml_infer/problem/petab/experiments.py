@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 
 import pandas as pd
 
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import Expr, symbol
+from sbml_infer.model.expression import TIME, ZERO, Expr, substitute, symbol
+from sbml_infer.model.model import Model
 from sbml_infer.problem.petab.files import Files
 from sbml_infer.problem.petab.formulas import NUMBER
 from sbml_infer.problem.petab.names import Names
-from sbml_infer.problem.settable import constants_that_differ, refuse_computed
+from sbml_infer.problem.settable import constants, kinds, refuse_computed
 from sbml_infer.problem.sheets.sheet import at
 
 Changes = dict[str, Expr]
@@ -38,20 +40,41 @@ def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
     for column in ("preequilibrationConditionId", "simulationConditionId"):
         data.require_known(column, conditions, f"a condition in {table.name}")
     labels = during.where(before == "", before + ":" + during)
+    recomputed = v1_constants(names.model) if (before != "").any() else []
+
+    @cache
+    def start(condition: str) -> Changes:
+        return names.model.equations.at_start(
+            {x: symbol(x) for x in names.parameters} | conditions[condition]
+        )
+
     experiments: Experiments = {}
     for label, first, second in dict.fromkeys(zip(labels, before, during, strict=True)):
         if first:
-            stimulus = _after_equilibration(conditions[first], conditions[second], names)
+            moved = [name for name in recomputed if start(first)[name] is not start(second)[name]]
+            values = substitute([start(second)[name] for name in moved], {TIME: ZERO})
+            stimulus = _keeping_concentrations(
+                dict(zip(moved, values, strict=True)) | conditions[second], names
+            )
             experiments[label] = (Period(-math.inf, conditions[first]), Period(0.0, stimulus))
         else:
             experiments[label] = (Period(0.0, conditions[second]),)
     return experiments, labels
 
 
-def _after_equilibration(first: Changes, second: Changes, names: Names) -> Changes:
-    """Only the states carry over: constants are what they would be in the second condition alone."""
-    given = {name: symbol(name) for name in names.parameters}
-    return constants_that_differ(names.model, given | first, given | second) | second
+def v1_constants(model: Model) -> list[str]:
+    """The ids that do not carry over from equilibration, but are as the second condition alone has them."""
+    kind = kinds(model)
+    return [name for name in constants(model) if kind[name] != "species"]
+
+
+def _keeping_concentrations(changes: Changes, names: Names) -> Changes:
+    """In PEtab a compartment's new size leaves concentrations as they are, where a `Period` keeps amounts."""
+    equations = names.model.equations
+    inside = [
+        name for name, size in equations.compartments.items() if size in changes and name in equations.initial
+    ]
+    return {name: symbol(name) for name in inside} | changes
 
 
 def v2_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
@@ -80,7 +103,10 @@ def v2_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
     labels = data["experimentId"].replace("", default)
     experiments: Experiments = {}
     for label in labels.unique():
-        periods = [Period(*period) for period in sorted(timelines.get(label, {}).items())]
+        periods = [
+            Period(start, _keeping_concentrations(changes, names) if index else changes)
+            for index, (start, changes) in enumerate(sorted(timelines.get(label, {}).items()))
+        ]
         if not periods or periods[-1].start == -math.inf:
             periods.append(Period(0.0))
         experiments[label] = tuple(periods)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import symbol, symbols
+from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.problem.description import Observable
 from sbml_infer.problem.petab.files import Files
 from sbml_infer.problem.petab.formulas import parse_formula, split
@@ -39,7 +39,7 @@ def read_observables(files: Files, names: Names, set_by_conditions: Collection[s
     table.require_known("observableTransformation", ("lin", "log", "log10"), "a transformation")
     table.require_known("noiseDistribution", _NOISE, "a noise distribution")
     declared: dict[str, Declared] = {}
-    plain = {}  # observables that later ones may mention
+    plain: dict[str, Expr] = {}  # observables that later ones may mention
     for place, row in table.rows():
         with at(place):
             name = row["observableId"]

@@ -79,6 +79,9 @@ def with_table_parameters(description: Description) -> Description:
 
     def rewrite(period: Period, is_first: bool) -> Period:
         changes = {name: symbol(name) for name in stand_ins if is_first} | dict(period.changes)
+        for name, size in model.equations.compartments.items():
+            if not is_first and size in changes and name in kind:  # PEtab would keep its concentration
+                changes.setdefault(name, symbol(name) * symbol(size) / changes[size])
         values = substitute(changes.values(), in_changes)
         return Period(
             period.start, {promoted.get(x, x): value for x, value in zip(changes, values, strict=True)}
@@ -143,7 +146,7 @@ def with_sd_for_each_series(description: Description) -> Description:
     ids, points = ids_beside(description), description.measurements.copy()
     placeholder = ids.new("sd", "placeholder")
     parameters, observables = list(description.parameters), {}
-    for name, rows in points.groupby("observable", sort=False):
+    for name in points["observable"].unique():
         old = description.observables[name]
         own = (*old.placeholders, placeholder)
         observables[name] = replace(old, noise=symbol(placeholder), distribution="normal", placeholders=own)

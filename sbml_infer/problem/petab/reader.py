@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.engines.task import Period
-from sbml_infer.errors import Error, Unsupported, unknown
+from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import Expr
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.petab.experiments import Experiments, v1_experiments, v2_experiments
@@ -117,8 +117,8 @@ def _overrides(
 
 def _override(text: str, changes: dict[str, Expr], names: Names) -> float | str:
     value = changes.get(names.resolve(text)) or names.formula(text)
-    if value.op == "number":
+    if value.op == "number" and math.isfinite(value.value):
         return value.value
     if value.name in names.parameters:
         return value.name
-    raise Unsupported(f"'{text}' must stand for a number or for an id in the parameter table.")
+    raise Error(f"'{text}' must stand for a finite number or for an id in the parameter table.")

@@ -89,9 +89,9 @@ def parameter_row(parameter: Parameter, version: int) -> tuple[Row, str]:
         }
     if _stated(prior) is None:
         row |= _v1_cells(priors.Uniform(lower, upper), "objectivePrior") if version == 1 else {}
-        lost = f"PEtab has no prior like that of '{parameter.id}', {prior_text(prior)}. It is written as uniform."
+        lost = f"PEtab cannot state the prior of '{parameter.id}', {prior_text(prior)}. It becomes uniform."
     elif version == 2 and is_on_log_scale:
-        lost = f"PEtab 2 has no log scale, so a fit to it weighs the prior of '{parameter.id}' by 1/{parameter.id}."
+        lost = f"PEtab 2 has no log scale, so a fit to it weighs the prior of '{parameter.id}' by 1/x."
     return row, lost
 
 

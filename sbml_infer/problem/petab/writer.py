@@ -17,10 +17,9 @@ from sbml_infer.errors import Error
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.description import Description, Observable
 from sbml_infer.problem.petab import portable
-from sbml_infer.problem.petab.experiments import Changes
+from sbml_infer.problem.petab.experiments import Changes, v1_constants
 from sbml_infer.problem.petab.formulas import formula_text
 from sbml_infer.problem.petab.stated_priors import Row, needs_version_2, parameter_row
-from sbml_infer.problem.settable import constants
 
 Tables = dict[str, pd.DataFrame]
 
@@ -44,7 +43,11 @@ def write_petab(
         description = portable.with_sd_for_each_series(description)
     description = portable.with_table_parameters(description)
 
-    pairs = {label: _v1_pair(description, periods) for label, periods in description.experiments.items()}
+    recomputed = set(v1_constants(description.model))
+    pairs = {
+        label: _v1_pair(description, periods, recomputed)
+        for label, periods in description.experiments.items()
+    }
     version = (
         2 if None in pairs.values() or any(needs_version_2(p.prior) for p in description.parameters) else 1
     )
@@ -96,7 +99,9 @@ def _config(tables: dict[str, str], model: str, version: int) -> str:
     return yaml.safe_dump(config, sort_keys=False)
 
 
-def _v1_pair(description: Description, periods: tuple[Period, ...]) -> tuple[Changes | None, Changes] | None:
+def _v1_pair(
+    description: Description, periods: tuple[Period, ...], recomputed: set[str]
+) -> tuple[Changes | None, Changes] | None:
     """The conditions of equilibration and of simulation, if two such say what the periods say."""
     given = {name: symbol(name) for name in (*description.fixed, *(p.id for p in description.parameters))}
 
@@ -108,16 +113,15 @@ def _v1_pair(description: Description, periods: tuple[Period, ...]) -> tuple[Cha
         return None
     if len(periods) == 1:
         return None, cells(first)
-    # In version 1 only the states carry over, and all constants are computed anew.
-    equations, unchanging = description.model.equations, constants(description.model)
-    second = cells({name: first[name] for name in unchanging if name in first} | dict(periods[1].changes))
+    equations = description.model.equations
+    second = cells({name: first[name] for name in first if name in recomputed} | dict(periods[1].changes))
     meant = {
-        name: value for name, value in equations.at_start(given | dict(first)).items() if name in unchanging
+        name: value for name, value in equations.at_start(given | dict(first)).items() if name in recomputed
     }
     read = equations.at_start(given | second)
     meant |= periods[1].changes
     same = all(
-        value is (read[name] if name in unchanging else second.get(name)) for name, value in meant.items()
+        value is (read[name] if name in recomputed else second.get(name)) for name, value in meant.items()
     )
     return (cells(first), second) if same else None
 

@@ -16,7 +16,7 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from sbml_infer.errors import Error, unknown
-from sbml_infer.problem.sheets.sheet import Sheet
+from sbml_infer.problem.sheets.sheet import Sheet, tidy
 
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
@@ -47,7 +47,7 @@ def frame_sheet(frame: pd.DataFrame, name: str = "the table") -> Sheet:
     if any(frame.index.names):
         frame = frame.reset_index([x for x in frame.index.names if x and x not in frame.columns])
     cells = frame.astype(object).where(frame.notna(), None).to_numpy()
-    return _assemble(name, [str(column).strip() for column in frame.columns], _filled(enumerate(cells)))
+    return _assemble(name, [tidy(str(column)) for column in frame.columns], _filled(enumerate(cells)))
 
 
 def _from_text(name: str, content: bytes, recognize: Recognize) -> Sheet:
@@ -175,8 +175,8 @@ def _below_header(
     if not header:
         raise Error(f"{name} is empty.")
     # Tables that were pasted together repeat their header.
-    body = (row for row in body if row[1] != header)
-    return _assemble(name, [" ".join(str(cell).split()) for cell in header], body, separator)
+    data = (row for row in body if row[1] != header)
+    return _assemble(name, [tidy(str(cell)) for cell in header], data, separator)
 
 
 def _assemble(name: str, header: list[str], rows: Iterable[Row], separator: str = "") -> Sheet:

@@ -33,6 +33,7 @@ _INFINITE = re.compile(r"[+-]?inf(inity)?|\u221e|ss|steady([ _-]?state)?")
 _TYPOGRAPHY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
 )
+_TYPOGRAPHY |= {0xFEE0 + code: chr(code) for code in range(33, 127)}  # full-width forms
 _OTHER = {".": ",", ",": "."}
 _WITH_MARK = {
     mark: re.compile(

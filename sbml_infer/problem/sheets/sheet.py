@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,7 +18,7 @@ from sbml_infer.errors import Error, unknown
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """`cells` are numbers or stripped text, "" where blank. Its index is (file, row as an editor counts them)."""
+    """`cells` are numbers or stripped text, "" where blank. Their index is (file, row in an editor)."""
 
     name: str
     cells: pd.DataFrame
@@ -34,7 +35,7 @@ class Sheet:
     def labels(self, column: str) -> NDArray[np.object_]:
         """The cells as text. A spreadsheet's 1.0 is the label 1."""
         codes, cells = pd.factorize(self[column].to_numpy())
-        texts = [cell if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in cells]
+        texts = [tidy(cell) if isinstance(cell, str) else str(cell).removesuffix(".0") for cell in cells]
         return np.array(texts, object)[codes]
 
     def require(self, *columns: str) -> None:
@@ -66,9 +67,14 @@ class Sheet:
             yield place, {column: cell for column, cell in zip(self.cells, row, strict=True) if cell}
 
 
+def tidy(text: str) -> str:
+    """Texts that look the same become the same."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
 def plain(text: str) -> str:
     """Without what people vary when they type a name."""
-    return re.sub(r"[\s_-]", "", text).casefold()
+    return re.sub(r"[\s_-]", "", tidy(text)).rstrip(".:").casefold()
 
 
 @contextmanager

@@ -10,9 +10,9 @@ import pandas as pd
 
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
-from sbml_infer.model.expression import TIME, ZERO, Expr, number, substitute, symbol
+from sbml_infer.model.expression import TIME, ZERO, Expr, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
-from sbml_infer.problem.settable import constants_that_differ, refuse_computed
+from sbml_infer.problem.settable import constants, refuse_computed
 from sbml_infer.problem.tables.inputs import course, with_input
 
 Changes = dict[str, Expr]
@@ -77,16 +77,48 @@ def resting(during: Changes, equilibrate: Mapping[str, float | None]) -> Changes
 
 def periods(
     model: Model,
-    during: Changes,
-    before: Changes | None,
+    during: dict[str, Changes],
+    before: dict[str, Changes] | None,
     stimuli: Collection[str],
     parameters: Collection[str],
-) -> tuple[Period, ...]:
-    """At time 0 the stimuli take their values for the experiment, and constants derived from them follow."""
+) -> dict[str, tuple[Period, ...]]:
     if before is None:
-        return (Period(0.0, during),)
-    given = {name: symbol(name) for name in parameters}
-    changes = constants_that_differ(model, given | before, given | during)
-    start = model.equations.at_start(given | during)
-    changes |= {name: start[name] for name in stimuli if name in model.equations.initial}
-    return Period(-math.inf, before), Period(0.0, changes)
+        return {label: (Period(0.0, changes),) for label, changes in during.items()}
+    # Inputs bring ids of their own that change at time 0.
+    switched = [
+        *stimuli,
+        *(x for label in during for x, value in before[label].items() if during[label].get(x) is not value),
+    ]
+    given = {name: symbol(name) for name in (*parameters, *next(iter(during.values())))}
+    start = model.equations.at_start(given)
+    targets = _following(
+        model, [name for name in dict.fromkeys(switched) if name in model.equations.initial], given
+    )
+    experiments: dict[str, tuple[Period, ...]] = {}
+    for label, changes in during.items():
+        values = substitute(
+            [start[x] for x in targets], {TIME: ZERO} | {symbol(x): v for x, v in changes.items()}
+        )
+        experiments[label] = (
+            Period(-math.inf, before[label]),
+            Period(0.0, dict(zip(targets, values, strict=True))),
+        )
+    return experiments
+
+
+def _following(model: Model, stimuli: list[str], given: Changes) -> list[str]:
+    """The ids that take new values at time 0: the stimuli, and the constants that are derived from them.
+
+    A stimulus that only gives species their initial values is a dose, so those species are set too.
+    """
+    equations, unchanging = model.equations, set(constants(model))
+    start = equations.at_start(given | {name: symbol(name) for name in stimuli})
+    formulas = [*equations.rules.values(), *equations.rates.values(), *equations.flows.values()]
+    formulas += [x for event in equations.events for x in (event.trigger, *event.assignments.values())]
+    acting = {*symbols(*formulas), *equations.compartments.values()}
+    targets = list(stimuli)
+    for stimulus in stimuli:
+        derived = [name for name in equations.initial if stimulus in symbols(start[name])]
+        is_dose = acting.isdisjoint(unchanging.intersection(derived)) and stimulus in unchanging
+        targets += [name for name in derived if is_dose or name in unchanging]
+    return list(dict.fromkeys(targets))

@@ -39,7 +39,7 @@ def _by_threshold(x: Expr, thresholds: list[float], pieces: list[Expr]) -> Expr:
 
 
 def with_input(model: Model, name: str, courses: list[Expr]) -> tuple[Model, str]:
-    """The model in which `name` follows one of `courses`, and the id of the parameter that says which, from 0."""
+    """The model in which `name` follows one of `courses`, and the parameter that says which, from 0."""
     document = model.document()
     sbml = document.getModel()
     element = sbml.getSpecies(name) or sbml.getParameter(name) or sbml.getCompartment(name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
@@ -11,9 +12,12 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.problem.sheets.numbers import is_number, read_numbers
-from sbml_infer.problem.sheets.sheet import Sheet
+from sbml_infer.problem.sheets.sheet import Sheet, plain
 from sbml_infer.problem.tables.headers import Matcher, replicate_of, role, sd_of, split_unit
 from sbml_infer.problem.tables.units import seconds
+
+_TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "sd", "sem", "stdev"}
+_WITH_UNIT = re.compile(r"([\d.,]+)\s*([^\W\d]+\.?)")
 
 
 @dataclass(frozen=True)
@@ -48,16 +52,16 @@ def find_layout(sheet: Sheet, vocabulary: Vocabulary, taken: Collection[str], ne
     for column, header in free.items():
         candidates.setdefault(role(header), []).append(column)
     is_long = "observable" in candidates and "value" in candidates
-    for name in ["time"] * needs_time + ["observable", "value", "sd"] * is_long + ["series"]:
-        columns = candidates.get(name, [])
+    for wanted in ["time"] * needs_time + ["observable", "value", "sd"] * is_long + ["series"]:
+        columns = candidates.get(wanted, [])
         # `T` may be a species, and `time` an id of the model.
         columns = [c for c in columns if not vocabulary.measured(free[c])] or columns[:1]
         if len(columns) > 1:
             raise Error(
-                f"{sheet.name}: '{columns[0]}' and '{columns[1]}' could both be the {name}. --ignore one."
+                f"{sheet.name}: '{columns[0]}' and '{columns[1]}' could both be the {wanted}. --ignore one."
             )
         if columns:
-            layout.roles[name] = columns[0]
+            layout.roles[wanted] = columns[0]
             del free[columns[0]]
     if needs_time and "time" not in layout.roles:
         raise Error(
@@ -68,7 +72,7 @@ def find_layout(sheet: Sheet, vocabulary: Vocabulary, taken: Collection[str], ne
     others = {}
     for column, header in free.items():
         name = vocabulary.ids(header)
-        if name in vocabulary.constants and not vocabulary.observed(header):
+        if name and name in vocabulary.constants and not vocabulary.observed(header):
             if layout.settings.setdefault(name, column) != column:
                 raise Error(f"{sheet.name}: '{layout.settings[name]}' and '{column}' both set {name}.")
         elif (
@@ -112,25 +116,43 @@ def _owner_of_sd(
     return left if role(header) == "sd" and left in layout.values else None
 
 
-def without_remarks(sheet: Sheet, layout: Layout) -> tuple[Sheet, str]:
-    """The sheet without footnotes and a row of units, and the unit of its times."""
+def without_remarks(sheet: Sheet, layout: Layout, vocabulary: Vocabulary) -> tuple[Sheet, str]:
+    """The sheet without footnotes, totals and a row of units, and the unit of its times."""
     time = layout.roles.get("time", "")
     unit = split_unit(sheet.headers.get(time, ""))[1]
-    filled = (sheet.cells != "").to_numpy()
+    cells = sheet.cells.to_numpy()
+    filled = cells != ""
     keep = np.ones(len(sheet), bool)
     for row in np.flatnonzero(filled.sum(axis=1) == 1):
-        keep[row] = is_number(sheet.cells.iat[row, filled[row].argmax()])
-    if len(sheet) and not any(map(is_number, sheet.cells.iloc[0])):
+        keep[row] = is_number(cells[row, filled[row].argmax()])
+    for row in np.flatnonzero(keep)[::-1]:
+        column = filled[row].argmax()
+        word = str(cells[row, column])
+        if plain(word) not in _TOTALS or vocabulary.measured(word) or (cells[:, column] == word).sum() > 1:
+            break
+        keep[row] = False
+    if len(sheet) and not any(map(is_number, cells[0])):
         below = str(sheet[time].iloc[0]).strip("()[]")
-        if seconds(below):
-            keep[0], unit = False, below
+        keep[0], unit = (False, below) if seconds(below) else (True, unit)
     return replace(sheet, cells=sheet.cells[keep]), unit
+
+
+def without_time_units(sheet: Sheet, time: str) -> tuple[Sheet, np.ndarray]:
+    """The sheet with "5 min" as "5", and each row's own unit, if it has one."""
+    codes, cells = pd.factorize(sheet[time].to_numpy())
+    units = np.full(len(cells), "", object)
+    for code, cell in enumerate(cells):
+        if isinstance(cell, str) and (match := _WITH_UNIT.fullmatch(cell)) and seconds(match[2]):
+            cells[code], units[code] = match.groups()
+    return replace(
+        sheet, cells=sheet.cells.assign(**{time: pd.Series(cells[codes], sheet.cells.index, object)})
+    ), units[codes]
 
 
 def read_points(
     sheet: Sheet, layout: Layout, vocabulary: Vocabulary, also: Collection[str], decimal: str | None
 ) -> tuple[pd.DataFrame, dict[str, Floats], list[str]]:
-    """Points (row, column, observable, value, sd), the numbers in the columns `also`, and unknown observables."""
+    """Points (row, column, observable, value, sd), the numbers in `also`, and unknown observables."""
     if "value" in layout.roles:
         texts = sheet.labels(layout.roles["observable"])
         names = {text: vocabulary.measured(text) for text in pd.unique(texts)}

@@ -94,16 +94,13 @@ def describe(
     parameters, notes = choose_parameters(model, requests, free, taken)
     given = [*fixed, *(parameter.id for parameter in parameters)]
     measurements = _measurements(table, labels, observation.overrides)
+    experiments = design.periods(model, during, before, stimuli, given)
     in_use = {*measurements["experiment"].unique()}
     description = Description(
         model=model,
         parameters=tuple(parameters),
         observables=observation.observables,
-        experiments={
-            label: design.periods(model, changes, before[label] if before else None, stimuli, given)
-            for label, changes in during.items()
-            if label in in_use
-        },
+        experiments={label: periods for label, periods in experiments.items() if label in in_use},
         measurements=measurements.reset_index(drop=True),
         fixed=fixed,
         box_draper=box_draper(noise),

@@ -2,41 +2,38 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from sbml_infer.arrays import Bools, Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.model import Model
 from sbml_infer.problem.settable import constants
 from sbml_infer.problem.sheets.grids import frame_sheet, read_sheet
 from sbml_infer.problem.sheets.sheet import Sheet, plain
 from sbml_infer.problem.tables.headers import Matcher, role, split_unit
-from sbml_infer.problem.tables.points import Vocabulary, find_layout, read_points, without_remarks
-from sbml_infer.problem.tables.units import time_factor
+from sbml_infer.problem.tables.points import (
+    Vocabulary,
+    find_layout,
+    read_points,
+    without_remarks,
+    without_time_units,
+)
+from sbml_infer.problem.tables.units import time_factors
 
-Data = str | PathLike[str] | pd.DataFrame
+Data: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 # Columns that tell repeats apart, and so do not stand for a treatment.
-_REPEATS = (
-    "rep",
-    "gel",
-    "blot",
-    "membrane",
-    "lane",
-    "batch",
-    "well",
-    "plate",
-    "run",
-    "date",
-    "day",
-    "sample",
+_REPEATS = re.compile(
+    "rep|gel|blot|membrane|lane|batch|well|plate|run|date|sample|experiment|id$|index|note|comment|remark|source"
 )
-_REPEATS += ("experiment", "id", "index", "note", "comment", "remark", "operator", "source", "unit")
 
 
 @dataclass(frozen=True)
@@ -87,8 +84,9 @@ def read_table(
     for name in settings.keys() & layout.settings.keys():
         layout.unused.append(layout.settings.pop(name))
     setters = {name: columns[column] for name, column in settings.items()} | layout.settings
-    sheet, unit = without_remarks(sheet, layout)
-    time = layout.roles.get("time")
+    sheet, unit = without_remarks(sheet, layout, vocabulary)
+    if time := layout.roles.get("time"):
+        sheet, units = without_time_units(sheet, time)
     points, numbers, unmatched = read_points(
         sheet, layout, vocabulary, [*filter(None, [time]), *setters.values()], reading.decimal
     )
@@ -97,11 +95,12 @@ def read_table(
     is_measured = np.isin(np.arange(len(sheet)), rows)
     for column in setters.values():
         sheet.refuse(is_measured & ~np.isfinite(numbers[column]), column, "is {}. Give each row its value.")
-    factor, conversion = time_factor(unit, model, reading.time_unit)
+    notes: list[str] = []
     if time:
-        sheet.refuse(is_measured & np.isnan(numbers[time]), time, "is {}. Give each row its time.")
-        sheet.refuse(is_measured & (numbers[time] < 0), time, "is {}, but simulations start at time 0.")
-        points["time"] = numbers[time][rows] * factor
+        times, notes = _times(
+            sheet, time, numbers[time], np.where(units == "", unit, units), is_measured, model, reading
+        )
+        points["time"] = times[rows]
     elif float(reading.time or 0) >= 0:
         points["time"] = float(reading.time or 0)
     else:
@@ -117,7 +116,7 @@ def read_table(
         points,
         pd.DataFrame({name: numbers[column][rows] + 0.0 for name, column in setters.items()}, points.index),
         pd.DataFrame({group: cells[rows] for group, cells in labels.items()}, points.index),
-        notes=[conversion] * bool(conversion),
+        notes=notes,
         unused=[_unused(f"{sheet.name}: the column", column, vocabulary) for column in layout.unused]
         + [_unused(f"{sheet.name}: the observable", name, vocabulary) for name in unmatched],
     )
@@ -129,6 +128,29 @@ def read_table(
             f"Numbers are taken as they stand, with no change of unit, in: {', '.join(with_unit)}."
         )
     return table
+
+
+def _times(
+    sheet: Sheet,
+    column: str,
+    times: Floats,
+    units: np.ndarray,
+    is_measured: Bools,
+    model: Model,
+    reading: Reading,
+) -> tuple[Floats, list[str]]:
+    """In the model's unit."""
+    sheet.refuse(is_measured & np.isnan(times), column, "is {}. Give each row its time.")
+    sheet.refuse(is_measured & (times < 0), column, "is {}, but simulations start at time 0.")
+    if (units != "").any():
+        is_bare = is_measured & (units == "") & (times > 0) & (times < np.inf)
+        sheet.refuse(is_bare, column, "is {} with no unit, while other rows have one. Add it.")
+    factors, notes = time_factors([unit for unit in pd.unique(units) if unit], model, reading.time_unit)
+    times = times.copy()
+    for unit, factor in factors.items():
+        # Rounding keeps 0.1 h on the 6 min at which an event fires.
+        times[units == unit] = [float(f"{time * factor:.14g}") for time in times[units == unit]]
+    return times, notes
 
 
 def _open(data: Data, vocabulary: Vocabulary, named: Matcher, worksheet: str | None) -> Sheet:
@@ -160,7 +182,7 @@ def _unused(what: str, name: str, vocabulary: Vocabulary) -> str:
 
 def _refuse_hidden_treatment(table: Table, column: str) -> None:
     """Leaving out a column of doses would pool the doses as if they were replicates."""
-    if plain(table.sheet.headers[column]).startswith(_REPEATS):
+    if _REPEATS.match(plain(table.sheet.headers[column])):
         return
     points = table.points
     labels = pd.Series(table.sheet.labels(column)[points["row"]], points.index)

@@ -9,6 +9,7 @@ import libsbml
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.model import Model
 
+_COMMON = ("s", "min", "h", "d")
 _DAY = 86400.0
 SECONDS = {
     name: seconds
@@ -31,30 +32,34 @@ def seconds(unit: str) -> float | None:
     return SECONDS.get(unit.lower().rstrip("."))
 
 
-def time_factor(stated: str, model: Model, model_unit: str | None) -> tuple[float, str]:
-    """What turns times in the `stated` unit into the model's, and a note on it if there is anything to say."""
+def time_factors(
+    units: list[str], model: Model, model_unit: str | None
+) -> tuple[dict[str, float], list[str]]:
+    """What turns times in each of `units` into the model's, and notes on that."""
     if model_unit and not seconds(model_unit):
-        raise unknown(model_unit, ("s", "min", "h", "d"), "a unit of time")
-    if not stated:
-        return 1.0, ""
+        raise unknown(model_unit, _COMMON, "a unit of time")
+    if not units:
+        return {}, []
     declared = seconds(model_unit) if model_unit else _declared_seconds(model)
     if declared is None:
-        return (
-            1.0,
-            f"{model.name} declares no unit of time, so it is taken to be '{stated}', as in the table.",
-        )
-    if (given := seconds(stated)) is None:
-        raise Error(
-            f"The table's unit of time, '{stated}', is not known. Write s, min, h or d in the header."
-        )
-    if math.isclose(given, declared):
-        return 1.0, ""
-    name = next((name for name in ("s", "min", "h", "d") if SECONDS[name] == declared), f"{declared:g} s")
+        if len({*map(seconds, units)}) > 1:
+            raise Error(
+                f"The times are in {' and '.join(units)}. State the unit of {model.name} with --time-unit."
+            )
+        return {}, [f"{model.name} declares no unit of time, so it is taken to be the table's, '{units[0]}'."]
+    factors = {}
+    for unit in units:
+        if (given := seconds(unit)) is None:
+            raise Error(
+                f"The table's unit of time, '{unit}', is not known. Write s, min, h or d in the header."
+            )
+        if not math.isclose(given, declared):
+            factors[unit] = given / declared
+    name = next((name for name in _COMMON if SECONDS[name] == declared), f"{declared:g} s")
     remedy = "" if model_unit else " If its rates are in another unit, state that with --time-unit."
-    return (
-        given / declared,
-        f"Times are converted from '{stated}' to '{name}', the unit of {model.name}.{remedy}",
-    )
+    return factors, [
+        f"Times are converted from '{x}' to '{name}', the unit of {model.name}.{remedy}" for x in factors
+    ]
 
 
 def _declared_seconds(model: Model) -> float | None:
