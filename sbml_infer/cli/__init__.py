@@ -14,6 +14,11 @@ from sbml_infer.errors import Error
 COMMANDS = [
     "simulate",
     "check",
+    "fit",
+    "profile",
+    "bootstrap",
+    "sensitivity",
+    "compare",
     "export",
     "sample",
     "report",

@@ -1,0 +1,121 @@
+"""Ready-to-run SBML for each course: its condition, equilibration, later changes and observables built in."""
+
+from collections.abc import Iterator
+
+import libsbml
+import numpy as np
+
+from sbml_infer.engines.task import Experiment, Period, Task
+from sbml_infer.export.check import solve, solver_tolerances
+from sbml_infer.export.courses import Course, free_id, start_of
+from sbml_infer.export.estimates import Estimates
+from sbml_infer.export.markup import Markup
+from sbml_infer.export.note import add_note, remove_note
+from sbml_infer.export.values import set_values
+from sbml_infer.model.expression import TIME, apply, symbol, symbols
+from sbml_infer.model.mathml import to_ast
+from sbml_infer.model.model import Model
+
+
+def condition_models(
+    estimates: Estimates, model: Model, courses: list[Course], warnings: list[str]
+) -> Iterator[str]:
+    """The text for each course. `model` is the problem's, or its approximation."""
+    document = latest_level(model)
+    renamed = _promote(document.getModel(), model, courses)
+    base = Model(libsbml.writeSBMLToString(document), model.name)
+    equilibrated = _equilibrated(estimates, model, courses)
+
+    def rename(name: str) -> str:
+        return renamed.get(name, name)
+
+    for course in courses:
+        copy = document.clone()
+        core = copy.getModel()
+        values = {name: value.value for name, value in course.periods[0].changes.items()}
+        note = [*warnings, f"The experiment '{course.title}', from time {course.times[0]:g}."]
+        if course in equilibrated:
+            values = equilibrated[course]
+            note.append(
+                "Its initial values are the steady state of the equilibration, with the stimulus applied."
+            )
+            for event in core.getListOfEvents():
+                if event.isSetTrigger():  # whatever fires at the start has acted on that state already
+                    event.getTrigger().setInitialValue(True)
+        for period in course.periods:
+            if period.start > course.times[0] and period.changes:
+                _add_event(core, period, renamed)
+        for curve in course.curves:
+            add_parameter(core, curve.id).setName(curve.title)
+            add_math(core.createAssignmentRule(), curve.id, to_ast(curve.formula, rename))
+        markup = Markup(libsbml.writeSBMLToString(copy))
+        set_values(markup, base, {rename(name): value for name, value in values.items()})
+        remove_note(markup)
+        add_note(markup, [*note, *estimates.provenance])
+        yield markup.text()
+
+
+def latest_level(model: Model) -> libsbml.SBMLDocument:
+    """A flat copy at Level 3 Version 2, which has all the mathematics that we may add."""
+    document = model.document()
+    if (document.getLevel(), document.getVersion()) < (3, 2):
+        document.setLevelAndVersion(3, 2, False)
+    return document
+
+
+def add_parameter(core: libsbml.Model, name: str) -> libsbml.Parameter:
+    parameter = core.createParameter()
+    parameter.setId(name)
+    parameter.setConstant(False)
+    return parameter
+
+
+def add_math(element: libsbml.SBase, variable: str, math: libsbml.ASTNode) -> None:
+    element.setVariable(variable)
+    element.setMath(math)
+
+
+def _promote(core: libsbml.Model, model: Model, courses: list[Course]) -> dict[str, str]:
+    """Local parameters that an observable or a later period mentions become global."""
+    later = [period.changes for course in courses for period in course.periods[1:]]
+    formulas = [curve.formula for course in courses for curve in course.curves]
+    mentioned = [*symbols(*formulas, *(x for c in later for x in c.values())), *(x for c in later for x in c)]
+    taken = {*model.equations.ids, *(curve.id for course in courses for curve in course.curves)}
+    renamed = {}
+    for name in dict.fromkeys(name for name in mentioned if "." in name):
+        reaction, local = name.split(".")
+        law = core.getReaction(reaction).getKineticLaw()
+        renamed[name] = free_id(name, taken)
+        taken.add(renamed[name])
+        add_parameter(core, renamed[name]).setValue(law.removeLocalParameter(local).getValue())
+        law.renameSIdRefs(local, renamed[name])
+    return renamed
+
+
+def _equilibrated(
+    estimates: Estimates, model: Model, courses: list[Course]
+) -> dict[Course, dict[str, float]]:
+    """The state from which each course that follows an equilibration starts."""
+    if not (chosen := [course for course in courses if course.periods[0].start == -np.inf]):
+        return {}
+    initial = model.equations.initial
+    experiments = tuple(Experiment(c.periods[:2], np.array([start_of(c.periods)])) for c in chosen)
+    states = solve(Task(model, (), experiments, tuple(map(symbol, initial))), solver_tolerances(estimates))
+    return {
+        course: {name: x for name, x in zip(initial, state.tolist(), strict=True) if np.isfinite(x)}
+        for course, state in zip(chosen, states, strict=True)
+    }
+
+
+def _add_event(core: libsbml.Model, period: Period, renamed: dict[str, str]) -> None:
+    event = core.createEvent()
+    event.setUseValuesFromTriggerTime(True)
+    trigger = event.createTrigger()
+    trigger.setInitialValue(True)
+    trigger.setPersistent(True)
+    trigger.setMath(to_ast(apply("le", period.start, TIME)))
+    for name, value in period.changes.items():
+        target = renamed.get(name, name)
+        element = core.getParameter(target) or core.getSpecies(target) or core.getElementBySId(target)
+        element.setConstant(False)
+        add_math(event.createEventAssignment(), target, to_ast(value, lambda x: renamed.get(x, x)))
