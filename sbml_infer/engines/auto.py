@@ -94,6 +94,8 @@ class AutoEngine:
             ):
                 second = self.reference.solve(theta[retry])
                 solution.values[retry], solution.status[retry] = second.values, second.status
+                assert solution.fingerprints is not None
+                solution.fingerprints[retry] = np.nan
         with self._lock:
             self.tally.rows += len(theta)
             self.tally.retried += len(retry)

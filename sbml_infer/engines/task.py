@@ -90,9 +90,9 @@ class Status(IntEnum):
 class Solution:
     values: Floats  # (rows, times of all experiments, outputs); NaN in rows that failed
     status: Ints  # (rows,)
-    # (rows, experiments). Rows with equal, non-zero fingerprints took the same steps, so their difference
+    # (rows, experiments). Rows with equal fingerprints took the same steps, so their difference
     # is free of solver noise. None where the engine cannot tell.
-    fingerprints: Ints | None = None
+    fingerprints: Floats | None = None
 
     def __getitem__(self, rows: slice) -> Solution:
         fingerprints = None if self.fingerprints is None else self.fingerprints[rows]
@@ -101,11 +101,7 @@ class Solution:
     def same_steps(self, other: Solution, rows: Ints) -> Bools:
         """For each row and experiment, whether it was solved with the steps of `other`'s `rows`."""
         assert self.fingerprints is not None and other.fingerprints is not None
-        return (
-            (self.fingerprints == other.fingerprints[rows])
-            & (self.fingerprints != 0)
-            & (self.status == 0)[:, None]
-        )
+        return (self.fingerprints == other.fingerprints[rows]) & (self.status == 0)[:, None]
 
 
 class Engine(Protocol):

@@ -131,7 +131,7 @@ class Problem:
     def engine(self) -> AutoEngine:
         # Probes: the nominal point, then points from ever more of the prior.
         rng = np.random.default_rng(0)
-        draws = self.space.position(self.space.sample(rng, 7))
+        draws = self.space.position(self.space.starts(rng.random((7, len(self.space)))))
         centre = self.space.position(np.clip(self.nominal, *self.space.bounds))
         centre = np.where(np.isfinite(centre), centre, np.median(draws, axis=0))
         shares = np.array([0, 0.05, 0.1, 0.2, 0.4, 1, 1])[:, None]
@@ -290,7 +290,7 @@ class Problem:
 
     @cached_property
     def _differences(self) -> Differences:
-        quartiles = self.space.quantile(np.array([[0.25], [0.75]]).repeat(len(self.space), axis=1))
+        quartiles = self.space.starts(np.array([[0.25], [0.75]]).repeat(len(self.space), axis=1))
         floors = np.where(self.space.log_scale, 0, 1e-3 * np.minimum(quartiles[1] - quartiles[0], 10))
         return Differences(
             self.task, self.binding.affects, self.space.bounds, floors, self.engine.tolerances.rtol

@@ -1,0 +1,151 @@
+"""Turns expressions into routines. What changes only at stops is computed once, by `refresh`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+
+from sbml_infer.engines.batch import vector_math
+from sbml_infer.engines.batch.ir import SCALAR, Array, Code, Routine, Value
+from sbml_infer.engines.batch.simplify import simplify
+from sbml_infer.model.expression import LOGICAL, Expr, dependents, number, walk
+
+# LLVM's time grows faster than the length of a function, so long ones are cut into pieces of this many nodes.
+PIECE = 300
+
+_OPERATIONS: dict[str, Callable[..., Value]] = {
+    "add": lambda *terms: reduce(operator.add, terms),
+    "mul": lambda *factors: reduce(operator.mul, factors),
+    "div": operator.truediv,
+    "lt": operator.lt,
+    "le": operator.le,
+    "eq": Value.equals,
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+    "abs": abs,
+    "min": lambda a, b: a.code.min(a, b),
+    "max": lambda a, b: a.code.max(a, b),
+    "select": lambda condition, a, b: a.code.where(condition, a, b),
+    "floor": lambda x: x.code.intrinsic("floor", x),
+    "ceil": lambda x: x.code.intrinsic("ceil", x),
+    "factorial": lambda x: _lane_by_lane("tgamma", x + 1.0),
+}
+# Constants use the C library's, which are exact where they can be: floor(10^2) must be 100.
+_FAST = {"exp": vector_math.exp, "log": vector_math.log}
+
+
+class Compiler:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._cells: dict[Expr, Array] = {}
+        self._varying: set[Expr] = set()
+        self._constants: list[tuple[Expr, Array]] = []
+
+    def bind(self, leaves: Iterable[Expr], array: Array, varying: bool) -> None:
+        """Say where the values of symbols stand, and whether they change between two calls of `refresh`."""
+        for index, leaf in enumerate(leaves):
+            self._cells[leaf] = array + index
+            if varying:
+                self._varying.add(leaf)
+
+    def array(self, leaves: Sequence[Expr], varying: bool) -> Array:
+        array = self.code.array(len(leaves))
+        self.bind(leaves, array, varying)
+        return array
+
+    def constants(self, roots: Sequence[Expr]) -> Array:
+        """An array that `refresh` keeps up to date."""
+        array = self.code.array(len(roots))
+        self._constants += [(root, array + i) for i, root in enumerate(self.simplified(roots))]
+        return array
+
+    def simplified(self, roots: Iterable[Expr]) -> list[Expr]:
+        return simplify(roots, self._varying.__contains__)
+
+    def operations(self, roots: Sequence[Expr]) -> int:
+        """Roughly how many instructions each evaluation takes."""
+        varying = dependents(self.simplified(roots), self._varying.__contains__)
+        return sum(25 if node.op in _FAST else max(len(node.args) - 1, 0) for node in varying)
+
+    def routine(self, roots: Sequence[Expr], hoist: bool = True) -> Routine:
+        """Writes the values into the array that it is called with. Without `hoist` it needs no `refresh`."""
+        roots = self.simplified(roots)
+        varying = dependents(roots, self._varying.__contains__)
+        if not hoist:
+            return self._write(
+                roots, {node: cell for node, cell in self._cells.items() if not node.args}, varying
+            )
+        for node in walk(roots, stop=lambda node: node not in varying):
+            if node.args and node not in varying and node not in self._cells:
+                self._cells[node] = self.code.array()
+                self._constants.append((node, self._cells[node]))
+        return self._write(roots, dict(self._cells), varying)
+
+    def write_refresh(self) -> None:
+        """Call this last, when all constants are known."""
+        roots, cells = zip(*self._constants, strict=True)
+        leaves = {node: cell for node, cell in self._cells.items() if not node.args}
+        with self.code.function("refresh", target="ptr"):
+            self._write(roots, leaves, set(), cells)()
+
+    def refresh(self) -> None:
+        Routine(self.code, "refresh")()
+
+    def _write(
+        self, roots: Sequence[Expr], known: dict[Expr, Array], fast: set[Expr], cells: Sequence[Array] = ()
+    ) -> Routine:
+        code = self.code
+        uses: dict[Expr, list[int]] = {}
+        for index, root in enumerate(roots):
+            uses.setdefault(root, []).append(index)
+        nodes = [x for x in walk(roots, stop=known.__contains__) if x in uses or (x.args and x not in known)]
+        last_piece = {arg: i // PIECE for i, node in enumerate(nodes) for arg in node.args}
+
+        def write_piece(piece: int, target: Array) -> None:
+            values: dict[Expr, Value] = {}
+
+            def value(node: Expr) -> Value:
+                if node not in values:
+                    values[node] = code.value(node.value) if node.op == "number" else known[node].get()
+                return values[node]
+
+            for node in nodes[piece * PIECE : (piece + 1) * PIECE]:
+                if node.args and node not in known:
+                    values[node] = _operate(node, [value(arg) for arg in node.args], node in fast)
+                    if last_piece.get(node, piece) > piece:
+                        known[node] = code.array()
+                        known[node].set(values[node])
+                for index in uses.get(node, ()):
+                    (cells[index] if cells else target + index).set(value(node))
+
+        pieces = [code.routine(partial(write_piece, piece)) for piece in range(-(-len(nodes) // PIECE))]
+
+        def call_all(target: Array) -> None:
+            for piece in pieces:
+                piece(target)
+
+        return pieces[0] if len(pieces) == 1 else code.routine(call_all)
+
+
+def _operate(node: Expr, args: list[Value], fast: bool) -> Value:
+    code, op = args[0].code, node.op
+    conditions = len(args) if op in LOGICAL else int(op == "select")
+    args = [
+        code.value(x) if i >= conditions else x if x.type == code.MASK else ~x.equals(0.0)
+        for i, x in enumerate(args)
+    ]
+    if op == "pow" and node.args[1] is number(0.5):
+        return code.intrinsic("sqrt", args[0])
+    operation = _OPERATIONS.get(op) or (_FAST.get(op) if fast else None)
+    return operation(*args) if operation else _lane_by_lane(op, *args)
+
+
+def _lane_by_lane(function: str, *args: Value) -> Value:
+    code = args[0].code
+    result = code.value(0.0)
+    for lane in range(code.lanes):
+        one = code.call(function, *(code.emit(SCALAR, f"extractelement {x}, i32 {lane}") for x in args))
+        result = code.emit(code.VECTOR, f"insertelement {result}, {one}, i32 {lane}")
+    return result

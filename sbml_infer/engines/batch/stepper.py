@@ -1,0 +1,155 @@
+"""One step of any tableau, in all lanes at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from sbml_infer.engines.batch.compiler import Compiler
+from sbml_infer.engines.batch.ir import Array, Value
+from sbml_infer.engines.batch.linear import WRITTEN_OUT, Elimination
+from sbml_infer.engines.batch.system import System
+from sbml_infer.engines.batch.tableaus import Row, Tableau
+from sbml_infer.engines.batch.vector_math import polynomial
+from sbml_infer.model.calculus import jacobian
+from sbml_infer.model.expression import TIME, ZERO, symbol
+
+STEP, SHIFT = symbol("@step"), symbol("@shift")
+
+
+class Stepper:
+    """Expressions read the states from `point` and the time from `time`."""
+
+    def __init__(self, compiler: Compiler, system: System, tableau: Tableau, y: Array, rtol: float) -> None:
+        self.code = code = compiler.code
+        self.tableau, self.y, self.rtol = tableau, y, rtol
+        self.size = n = len(system.states)
+        self.t = code.array()
+        self.h = compiler.array([STEP], varying=True)
+        self.time = compiler.array([TIME], varying=True)
+        self.point = compiler.array(system.states, varying=True)
+        self.proposal = code.array(n)
+        self.atol = compiler.constants(system.atol)
+        self._weights = code.array(n)
+        self._stages = [code.array(n) for _ in range(len(tableau.c) + 1)]
+        self._curve = [code.array(n) for _ in tableau.dense]
+        if not tableau.gamma:
+            self._slopes = compiler.routine([STEP * slope for slope in system.slopes])
+            self.cost = len(tableau.c) * (compiler.operations(system.slopes) + 5 * n)
+            return
+
+        self._slopes = compiler.routine(system.slopes)
+        self._shift = compiler.array([SHIFT], varying=True)
+        rows = jacobian(compiler.simplified(system.slopes), [*system.states, TIME])
+        drifts = [STEP * row.pop(n, ZERO) for row in rows]
+        self._drifts = drifts if any(drift is not ZERO for drift in drifts) else []
+        self._plan = plan = Elimination(rows)
+        matrix = [SHIFT * (i == j) - rows[i].get(j, ZERO) for i, j in plan.position]
+        self._written_out = plan.multiplications <= WRITTEN_OUT
+        self._linearize = compiler.routine(
+            [*self._drifts, *(plan.factored(matrix) if self._written_out else matrix)]
+        )
+        self._drift = code.array(len(self._drifts) + len(matrix))
+        self._factors = self._drift + len(self._drifts)
+        self._solve = code.routine(lambda x: plan.solve(code, self._factors, x))
+        stage = compiler.operations(system.slopes) + len(matrix) + 10 * n
+        self.cost = len(self._stages) * stage + compiler.operations(matrix) + plan.multiplications
+
+    def states(self) -> Iterator[int | Value]:
+        return self.code.count(self.size)
+
+    def attempt(self, interpolating: Value) -> Value:
+        """Step from (t, y) by h to `proposal`. Returns the squared error, in units of the tolerance.
+
+        `interpolating` tells the lanes in which values inside the step will be used.
+        """
+        code, method = self.code, self.tableau
+        for index, (c, a) in enumerate(zip(method.c, method.a, strict=True)):
+            self._move(c, a)
+            if method.gamma and index == 0:
+                self._shift.set(1 / method.gamma / self.h.get())
+                self._linearize(self._drift)
+                if not self._written_out:
+                    self._plan.factor(code, self._factors)
+            self._stage(index, *((method.coupling[index], method.drift[index]) if method.gamma else ((), 0)))
+
+        error = code.array()
+        error.set(0.0)
+        for i in self.states():
+            self.proposal[i] = new = self._sum(method.b, i, self.y[i])
+            self._weights[i] = weight = 1.0 / (self.atol[i] + self.rtol * code.max(abs(self.y[i]), abs(new)))
+            scaled = self._sum(method.error, i) * weight
+            error.set(error.get() + scaled * scaled)
+        if method.gamma:
+            # A stiff state is right at the end of even a very long step, but need not be so inside it.
+            # One more stage, fed the defect of the interpolant, gives the error in the middle.
+            with code.when(interpolating):
+                dense, powers = np.array(method.dense), np.arange(1, len(method.dense) + 1)
+                self._move(0.5, (0.5**powers @ dense).tolist())
+                self._stage(len(method.c), (-powers * 0.5 ** (powers - 1) @ dense).tolist(), 0)
+                middle = code.array()
+                middle.set(0.0)
+                for i in self.states():
+                    scaled = self._stages[-1][i] * self._weights[i]
+                    middle.set(middle.get() + scaled * scaled)
+                error.set(middle.get(), where=interpolating & (middle.get() > error.get()))
+        return error.get() * (1 / self.size)
+
+    def weight(self, i: int) -> Value:
+        """The inverse of the state's tolerance in the last attempt."""
+        return self._weights[i]
+
+    def fit_curve(self, states: Sequence[int]) -> None:
+        """Prepare these states of the last attempt for `curve`."""
+        for i in self._each(states):
+            for coefficients, weights in zip(self._curve, self.tableau.dense, strict=True):
+                coefficients[i] = self._sum(weights, i)
+
+    def curve(self, i: int | Value) -> list[Value]:
+        """The state at t + s h, as coefficients of a polynomial in s."""
+        return [self.y[i], *(coefficients[i] for coefficients in self._curve)]
+
+    def interpolate(self, share: Value, states: Sequence[int]) -> None:
+        """Put t + share * h, and these states at that time, where expressions read them."""
+        self._set_time(share)
+        for i in self._each(states):
+            self.point[i] = polynomial(share, self.curve(i))
+
+    def rest(self) -> None:
+        """Put (t, y) where expressions read them."""
+        self._move(0, ())
+
+    def _each(self, states: Sequence[int]) -> Iterator[int | Value]:
+        if len(states) <= 4:
+            yield from states
+        else:
+            table = self.code.table(states)
+            for k in self.code.count(len(states)):
+                yield table[k]
+
+    def _set_time(self, share: Value | float) -> None:
+        self.time.set(self.t.get() + self.h.get() * share if share else self.t.get())
+
+    def _move(self, share: float, weights: Row) -> None:
+        self._set_time(share)
+        for i in self.states():
+            self.point[i] = self._sum(weights, i, self.y[i])
+
+    def _stage(self, index: int, coupling: Row, drift: float) -> None:
+        stage = self._stages[index]
+        self._slopes(stage)
+        if self.tableau.gamma:
+            inverse_step = self._shift.get() * self.tableau.gamma
+            for i in self.states():
+                value = stage[i] + self._sum(coupling, i) * inverse_step if coupling else stage[i]
+                stage[i] = value + drift * self._drift[i] if drift and self._drifts else value
+            self._solve(stage)
+
+    def _sum(self, weights: Row, i: int | Value, *start: Value) -> Value:
+        terms = (
+            stage[i] * float(weight) for weight, stage in zip(weights, self._stages, strict=False) if weight
+        )
+        return reduce(add, terms, *start)
