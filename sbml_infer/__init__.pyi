@@ -11,6 +11,7 @@ from .fitting.evolution import CmaEs as CmaEs
 from .fitting.evolution import EvolutionStrategy as EvolutionStrategy
 from .fitting.multistart import Multistart as Multistart
 from .fitting.result import Fit as Fit
+from .fitting.search import Search as Search
 from .model.model import Model as Model
 from .problem.noise import BoxDraper as BoxDraper
 from .problem.priors import Laplace as Laplace

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Unpack
 
+import numpy as np
+
 from sbml_infer.analysis.bootstrap import Bootstrap, Bootstrapping
 from sbml_infer.analysis.comparison import require_same_data
 from sbml_infer.analysis.likelihood_ratio import LikelihoodRatio, RatioBootstrap, observed
 from sbml_infer.analysis.profile_result import Profiles
 from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli, Sensitivity, Sobol
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error
 from sbml_infer.fitting.result import SAME, Estimate
 from sbml_infer.inference.result import Calibration, Result
 from sbml_infer.runs.driver import RunOptions, run
@@ -25,9 +27,8 @@ def profile(
 ) -> Profiles:
     """Profile likelihoods of the named parameters, or of all."""
     problem = _calibration(fit, "profile").problem
-    names = profiled(problem, parameters)
     options["start"] = options.get("start", fit)
-    return run(Profiling(names, level), problem, **options)
+    return run(Profiling.of(problem, parameters, level), problem, **options)
 
 
 def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]) -> Bootstrap:
@@ -40,21 +41,21 @@ def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]
 def sensitivity(fit: Result) -> Sensitivity:
     """The derivatives of the predictions at the best point."""
     at = _calibration(fit, "sensitivity")
+    if not np.isfinite(predicted := at.problem.predict(at.best)).all():
+        raise Error("The model cannot be solved at this result's best point.")
     return Sensitivity(
         problem=at.problem,
         theta=at.best,
         log_likelihood=at.log_likelihood,
         slopes=at.problem.jacobian(at.best),
-        predicted=at.problem.predict(at.best),
+        predicted=predicted,
     )
 
 
 def sobol(problem: Any, samples: int = 4096, **options: Unpack[RunOptions]) -> Sobol:
     """Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
     if not hasattr(problem, "description"):
-        raise Error(
-            f"sobol takes a Problem, not a {type(problem).__name__}. A fit has its own as fit.problem."
-        )
+        raise Error(f"sobol takes a Problem, such as fit.problem, not a {type(problem).__name__}.")
     return run(Saltelli(samples), problem, **options)
 
 
@@ -82,15 +83,6 @@ def likelihood_ratio_test(
             "For models that are not nested, give a number of bootstrap replicates, such as 200."
         )
     return observed(problems, (null.theta, alternative.theta), None)
-
-
-def profiled(problem: Any, parameters: str | Iterable[str] | None) -> tuple[str, ...]:
-    ids = problem.space.ids
-    names = tuple(dict.fromkeys([parameters] if isinstance(parameters, str) else parameters or ids))
-    for name in names:
-        if name not in ids:
-            raise unknown(name, ids, "an estimated parameter")
-    return names
 
 
 def _calibration(fit: Result, caller: str) -> Calibration:

@@ -30,7 +30,7 @@ class Bootstrap(Estimate):
         return pd.DataFrame(self.refits, columns=self.problem.space.ids, copy=True)
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Percentile intervals, widened for estimated noise as Student's t is. An open end lies on the bound."""
+        """Percentile intervals, widened for estimated noise. An open end lies on the bound."""
         space = self.problem.space
         curvature = curvature_at(self.problem, self.theta, self.information)
         tail = NormalDist().cdf(-curvature.multiplier(level))

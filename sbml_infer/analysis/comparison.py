@@ -26,7 +26,7 @@ class Comparison(Result):
 
     @property
     def criteria(self) -> pd.DataFrame:
-        """Lower is better. A weight is exp(-difference / 2), normalised. AICc needs more points than k + 1."""
+        """A weight is exp(-criterion / 2), normalised. AICc needs more points than k + 1."""
         value = pd.Series(self.log_likelihoods)
         k = pd.Series({name: len(problem.space) for name, problem in self.problems.items()})
         n = len(next(iter(self.problems.values())).measured)
@@ -98,8 +98,8 @@ def require_comparable(problems: Mapping[str, Any]) -> None:
         found = _points(problem)[:, data_order(problem)]
         if found.shape != expected.shape or not np.allclose(found, expected, rtol=1e-12, atol=0):
             raise Error(
-                f"'{first}' and '{name}' have different data ({expected.shape[1]} and {found.shape[1]} points), "
-                "so their likelihoods cannot be compared. Fit both to the same measurements."
+                f"'{first}' and '{name}' have different data, so their likelihoods cannot be compared. "
+                "Fit both to the same times and values."
             )
         if _integrates_noise(problem) != _integrates_noise(reference):
             raise Error(

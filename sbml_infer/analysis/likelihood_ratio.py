@@ -50,14 +50,12 @@ class LikelihoodRatio(Result):
         p = self.p_value
         if self.simulated is None:
             basis = (
-                f"It comes from chi-square({self.degrees_of_freedom}), which holds if {null} is {alternative} "
+                f"That is by chi-square({self.degrees_of_freedom}), right if {null} is {alternative} "
                 "with some parameters fixed inside their ranges. If not, use the bootstrap."
             )
         else:
             error = np.sqrt(p * (1 - p) / max(len(self.simulated), 1))
-            basis = (
-                f"It comes from {len(self.simulated)} simulated data sets (Monte Carlo error {error:.2g})."
-            )
+            basis = f"That is from {len(self.simulated)} simulated data sets (Monte Carlo error {error:.2g})."
         outcome = "is rejected" if p <= SIGNIFICANCE else "is not rejected"
         return [
             f"At the 5% level, {null} {outcome} in favour of {alternative}.",

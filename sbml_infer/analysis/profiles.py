@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from sbml_infer.analysis.profile_result import Profiles
 from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.errors import unknown
 from sbml_infer.fitting.descent import Descent, refine, refine_spread
 from sbml_infer.fitting.objective import Objective, spans, units
 from sbml_infer.fitting.result import Fit
+from sbml_infer.fitting.settings import require_level
 from sbml_infer.inference.method import Progress, Spread
 
 # Steps are judged by the root of twice the rise in cost, which is linear where the cost is quadratic.
@@ -57,6 +60,18 @@ class Profiling:
 
     parameters: tuple[str, ...]
     level: float = 0.95
+
+    @classmethod
+    def of(cls, problem: Any, parameters: str | Iterable[str] | None, level: float) -> Profiling:
+        require_level(level)
+        ids = problem.space.ids
+        given = (
+            [parameters] if isinstance(parameters, str) else [] if parameters is None else list(parameters)
+        )
+        for name in given:
+            if name not in ids:
+                raise unknown(name, ids, "an estimated parameter")
+        return cls(tuple(dict.fromkeys(given or ids)), level)
 
     def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> ProfileState:
         assert start is not None
@@ -165,7 +180,7 @@ def _extend(
 
 
 def _confirm(target: Any, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
-    """Try each end from other good points, and send the branch on if one of them stays under the threshold."""
+    """Try each end from other good points, and send the branch on if one stays under the threshold."""
     ceiling, unit = state.cost + state.threshold, units(target.space)
     good = np.concatenate([state.known, *(branch.path[branch.costs < ceiling] for branch in state.branches)])
     branches = [replace(branch, confirmed=True) for branch in state.branches]

@@ -35,7 +35,7 @@ class Sensitivity(Estimate):
 
     @property
     def relative(self) -> pd.DataFrame:
-        """The largest change in an observable, as a share of its peak, for a relative change in a parameter."""
+        """An observable's largest change, as a share of its peak, for a relative change in a parameter."""
         labels = _observables(self.problem)
         peak = pd.Series(np.abs(self.predicted)).groupby(labels, sort=False).transform("max").to_numpy()
         scaled = pd.DataFrame(
@@ -150,7 +150,7 @@ def _predict(problem: Any, theta: Floats) -> Floats:
 
 
 def _indices(predicted: Floats, labels: np.ndarray) -> tuple[Floats, float]:
-    """One parameter's indices and errors, from predictions (A | B | A with its values from B, samples, points)."""
+    """One parameter's indices and errors, from (A | B | A with its values from B, samples, points)."""
     from scipy.stats import sobol_indices
 
     solved = np.isfinite(predicted).all(axis=(0, 2))
@@ -179,9 +179,8 @@ def _observables(problem: Any) -> np.ndarray:
 
 def _influence(table: pd.DataFrame, where: str) -> list[str]:
     largest = table.max(axis=1).sort_values(ascending=False)
-    lines = [
-        f"{where}, the predictions depend most on {listing(list(largest.index[largest >= 0.01][:3]) or ['no parameter'])}."
-    ]
+    leading = listing(list(largest.index[largest >= 0.01][:3])) or "no parameter"
+    lines = [f"{where}, the predictions depend most on {leading}."]
     if len(idle := largest.index[largest < 0.01]):
         lines.append(f"Below 0.01 for every observable: {listing(list(idle))}.")
     return lines

@@ -1,8 +1,8 @@
 """Optimisers, and the fit that they return."""
 
-from sbml_infer.fitting.multistart import Multistart
+from sbml_infer.fitting.search import Search
 
 
-def default() -> Multistart:
+def default() -> Search:
     """The method of a fit that names none."""
-    return Multistart()
+    return Search()

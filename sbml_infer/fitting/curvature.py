@@ -9,8 +9,8 @@ from statistics import NormalDist
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.errors import Error
 from sbml_infer.fitting.objective import DECADE, prior_derivatives, spans
+from sbml_infer.fitting.settings import require_level
 from sbml_infer.problem.space import Space
 
 IDENTIFIABLE = "identifiable"
@@ -65,8 +65,7 @@ class Curvature:
 
     def multiplier(self, level: float) -> float:
         """Standard errors to an interval's end: the normal quantile, or Student's for estimated noise."""
-        if not 0 < level < 1:
-            raise Error(f"level={level} is not between 0 and 1. For 95% intervals, give 0.95.")
+        require_level(level)
         if self.freedom is None:
             return NormalDist().inv_cdf((1 + level) / 2)
         from scipy.special import stdtrit

@@ -66,7 +66,7 @@ class EvolutionStrategy(PopulationMethod):
 
 
 def rank_stochastically(cost: Floats, penalty: Floats, rng: np.random.Generator) -> Ints:
-    """A bubble sort that compares neighbours by penalty or, by chance, by cost; odd and even pairs in turn."""
+    """An odd-even bubble sort that compares neighbours by penalty or, by chance, by cost."""
     if not penalty.any():
         return np.argsort(cost, kind="stable")
     order = np.arange(len(cost))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
+from sbml_infer.errors import Error
 from sbml_infer.fitting.descent import BLOCK, Descent, descend
 from sbml_infer.fitting.objective import Objective, draw
 from sbml_infer.fitting.result import Fit
@@ -21,7 +22,7 @@ MOST_ITERATIONS = 1000
 
 @dataclass(frozen=True)
 class Pool:
-    """Descents of one lineage come from one start. Those of the user's starts are negative."""
+    """Descents of one lineage come from one start. All given starts are one lineage, as they may be kin."""
 
     live: Descent
     live_lineage: Ints
@@ -32,7 +33,7 @@ class Pool:
     @classmethod
     def of(cls, target: Any, theta: Floats) -> Pool:
         live = Descent.at(Objective(target), target.space.position(theta))
-        lineage = -1 - np.arange(len(live))
+        lineage = np.full(len(live), -1)
         return cls(live, lineage, live[:0], lineage[:0])
 
     @property
@@ -63,6 +64,8 @@ class Pool:
 
     def fit(self, target: Any, ending: str = "") -> Fit:
         descents, lineage = self.all
+        if not len(descents):
+            raise Error("No start has been tried. Give start=, or let the method draw one or more.")
         return Fit.of(target, descents.position, descents.cost, lineage, ending)
 
 

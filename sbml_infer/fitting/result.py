@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.fitting.curvature import IDENTIFIABLE, NOT_IDENTIFIABLE, Curvature
 from sbml_infer.fitting.descent import refine
+from sbml_infer.fitting.misfit import misfits, normal_scores
 from sbml_infer.fitting.objective import Objective, nuisance_of, units
 from sbml_infer.inference.result import Calibration, Result
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SAME = 0.1  # costs closer than this count as one optimum
 LARGEST_ENSEMBLE = 1000
@@ -32,8 +31,6 @@ class Estimate(Result):
 
     @property
     def best(self) -> pd.Series:
-        import pandas as pd
-
         return pd.Series(self.theta, index=self.problem.space.ids, name="estimate", copy=True)
 
     def calibration(self) -> Calibration:
@@ -48,6 +45,7 @@ class Fit(Estimate):
     costs: Floats  # of those
     good: Floats  # all theta seen inside the joint 95% confidence region, best first
     information: Floats  # Fisher's at the best point, with respect to position
+    scores: Floats  # the residuals there, as standard normal scores; none without a measurement model
     ending: str = ""  # why the search stopped
 
     @classmethod
@@ -65,6 +63,7 @@ class Fit(Estimate):
             ends=row,
             costs=-value - problem.space.log_shapes(row).sum(axis=1),
             good=row,
+            scores=normal_scores(problem, theta) if hasattr(problem, "measurement") else np.empty(0),
             information=np.nan_to_num(information, posinf=0, neginf=0),
         )
 
@@ -88,8 +87,6 @@ class Fit(Estimate):
     @property
     def ensemble(self) -> pd.DataFrame:
         """Good points, best first. They show what else fits, but are not draws from a posterior."""
-        import pandas as pd
-
         return pd.DataFrame(self.good, columns=self.problem.space.ids, copy=True)
 
     @property
@@ -109,16 +106,12 @@ class Fit(Estimate):
 
     def covariance(self) -> pd.DataFrame:
         """The inverse of the Fisher information, in the model's units."""
-        import pandas as pd
-
         space = self.problem.space
         stretch = space.stretch(self.theta)
         return pd.DataFrame(self.curvature.covariance * np.outer(stretch, stretch), space.ids, space.ids)
 
     def spectrum(self) -> pd.DataFrame:
-        """Eigenvalues of the Fisher information for relative changes, stiffest first, and their directions."""
-        import pandas as pd
-
+        """The Fisher information's eigenvalues for relative changes, stiffest first, and their directions."""
         space = self.problem.space
         size = np.where(space.log_scale, 1, np.where(self.theta, np.abs(self.theta), units(space)))
         values, vectors = np.linalg.eigh(self.information * np.outer(size, size))
@@ -129,6 +122,8 @@ class Fit(Estimate):
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", self._confirmation()]
         if self.ending:
             lines.append(self.ending)
+        if len(self.scores) and (missed := misfits(self.problem.description.measurements, self.scores)):
+            lines.append(f"The fit misses these series by more than their noise explains: {listing(missed)}.")
         lines += identifiability(self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, ")
         lines += self.curvature.flat_combinations(0.95)
         if set(self.curvature.intervals(0.95)[1]) != {IDENTIFIABLE}:

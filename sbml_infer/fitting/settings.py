@@ -12,3 +12,8 @@ def require_counts(method: Any, **least: int) -> None:
         value = getattr(method, name)
         if value is not None and not (isinstance(value, Integral) and int(value) >= minimum):
             raise Error(f"{type(method).__name__}({name}={value!r}): give a whole number, {minimum} or more.")
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise Error(f"The level {level} is not between 0 and 1. For 95% intervals, give 0.95.")

@@ -1,0 +1,79 @@
+"""`sbml-infer fit`."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from enum import StrEnum
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import sbml_infer as si
+from sbml_infer.cli.options import ProblemSource, with_problem
+from sbml_infer.cli.running import Running, Start, with_run_options
+from sbml_infer.errors import Error
+
+
+class Optimiser(StrEnum):
+    Search = "search"
+    Multistart = "multistart"
+    Annealing = "annealing"
+    EvolutionStrategy = "evolution"
+    CmaEs = "cma-es"
+
+
+def _count(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="The optimiser", show_default=False, metavar="N")
+
+
+@with_run_options
+@with_problem
+def fit(
+    source: ProblemSource,
+    running: Running,
+    method: Annotated[Optimiser, typer.Option(rich_help_panel="The optimiser")] = Optimiser.Search,
+    start: Start = None,
+    descents: Annotated[int | None, _count("search: the most descents.")] = None,
+    repeats: Annotated[int | None, _count("search: stop once this many starts agree on the best.")] = None,
+    starts: Annotated[int | None, _count("multistart: how many starts.")] = None,
+    populations: Annotated[int | None, _count("annealing, evolution: independent populations.")] = None,
+    generations: Annotated[int | None, _count("evolution, cma-es: generations of each population.")] = None,
+) -> None:
+    """Find the parameter values that explain the data best, with their intervals."""
+    kind = getattr(si, method.name)
+    given = {
+        "descents": descents,
+        "repeats": repeats,
+        "starts": starts,
+        "populations": populations,
+        "generations": generations,
+    }
+    settings = {name: value for name, value in given.items() if value is not None}
+    for name in sorted(settings.keys() - {field.name for field in fields(kind)}):
+        raise Error(f"--{name} does not apply to --method {method}. Leave it out.")
+    optimiser = kind(**settings)
+    running.show(running.run(si.fit, source.load(), method=optimiser, start=start))
+
+
+def fitted(problem: Any, running: Running, start: Path | None = None, stage: str = "fit") -> Any:
+    """The fit that an analysis begins from: a new one, or the run in `start`, polished on this problem."""
+    method = None if start is None else si.Multistart(starts=0)
+    return running.run(si.fit, problem, method=method, start=start, stage=stage)
+
+
+def analyse(
+    analysis: Callable[..., Any], problem: Any, running: Running, start: Path | None, **settings: Any
+) -> None:
+    """Fit, then run the analysis of that fit and print it."""
+    fit = fitted(problem, running, start)
+    running.show(
+        running.run(wraps(analysis)(lambda _, **options: analysis(fit, **settings, **options)), problem)
+    )
+
+
+def conclude(result: Any, running: Running) -> None:
+    """Print a result. One that needed no run of its own still leaves its report in --out."""
+    if running.out and result.run is None:
+        result.report(running.out / "report.html")
+    running.show(result)

@@ -1,0 +1,40 @@
+"""Which series a fit misses by more than their noise explains."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.arrays import Floats
+
+FALSE_ALARMS = 0.01  # the chance that a true model has any series named
+
+
+def normal_scores(problem: Any, theta: Floats) -> Floats:
+    """The residuals, transformed to be standard normal under Laplace noise too."""
+    from scipy.special import ndtri_exp
+
+    residuals = problem.residuals(theta)
+    of_laplace = -np.sign(residuals) * ndtri_exp(-np.abs(residuals) - np.log(2))
+    return np.where(problem.likelihood.laplace, of_laplace, residuals)
+
+
+def misfits(measurements: pd.DataFrame, scores: Floats) -> list[str]:
+    """Series whose residuals are too large, lie to one side, or follow each other in time; the worst first."""
+    from scipy.special import chdtrc, ndtr
+
+    table = pd.DataFrame({"series": measurements["series"].to_numpy(), "score": scores})
+    table = table.iloc[np.argsort(measurements["time"].to_numpy(), kind="stable")]
+    neighbour = table.groupby("series")["score"].shift(fill_value=0)
+    terms = table.assign(count=1, square=table["score"] ** 2, product=table["score"] * neighbour)
+    sums = terms.groupby("series").sum()
+    root = np.sqrt(sums["count"])
+    p_values = [
+        chdtrc(sums["count"], sums["square"]),
+        2 * ndtr(-sums["score"].abs() / root),
+        ndtr(-root * sums["product"] / (sums["square"] + 1e-300)).where(
+            sums["square"] > sums["count"] / 4, 1
+        ),
+    ]
+    smallest = pd.concat(p_values, axis=1).min(axis=1).sort_values(kind="stable")
+    return [str(name) for name in smallest.index[smallest < FALSE_ALARMS / (len(p_values) * len(sums))]]

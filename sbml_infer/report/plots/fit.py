@@ -1,0 +1,131 @@
+"""A fit: its curves and residuals, where its searches ended, and its Fisher spectrum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sbml_infer.analysis.bootstrap import Bootstrap
+from sbml_infer.analysis.predictions import along_series, is_curve
+from sbml_infer.analysis.profile_result import Profiles
+from sbml_infer.arrays import Floats
+from sbml_infer.fitting.objective import extent, spans
+from sbml_infer.fitting.result import SAME, Estimate, Fit
+from sbml_infer.problem.problem import Problem
+from sbml_infer.report import style
+from sbml_infer.report.catalog import plot
+from sbml_infer.report.plots.posterior import MOST_PANELS
+from sbml_infer.sampling.result import Posterior
+
+
+def _simulates(result: Estimate) -> bool:
+    return isinstance(result.problem, Problem)
+
+
+@plot(Fit, Profiles, Bootstrap, title="Data and fit", when=_simulates, order=10)
+def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
+    """The measurements, with bars of one unit of noise either way, and the model at the best point."""
+    problem = result.problem
+    table = problem.description.measurements.reset_index(drop=True)
+    misses = pd.Series(problem.residuals(result.theta) ** 2).groupby(table["series"], sort=False).mean()
+    worst = misses.index[misses.rank(method="first", ascending=False) <= MOST_PANELS]
+    names = list(worst if series is None else series)
+    one_draw = Posterior.from_particles(problem, result.theta[None], np.zeros(1))
+    prediction = along_series(one_draw, names)
+    model, bars = pd.Series(prediction.values[0, 0], prediction.points), _bars(problem, result.theta)
+    figure, panels = style.grid(len(names))
+    for name, axes in zip(names, panels, strict=True):
+        rows, curve = table[table["series"] == name], model[[name]].droplevel(0)
+        x = rows["time"] if (over_time := is_curve(rows)) else np.arange(1, len(rows) + 1)
+        many = len(rows) > 2000
+        axes.vlines(x, *bars[:, rows.index], color=style.GREY, linewidth=0.6, rasterized=many)
+        axes.plot(x, rows["value"], "o", color=style.BLACK, markersize=2.5, rasterized=many)
+        axes.plot(curve.index if over_time else x, curve, "-" if over_time else "_", color=style.BLUE)
+        axes.set(title=style.label(name), xlabel="time" if over_time else "measurement")
+        axes.locator_params(axis="x", integer=not over_time)
+    if series is None and len(names) < len(misses):
+        figure.suptitle(f"The {len(names)} of {len(misses)} series that fit worst; choose with series=[...]")
+    return figure
+
+
+def _bars(problem: Problem, theta: Floats) -> Floats:
+    likelihood, measurement = problem.likelihood, problem.measurement
+    table = measurement.table(theta[None], problem.outputs(theta[None]))
+    noise = likelihood.spread(likelihood.errors(measurement.prediction(table)), measurement.noise(table))
+    offsets, factor = np.outer([-1, 1], noise), likelihood.log_factor
+    with np.errstate(all="ignore"):
+        return np.where(factor > 0, problem.measured * np.exp(offsets / factor), problem.measured + offsets)
+
+
+@plot(Fit, title="Searches", when=lambda fit: len(fit.costs) > 1, order=30)
+def waterfall(fit: Fit) -> Figure:
+    """How far above the best cost each independent search ended. A step is an optimum, and the lowest step
+    should be several searches wide."""
+    figure, axes = style.panel()
+    excess, rank = fit.costs - fit.costs[0], np.arange(1, len(fit.costs) + 1)
+    best = excess <= SAME
+    axes.plot(rank[~best], excess[~best], "o", color=style.GREY, markersize=2, rasterized=len(rank) > 2000)
+    axes.plot(rank[best], excess[best], "o", color=style.BLUE, label=f"{best.sum()} reached the best")
+    axes.set(xlabel="search, by rank", ylabel="cost above the best")
+    axes.set_yscale("symlog", linthresh=1)
+    axes.set_ylim(-0.2, 3 * np.clip(np.quantile(excess, 0.9), 1, 1e6))
+    axes.locator_params(axis="x", integer=True)
+    axes.legend(loc="upper left")
+    return figure
+
+
+@plot(Fit, title="Parameters", when=lambda fit: len(fit.good) > 1, order=31)
+def parameters(fit: Fit) -> Figure:
+    """The best point (blue) and other good ones (grey), within each parameter's range. Where the grey lines
+    fan out, the data leave a choice."""
+    space = fit.problem.space
+    figure, axes = style.panel(style.COLUMN + 1, 0.8 + 0.16 * len(space))
+    shares, rows = (space.position(fit.good[:100]) - extent(space)[0]) / spans(space), np.arange(len(space))
+    axes.plot(shares[1:].T, rows, ".-", color=style.GREY, linewidth=0.5, markersize=1.5, alpha=0.4)
+    axes.plot(shares[0], rows, "o-", color=style.BLUE)
+    axes.set_yticks(rows, [style.label(name, 30, 1) for name in space.ids])
+    axes.set_xticks([0, 1], ["lowest", "highest"])
+    axes.set(ylim=(len(space) - 0.5, -0.5), xlabel="range, on the parameter's own scale")
+    return figure
+
+
+@plot(Fit, title="Fisher spectrum", order=35)
+def spectrum(fit: Fit) -> Figure:
+    """Eigenvalues of the Fisher information for relative changes, each with the parameter that leads its
+    direction. Large ones are stiff: above the dashed line, that direction is known to within 10%."""
+    table = fit.spectrum()
+    floor = max(table.index[0], 1) * 1e-16
+    values, rank = np.maximum(table.index, floor), np.arange(1, len(table) + 1)
+    figure, axes = style.panel(min(max(style.COLUMN, 0.16 * len(table)), style.PAGE), 3)
+    axes.axhline(100, color=style.GREY, linestyle="--", linewidth=0.7)
+    axes.semilogy(rank, values, "o", color=style.BLUE)
+    axes.set(xlabel="direction, from stiff to sloppy", ylabel="eigenvalue")
+    if len(table) <= 45:
+        axes.set_xticks(rank, [style.label(name, 20, 1) for name in table.abs().idxmax(axis=1)], rotation=90)
+    return figure
+
+
+@plot(Fit, title="Residuals", when=lambda fit: len(fit.scores) > 0, order=20)
+def residuals(fit: Fit) -> Figure:
+    """Residuals in units of their noise: by measurement, and against normal quantiles. If the model and its
+    noise are right, 95% lie in the grey band and the quantiles follow the line."""
+    from scipy.special import ndtri
+
+    figure, (by_point, quantiles) = style.grid(2, width=3.2, height=2.2)
+    table, many = fit.problem.description.measurements, len(fit.scores) > 2000
+    labels = table["series"].factorize()[0]
+    order = np.lexsort([table["time"], labels])
+    colors = np.array(style.COLORS[:6])[labels[order] % 6]
+    by_point.axhspan(-1.96, 1.96, color="0.92", linewidth=0, zorder=0)
+    by_point.scatter(
+        np.arange(len(order)) + 1, fit.scores[order], s=6, c=colors, linewidths=0, rasterized=many
+    )
+    by_point.set(xlabel="measurement, by series (colour) and time", ylabel="residual")
+    expected = ndtri((np.arange(len(order)) + 0.5) / len(order))
+    quantiles.axline((0, 0), slope=1, color=style.GREY, linewidth=0.7)
+    quantiles.plot(expected, np.sort(fit.scores), "o", markersize=2, rasterized=many)
+    quantiles.set(xlabel="normal quantile", ylabel="residual")
+    return figure

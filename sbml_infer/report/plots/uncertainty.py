@@ -1,0 +1,98 @@
+"""Profiles, bootstrap replicates and sensitivities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from sbml_infer.analysis.bootstrap import Bootstrap
+from sbml_infer.analysis.profile_result import Profiles
+from sbml_infer.analysis.sensitivity import Sensitivity, Sobol
+from sbml_infer.errors import unknown
+from sbml_infer.fitting.curvature import IDENTIFIABLE
+from sbml_infer.report import style
+from sbml_infer.report.catalog import plot
+from sbml_infer.report.plots.posterior import MOST_PANELS, caution
+
+
+@plot(Profiles, title="Profiles", order=5)
+def profiles(result: Profiles, parameters: Sequence[str] | None = None) -> Figure:
+    """The rise in cost when one parameter is held and the others are fitted again. The interval, shaded, is
+    where it stays under the dashed threshold. Red profiles leave a side open."""
+    figure, panels = _panels(result, parameters)
+    for name, axes, color in panels:
+        axes.axhline(result.threshold, color=style.GREY, linestyle="--", linewidth=0.7)
+        axes.plot(result.curve(name).clip(upper=10 * result.threshold), ".-", color=color, markersize=2.5)
+        axes.plot(result.best[name], 0, "o", color=style.BLACK)
+        axes.set_ylim(-0.1 * result.threshold, 1.4 * result.threshold)
+    figure.supylabel("rise in cost")
+    return figure
+
+
+@plot(Bootstrap, title="Bootstrap", when=lambda result: len(result.refits) > 0, order=5)
+def replicates(result: Bootstrap, parameters: Sequence[str] | None = None) -> Figure:
+    """The estimates from simulated data sets, around that from the real one (black). The 95% interval is
+    shaded. Red parameters have an open side."""
+    figure, panels = _panels(result, parameters)
+    space = result.problem.space
+    for name, axes, color in panels:
+        i = space.ids.index(name)
+        counts, edges = np.histogram(space.position(result.refits)[:, i].round(9), 30)
+        axes.stairs(counts, np.exp(edges) if space.log_scale[i] else edges, fill=True, color=color)
+        axes.axvline(result.best[name], color=style.BLACK, linewidth=0.8)
+        axes.set_yticks([])
+        axes.spines["left"].set_visible(False)
+    return figure
+
+
+@plot(Sensitivity, title="Local sensitivities", order=5)
+def sensitivities(result: Sensitivity) -> Figure:
+    """The largest change in each observable, in percent of its peak, when a parameter grows by 1%."""
+    limit = float(result.relative.abs().max(axis=None)) or 1.0
+    return _heat_map({"": result.relative}, style.DIVERGING, -limit, limit, "% for 1%")
+
+
+@plot(Sobol, title="Sobol indices", when=lambda result: len(result.indices) > 0, order=5)
+def indices(result: Sobol) -> Figure:
+    """Each parameter's share of each observable's variance over the priors: alone, and with interactions."""
+    tables = {"first order": result.first_order, "total": result.total}
+    return _heat_map(tables, style.SEQUENTIAL, 0, 1, "share of the variance")
+
+
+def _panels(
+    result: Profiles | Bootstrap, parameters: Sequence[str] | None
+) -> tuple[Figure, list[tuple[str, Axes, str]]]:
+    table, space = result.intervals(), result.problem.space
+    names = list(table.index[:MOST_PANELS] if parameters is None else parameters)
+    for name in names:
+        if name not in table.index:
+            raise unknown(name, table.index, "a parameter of this result")
+    figure, panels = style.grid(len(names))
+    for name, axes in zip(names, panels, strict=True):
+        ends = table.loc[name, ["lower", "upper"]].to_numpy(float)
+        if space.log_scale[space.ids.index(name)] and not ends[1] < 30 * ends[0]:
+            axes.set_xscale("log")
+            axes.locator_params(axis="x", numticks=4)
+        if np.isfinite(ends).all():
+            axes.axvspan(*ends, color="0.92", linewidth=0, zorder=0)
+        axes.set_title(style.label(name))
+    caution(figure, True, len(names), len(table if parameters is None else names), "parameters")
+    colors = np.where(table.loc[names, "identifiability"] == IDENTIFIABLE, style.BLUE, style.RED)
+    return figure, list(zip(names, panels, colors.tolist(), strict=True))
+
+
+def _heat_map(tables: dict[str, pd.DataFrame], colors: str, low: float, high: float, unit: str) -> Figure:
+    rows, columns = next(iter(tables.values())).shape
+    figure = style.figure(2.2 + len(tables) * max(0.7, 0.18 * columns), 1.5 + 0.16 * rows)
+    panels = figure.subplots(1, len(tables), sharey=True, squeeze=False)[0]
+    for axes, (title, table) in zip(panels, tables.items(), strict=True):
+        image = axes.imshow(table, cmap=colors, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
+        axes.set_xticks(range(columns), [style.label(name, 24, 1) for name in table.columns], rotation=90)
+        axes.set_yticks(range(rows), [style.label(name, 24, 1) for name in table.index])
+        axes.set_title(title)
+    figure.colorbar(image, ax=panels, label=unit)
+    return figure
