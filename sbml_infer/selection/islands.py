@@ -162,7 +162,7 @@ class Islands:
             self,
             points=points,
             log_likelihood=log_likelihood,
-            moves=self.moves.tuned(proposal.move.reshape(2, -1), accepted.reshape(2, -1), jumps, gain=0.7),
+            moves=self.moves.tuned(0.7, proposal.move.reshape(2, -1), accepted.reshape(2, -1), jumps),
             origin=None if moved else self.origin,
             sweeps=self.sweeps + 1,
             evaluations=self.evaluations + len(here),
