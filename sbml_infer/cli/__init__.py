@@ -21,7 +21,9 @@ COMMANDS = [
     "compare",
     "export",
     "sample",
+    "select",
     "report",
+    "demo",
 ]
 
 

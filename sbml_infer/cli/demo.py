@@ -1,0 +1,43 @@
+"""`sbml-infer demo`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sbml_infer.errors import Error
+
+
+class Study(StrEnum):
+    jakstat = "jakstat"
+    erbb1 = "erbb1"
+
+
+def demo(
+    study: Annotated[Study, typer.Argument(help="Model choice (jakstat), or uncertainty (erbb1).")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the results go. Default: demo-STUDY.")
+    ] = None,
+    engine: Annotated[str, typer.Option(metavar="NAME", help="auto, roadrunner or batch.")] = "auto",
+    seed: Annotated[int | None, typer.Option(min=0, help="Makes the study repeatable.")] = None,
+    particles: Annotated[
+        int | None, typer.Option(help="For each model of jakstat. Default: 4,000, or 100 on RoadRunner.")
+    ] = None,
+    full: Annotated[
+        bool, typer.Option("--full", help="For erbb1: the paper's 3 chains of 900,000 steps.")
+    ] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
+) -> None:
+    """Repeat one of the two published studies."""
+    if full if study == Study.jakstat else particles is not None:
+        raise Error(f"{'--full' if study == Study.jakstat else '--particles'} does not apply to {study}.")
+    out = out or Path(f"demo-{study}")
+    if study == Study.jakstat:
+        from sbml_infer.studies import jakstat
+
+        print(jakstat.run(out, engine, seed, not quiet, particles))
+    else:
+        from sbml_infer.studies import erbb1
+
+        print(erbb1.run(out, engine, seed, not quiet, full))

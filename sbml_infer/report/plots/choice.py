@@ -1,0 +1,89 @@
+"""The choice among models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from sbml_infer.errors import Error
+from sbml_infer.report import style
+from sbml_infer.report.catalog import plot
+from sbml_infer.report.plots.predictions import bands
+from sbml_infer.selection import result
+from sbml_infer.selection.result import Choice
+
+MOST_POPULATIONS = 24
+
+
+@plot(Choice, title="Model probabilities", when=lambda choice: choice.decided, order=5)
+def probabilities(choice: Choice) -> Figure:
+    """Each model's probability, with two Monte Carlo standard errors. Triangles show where it moves when
+    all priors are half or twice as wide."""
+    table = choice.sensitivity.sort_values("as given", kind="stable")
+    rows = np.arange(len(table))
+    figure, axes = style.panel(4.6, 1.0 + 0.36 * len(table))
+    errors = 2 * choice.probability_errors[table.index]
+    axes.barh(rows, table["as given"], 0.45, xerr=errors, color=style.SKY, error_kw={"linewidth": 0.8})
+    for width, marker, color in (("half as wide", "v", style.GREEN), ("twice as wide", "^", style.RED)):
+        if width in table:
+            shift = 0.3 if marker == "v" else -0.3
+            axes.plot(table[width], rows + shift, marker, color=color, label=f"priors {width}", clip_on=False)
+    axes.set_yticks(rows, map(style.label, table.index))
+    axes.set(xlim=(0, 1), xlabel="probability")
+    values = axes.secondary_yaxis("right")
+    values.set_yticks(rows, [f"{share:.3g}" for share in table["as given"]])
+    values.tick_params(length=0)
+    values.spines["right"].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure
+
+
+@plot(Choice, title="Populations", when=lambda choice: choice.tolerance is not None, order=20)
+def populations(choice: Choice, repeats: Sequence[Choice] = ()) -> Figure:
+    """The model probabilities in each ABC population, with two Monte Carlo standard errors.
+
+    Given `repeats` of the run, the bars are their medians, and red marks the range between their quartiles.
+    """
+    assert choice.population_evidence is not None
+    table = choice.populations
+    shares, errors = result.probabilities(*np.moveaxis(choice.population_evidence, -1, 0))
+    low, high = shares - 2 * errors, shares + 2 * errors
+    if repeats:
+        if not all(
+            one.populations.index.equals(table.index) and set(one.evidence) == set(table) for one in repeats
+        ):
+            raise Error("Repeats need the same models and the same list of tolerances.")
+        runs = [one.populations[table.columns] for one in repeats]
+        low, shares, high = np.quantile(runs, [0.25, 0.5, 0.75], axis=0)
+    shown = np.unique(np.linspace(0, len(table) - 1, MOST_POPULATIONS).round().astype(int))
+    columns = min(len(shown), 5 if len(shown) <= 20 else 6)
+    figure, panels = style.grid(len(shown), columns, width=1.4, height=1.15, sharey=True)
+    places = np.arange(table.shape[1])
+    colors = [style.color(i + (i > 0)) for i in places]  # red is kept for the ranges
+    for row, axes in zip(shown, panels, strict=True):
+        bars = axes.bar(places, shares[row], color=colors)
+        axes.bar(places, high[row] - low[row], 0.8 if repeats else 0.12, low[row], color=style.RED)
+        axes.set(
+            title=f"{row + 1}: tolerance {table.index[row]:.3g}", xticks=[], ylim=(0, 1), yticks=[0, 0.5, 1]
+        )
+    figure.supylabel("probability")
+    figure.legend(
+        bars, map(style.label, table.columns), loc="outside lower center", ncols=min(len(places), 5)
+    )
+    if repeats:
+        figure.suptitle(f"Medians of {len(repeats)} runs; red spans their quartiles")
+    return figure
+
+
+def _has_curves(choice: Choice) -> bool:
+    return choice.decided and hasattr(choice.problems[choice.winner], "trajectories")
+
+
+@plot(Choice, title="The winner's fit", when=_has_curves, order=10)
+def fit(choice: Choice, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+    """The measurements, and the most probable model's median with its 90% credible and predictive bands."""
+    figure = bands(choice.posteriors[choice.winner], series, level)
+    figure.suptitle(style.label(choice.winner, 60, 1))
+    return figure
