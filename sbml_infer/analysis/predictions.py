@@ -152,7 +152,7 @@ def _simulated(
             "Predictions need a deterministic Problem. Simulate posterior.draws with the model instead."
         )
     chains = thinned(posterior.chains, draws)
-    theta = chains.reshape(-1, chains.shape[-1])
+    theta = np.concatenate(chains)
     series = grid.measurements["series"]
     points = grid.measurements.assign(value=1.0, series="").reset_index(drop=True)
     probe = Problem.from_description(replace(grid, measurements=points, box_draper=None), *problem.settings)

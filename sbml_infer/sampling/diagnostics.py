@@ -52,11 +52,11 @@ class Diagnosis:
 
     @property
     def largest_rhat(self) -> float:
-        return float(np.fmax.reduce(self.rhat))
+        return float(np.fmax.reduce(self.rhat, initial=np.nan))
 
     @property
     def smallest_ess(self) -> float:
-        return float(np.fmin.reduce(self.ess))
+        return float(np.fmin.reduce(self.ess, initial=np.nan))
 
     def __str__(self) -> str:
         if math.isnan(self.largest_rhat):

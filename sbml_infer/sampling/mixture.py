@@ -12,7 +12,7 @@ ITERATIONS = 8
 BROAD_WEIGHT = 0.1  # of one more component that spans all points, so that no region is cut off
 
 
-def square_root(covariance: Floats) -> Floats:
+def square_root(covariance: Floats) -> np.ndarray:
     """Cholesky factors that exist for singular covariances too, whatever the parameters' units."""
     variance = np.diagonal(covariance, axis1=-2, axis2=-1)
     return np.linalg.cholesky(
@@ -34,7 +34,13 @@ class StudentMixture:
     def of(cls, weight: Floats, mean: Floats, covariance: Floats) -> StudentMixture:
         factor = square_root(covariance)
         log_volume = np.log(np.diagonal(factor, axis1=-2, axis2=-1)).sum(axis=-1)
-        return cls(np.log(weight), mean, factor, np.linalg.inv(factor), np.log(weight) - log_volume)
+        return cls(
+            np.log(weight),
+            mean,
+            factor,
+            np.asarray(np.linalg.inv(factor), float),
+            np.log(weight) - log_volume,
+        )
 
     @classmethod
     def fit(cls, points: Floats, components: int, rng: np.random.Generator) -> StudentMixture:
@@ -58,7 +64,7 @@ class StudentMixture:
         return self.mean.shape[-1] + 4
 
     def whiten(self, points: Floats) -> Floats:
-        """(temperatures, count, d) in the coordinates of each component: (temperatures, components, count, d)."""
+        """Points in each component's coordinates: (temperatures, components, count, d)."""
         return (points[:, None] - self.mean[:, :, None]) @ self.whitener.mT
 
     def shares(self, whitened: Floats) -> tuple[Floats, Floats]:

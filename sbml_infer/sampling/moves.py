@@ -50,7 +50,7 @@ class MoveMix:
 
         pair = self.archive[level, rng.integers(count, size=(2, *rows))]
         noise = rng.standard_normal(here.shape)
-        # The noise reaches what the archive does not span; the spread of lengths suits narrow and wide places.
+        # The noise reaches what the archive does not span. Varied lengths suit narrow and wide places.
         offset = (
             (pair[0] - pair[1])
             * (1 + 0.02 * noise)
@@ -87,7 +87,7 @@ class MoveMix:
         return drawn, log_density - mixture.shares(mixture.whiten(drawn))[1]
 
     def tuned(self, move: Ints, accepted: Bools, jump: Floats, gain: float) -> MoveMix:
-        """After the steps `move` and `accepted` (temperatures, count) made `jump` (temperatures, count, d)."""
+        """After steps with this `move` and `accepted` (temperatures, count), and `jump` (..., d)."""
         made = (move[:, None] == np.array(KINDS)[:, None]).astype(float)
         tried = made.sum(axis=-1)
         scale = retuned(self.scale, np.matvec(made, accepted), tried, ACCEPTANCE, gain).clip(max=1.0)

@@ -71,9 +71,8 @@ class PopulationMcmc(Sampler):
         path = walk(target, walkers.moves, walkers.position, walkers.log_likelihood, len(step), rng, spread)
         jump = np.diff(path.position, axis=0, prepend=walkers.position[None])
         gain = min(1.0, (step[-1] / self.window / 5) ** -0.6)
-        moves = walkers.moves.tuned(
-            *(by_rung(part[:, :, None]) for part in (path.move, path.accepted, jump)), gain
-        )
+        move, accepted, jump = (by_rung(part[:, :, None]) for part in (path.move, path.accepted, jump))
+        moves = walkers.moves.tuned(move, accepted, jump, gain)
         past, relearn_at = walkers.past.add(step, position=path.position), walkers.relearn_at
         if step[-1] >= relearn_at:
             seen = np.concatenate(past.after(step[-1] * self.discarded_share)["position"])

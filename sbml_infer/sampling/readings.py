@@ -51,7 +51,7 @@ def series_errors(problem: Any, chains: Floats) -> pd.DataFrame:
     """For each draw, the sum of each series' residuals over the root of their number: standard normal where
     the model is right, and positive where the measurements lie above it."""
     labels, names = problem.description.measurements["series"].factorize()
-    residuals = problem.residuals(chains.reshape(-1, chains.shape[-1]))
+    residuals = problem.residuals(np.concatenate(chains))
     sums = np.array([np.bincount(labels, row) for row in residuals]) / np.sqrt(np.bincount(labels))
     index = pd.MultiIndex.from_product(map(range, chains.shape[:2]), names=["chain", "draw"])
     return pd.DataFrame(sums, index, pd.Index(names, name="series"))

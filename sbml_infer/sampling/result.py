@@ -86,7 +86,7 @@ class Posterior(Result):
     @property
     def theta(self) -> Floats:
         """All draws, as rows."""
-        return self.chains.reshape(-1, self.chains.shape[-1])
+        return np.concatenate(self.chains)
 
     @property
     def best(self) -> pd.Series:

@@ -47,7 +47,7 @@ class Starts:
         return cls(position[order], log_prior[order], log_likelihood[order], prior_sd, information)
 
     def factor(self, beta: float = 1.0) -> Floats:
-        """A square root of the covariance that the curvature suggests, with the likelihood raised to `beta`."""
+        """A root of the covariance that the curvature suggests, with the likelihood raised to `beta`."""
         values, vectors = np.linalg.eigh(self.information)
         return self.prior_sd[:, None] * vectors / np.sqrt(beta * values.clip(0) + 1)
 

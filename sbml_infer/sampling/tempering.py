@@ -109,7 +109,9 @@ class Tempering(Sampler):
         log = {name: np.concatenate([one[name] for one in logs], axis=1) for name in logs[0]}
 
         gain = min(1.0, (step[-1] / self.window / 10) ** -0.6)
-        moves = walkers.moves.tuned(*(by_rung(log[name]) for name in ("move", "accepted", "jump")), gain)
+        moves = walkers.moves.tuned(
+            by_rung(log["move"]), by_rung(log["accepted"]), by_rung(log["jump"]), gain
+        )
         past, relearn_at = walkers.past.add(step, position=log["position"][:, :, :-1]), walkers.relearn_at
         if step[-1] >= relearn_at:
             moves = MoveMix.learn(by_rung(past.after(step[-1] / 2)["position"]), rng, moves)
@@ -134,15 +136,12 @@ class Tempering(Sampler):
             return {}
         note = (
             f"{len(walkers.betas)} temperatures, whose neighbours swap at least "
-            f"{1 - walkers.rejection.max():.0%} of the time; {walkers.descents:,} draws travelled from the prior "
-            "to the posterior."
+            f"{1 - walkers.rejection.max():.0%} of the time; {walkers.descents:,} draws travelled from the "
+            "prior to the posterior."
         )
         if walkers.descents < 2 * self.chains:
-            return {
-                "notes": (
-                    f"{note} That is too few to weigh modes or give the evidence: raise `temperatures` or `steps`.",
-                )
-            }
+            advice = "That is too few to weigh modes or give the evidence: raise `temperatures` or `steps`."
+            return {"notes": (note, advice)}
         log_evidence, error = stepping_stone(walkers.betas, draws["rung_log_likelihood"])
         return {"notes": (note,), "log_evidence": log_evidence, "log_evidence_error": error}
 

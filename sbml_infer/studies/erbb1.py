@@ -72,7 +72,7 @@ def write(posterior: si.Posterior, out: Path) -> str:
             posterior.summary(),
             f"2 nM EGF, held out: {table['inside'].sum()} of {len(table)} measurements lie inside the 90% "
             f"predictive band.\n{table.to_string(float_format='{:.3f}'.format)}",
-            f"No measurement bears directly on {', '.join(UNMEASURED)}: their bands mostly reflect the priors.",
+            f"Nothing measures {', '.join(UNMEASURED)}: their bands mostly reflect the priors.",
             f"The figures and erbb1_calibrated.xml are in {out}.",
         ]
     )

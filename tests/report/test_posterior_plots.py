@@ -18,8 +18,8 @@ def short():
 
 
 def test_every_plot_draws_and_those_of_draws_say_that_they_have_not_converged(short):
-    assert len(plots := plots_of(short)) >= 10
-    for name in plots:
+    assert len(plots_of(short)) >= 10
+    for name in plots_of(short):
         figure = short.plot(name)
         figure.savefig(io.BytesIO(), format="png", dpi=30)
         if name in ("bands", "bands_by_chain", "marginals", "pairs", "traces", "errors_by_series"):

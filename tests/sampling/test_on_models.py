@@ -36,7 +36,7 @@ class WithData:
 @pytest.mark.slow
 @pytest.mark.parametrize(("power", "count"), [(1, 60), (6, 20)], ids=["honest", "control"])
 def test_simulation_based_calibration(power, count):
-    """Talts et al. (2018): a truth drawn from the prior has a uniform rank among the draws, if they are right."""
+    """Talts et al. (2018): a truth drawn from the prior has a uniform rank among correct draws."""
     model = si.Model.from_antimony("A -> B; k1 * A; B -> ; k2 * B / (1 + B); A = 5; B = 0; k1 = 1; k2 = 1")
     data = pd.DataFrame({"observable": "B", "time": [0.5, 1, 2, 4, 8], "value": 1.0, "sd": 0.3})
     problem = si.Problem(

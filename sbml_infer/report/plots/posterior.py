@@ -39,7 +39,7 @@ def marginals(posterior: Posterior, parameters: Sequence[str] | None = None) -> 
     position = space.position(posterior.theta)
     for i, axes in zip(chosen, panels, strict=True):
         density, edges = np.histogram(
-            position[:, i], 30, np.quantile(position[:, i], [0.001, 0.999]), density=True
+            position[:, i], 30, tuple(np.quantile(position[:, i], [0.001, 0.999])), density=True
         )
         x = np.exp(edges) if space.log_scale[i] else edges
         prior = np.exp(space.priors[i].log_density(x.clip(*space.bounds[:, i]))) * (
@@ -93,7 +93,7 @@ def pairs(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figu
 
 @plot(Posterior, title="Parameter traces", when=has_chains, order=43)
 def traces(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
-    """Each parameter along each chain after the warm-up, with its R-hat. Chains that have converged overlap."""
+    """Each parameter along each chain after the warm-up, with its R-hat. Converged chains overlap."""
     assert posterior.steps is not None
     space, rhat = posterior.problem.space, posterior.diagnosis.rhat
     chosen = _chosen(posterior, parameters, np.nan_to_num(rhat, nan=np.inf))

@@ -28,8 +28,8 @@ def _simulates(posterior: Posterior) -> bool:
 
 @plot(Posterior, title="Predictions", when=_simulates, order=10)
 def bands(posterior: Posterior, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
-    """The measurements, and the posterior median. The dark, credible band holds the model's true curve with 90%
-    probability; the pale, predictive band holds a new measurement."""
+    """The measurements, and the posterior median. The dark, credible band holds the model's true curve
+    with 90% probability; the pale, predictive band holds a new measurement."""
     prediction, figure, panels = _panels(posterior, series)
     table = prediction.bands(level)
     for name, rows, axes in panels:
@@ -73,8 +73,8 @@ def rhat_map(posterior: Posterior, series: Sequence[str] | None = None) -> Figur
 
 @plot(Posterior, title="Error by series", when=lambda posterior: posterior.has_series, order=30)
 def errors_by_series(posterior: Posterior) -> Figure:
-    """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means that
-    the measurements lie above the model; outside the grey range, they do so systematically."""
+    """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means
+    that the measurements lie above the model; outside the grey range, they do so systematically."""
     errors = posterior.series_errors
     names = errors.median().abs().sort_values(ascending=False).index[:MOST_PANELS]
     figure, panels = style.grid(len(names), height=1.2)

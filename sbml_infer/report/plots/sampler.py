@@ -16,7 +16,7 @@ def _recorded(posterior: Posterior, name: str) -> bool:
 
 @plot(Posterior, title="Likelihood traces", when=lambda p: _recorded(p, "log_likelihood"), order=40)
 def likelihood_traces(posterior: Posterior) -> Figure:
-    """The log-likelihood along each chain, with the warm-up shaded. A chain that stays below the others is stuck."""
+    """The log-likelihood along each chain, warm-up shaded. A chain that stays below the others is stuck."""
     figure, axes = style.panel(1.5 * style.COLUMN)
     _along(axes, posterior, posterior.history["log_likelihood"], "log-likelihood")
     return figure
@@ -24,7 +24,7 @@ def likelihood_traces(posterior: Posterior) -> Figure:
 
 @plot(Posterior, title="Acceptance", when=lambda p: _recorded(p, "acceptance"), order=44)
 def acceptance(posterior: Posterior) -> Figure:
-    """The share of proposals that each chain accepts and, for adaptive Metropolis, the scale tuned to hold it."""
+    """The share of proposals that each chain accepts and, for adaptive Metropolis, the proposal's scale."""
     history = posterior.history
     figure, panels = style.grid(1 + ("scale" in history), width=3.2, height=2.2)
     _along(panels[0], posterior, history["acceptance"], "share accepted")
