@@ -46,7 +46,7 @@ class Cvode(Runner):
             self._rehearse(times)
         self.restart()
         integrate, values = self.integrator.integrate, self.roadrunner.getSelectedValues
-        stops = self._pulses.between(self, self.time, times[-1])
+        stops = self._pulses.between(self, self.time, times[-1]) if self._pulses else []
         if stops or longest_step:
             rows = self._advance_warily(times, stops, longest_step or math.inf)
         else:

@@ -2,37 +2,37 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.engines.roadrunner.cvode import Cvode
 from sbml_infer.engines.roadrunner.history import NODES, TO_POWERS, History, basis, fit, misfit
 from sbml_infer.engines.roadrunner.pulses import Pulses
 from sbml_infer.engines.roadrunner.rewrite import Rewrite
 from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, just_before, status_of
 from sbml_infer.engines.roadrunner.terms import Terms
-from sbml_infer.engines.roadrunner.windows import Windows
+from sbml_infer.engines.roadrunner.windows import Rejected, Window, Windows
 from sbml_infer.engines.task import Status, Tolerances
 
-MAX_WINDOWS = 50_000  # attempts, in one period of an experiment
+MAX_WINDOWS = 100_000  # attempts, in one period of an experiment
 _ITERATIONS = 12
 _SOLVER_FAILURES = 8  # a window's guess may be at fault, so a few are retried on a shorter one
+_FLAT = np.ones(len(NODES))
 
 
-class _Rejected(Exception):
-    def __init__(self, rough_past: bool = False) -> None:
-        self.rough_past = rough_past
+class _Demand(NamedTuple):
+    """What the history asks of a window. Arrays are (terms, nodes)."""
 
-
-class _Window(NamedTuple):
-    start: float
-    end: float
-    nodes: Floats
-    weights: Floats  # a column: 1 for the terms whose polynomial is a correction to their present value
+    polynomials: Floats
+    delayed: Floats
+    pieces: Ints
+    tolerance: Floats  # (terms,)
 
 
 class DelayLayer:
@@ -46,6 +46,7 @@ class DelayLayer:
         ]
         self._atol = tolerances.atol * np.array(scales) + 1e-300
         self._kinks = Pulses(rewrite, every_kink=True)
+        self._has_events = bool(rewrite.equations.events)
         # The solver's noise has to stay well below the error that a fit may have.
         finer = replace(tolerances, rtol=self._rtol / 20, atol=tolerances.atol / 20)
         self.runner = Cvode(rewrite, [*outputs, *terms.value_keys, *terms.lag_keys], True, finer)
@@ -56,148 +57,154 @@ class DelayLayer:
     def begin(self, start: float, experiment: int | None, parameters: Mapping[str, float]) -> None:
         """Start a history. Before `start` lies the experiment's own past or, without one, the present state."""
         present = np.array(self.runner.read(self._terms.value_keys))
-        pasts = {} if experiment is None else self._terms.pasts[experiment]
 
         def before(term: int, times: Floats) -> Floats:
-            return pasts[term](parameters, times)[0] if term in pasts else present[term]
+            return (
+                present[term]
+                if experiment is None
+                else self._terms.pasts[experiment][term](parameters, times)[0]
+            )
 
         self._history = History(len(present), start, before)
         self._windows = Windows()
-        self._peak = np.abs(present)
+        self._floor = self._atol  # of the tolerances
 
     def advance(self, times: Sequence[float]) -> Floats:
-        runner, windows, grid = self.runner, self._windows, np.array(times)
-        self._values = np.array(runner.read(self._terms.value_keys))
-        self._lags = np.array(runner.read(self._terms.lag_keys))
+        runner, windows = self.runner, self._windows
+        self._values = np.array(runner.read(self._terms.value_keys))[:, None]
+        self._lags = np.array(runner.read(self._terms.lag_keys))[:, None]
         span = (times[-1] - self._history.start) or 1.0
-        kinks = self._kinks.between(runner, runner.time, times[-1])
+        kinks = [kink for kink in self._kinks.between(runner, runner.time, times[-1]) if kink < times[-1]]
         windows.plan(runner.time, [*kinks, times[-1]], span, 1e-3 * self._rtol * span)
         rows, done, failures = [], 0, 0
+        self._before = runner.snapshot()
         with np.errstate(all="ignore"):
             for _ in range(MAX_WINDOWS):
-                start, self._before = runner.time, runner.snapshot()
-                if (end := windows.next_end(self._lags)) is None:
+                if (window := windows.propose(lags := self._lags[:, 0].tolist())) is None:
                     # The outputs at the very end see what happens at that moment, as those at any other do.
-                    end = start + 1e3 * ROUNDING * max(abs(start), 1e-3 * span)
-                    rows.append(self._solve(start, end, grid[done:], is_jump=True)[0])
+                    rows.append(self._cross(windows.glimpse(lags), times[done:]))
                     runner.restore(self._before)
                     return np.concatenate(rows)
-                count = max(done, grid.searchsorted(end - 4 * ROUNDING * abs(end)))
+                count = max(done, bisect_left(times, window.end - 4 * ROUNDING * abs(window.end)))
+                self._moved, error = False, 0.0
                 try:
-                    outputs, error = self._solve(start, end, grid[done:count], windows.is_shortest(end))
-                except (_Rejected, RuntimeError) as reason:
+                    if window.is_jump:
+                        outputs = self._cross(window, times[done:count])
+                    else:
+                        outputs, error = self._solve(window, times[done:count])
+                except (Rejected, RuntimeError) as reason:
                     if isinstance(reason, RuntimeError):
                         failures += 1
                         if failures > _SOLVER_FAILURES or status_of(reason) != Status.DIVERGED:
                             raise
-                    runner.restore(self._before)
-                    windows.reject(end, self._lags, isinstance(reason, _Rejected) and reason.rough_past)
+                    if self._moved:
+                        runner.restore(self._before)
+                    windows.reject(reason if isinstance(reason, Rejected) else Rejected())
                 else:
                     self._history.keep()
-                    runner.jump(end)
-                    windows.accept(end, self._lags, error)
+                    runner.jump(window.end)
+                    self._before = runner.snapshot()
+                    windows.accept(
+                        error, self._has_events and runner.read(self._terms.event_keys)[1] > -math.inf
+                    )
                     rows.append(outputs)
                     done = count
         raise Failure(Status.TOO_MANY_STEPS)
 
-    def _solve(self, start: float, end: float, times: Floats, is_jump: bool) -> tuple[Floats, float]:
+    def _cross(self, window: Window, times: Sequence[float]) -> Floats:
+        """Cross a jump, where there is nothing to fit: each term keeps the value that it has afterwards."""
+        demand = self._demand(window, self._values * _FLAT, self._lags)
+        demand = demand._replace(polynomials=demand.polynomials[:, -1:] * _FLAT)
+        outputs, values, lags = self._integrate(window, demand, times)
+        self._values, self._lags = values[:, -1:], lags[:, -1:]
+        self._history.draft(window.start, window.middle, window.radius, fit(self._values * _FLAT))
+        return outputs
+
+    def _solve(self, window: Window, times: Sequence[float]) -> tuple[Floats, float]:
         """The outputs at `times`, and the error of the window's history in tolerances.
 
         What a term looks up may depend on the window's own solution, through a short lag or a varying one, so
-        the window is repeated until the two agree. Across a jump there is nothing to fit: terms are constant.
+        the window is repeated until the two agree.
         """
-        margin = 4 * ROUNDING * abs(end)
-        nodes = np.clip(start + (NODES + 1) * ((end - start) / 2), start + margin, end - margin)
-        # A short lag changes little, so it converges faster as the present value plus a correction.
-        window = _Window(start, end, nodes, weights=(self._lags[:, None] < (end - start) / 2) * 1.0)
-        values, lags = (np.repeat(x[:, None], len(nodes), axis=1) for x in (self._values, self._lags))
-        used, delayed = self._look_up(window, nodes, fit(values), lags, values)
-        if is_jump:
-            outputs, values, lags = self._integrate(window, used[:, -1:] + 0 * used, delayed, times)
-            self._history.draft(end, fit(values[:, -1:] + 0 * values))
-            self._values, self._lags = values[:, -1], lags[:, -1]
-            return outputs, 0.0
-        used = np.where(lags < (end - start) * (1 - 1e-6), used[:, :1], used)
-        if self._error(misfit(fit(used)), delayed) > 1:
-            raise _Rejected(rough_past=True)
-
-        previous = np.inf
+        lags = self._lags
+        used = self._demand(window, self._values * _FLAT, lags)
+        if looks_ahead := window.ahead.any():
+            used.polynomials[window.ahead] = used.polynomials[window.ahead, :1]
+        self._require_smooth(used, 1)
+        previous = math.inf
         for iteration in range(_ITERATIONS):
-            outputs, values, lags = self._integrate(window, used, delayed, times)
-            series = fit(values)
-            wanted, delayed = self._look_up(window, nodes, series, lags, values)
-            change = self._error(np.abs(wanted - used).max(axis=1), delayed)
-            if change > 0 and self._error(misfit(fit(wanted)), delayed) > max(1, change / 2):
-                raise _Rejected(rough_past=True)
+            outputs, values, found = self._integrate(window, used, times)
+            if self._has_events and (first := self.runner.read(self._terms.event_keys)[0]) < window.nodes[-1]:
+                raise Rejected(event=first)
+            if not looks_ahead and (found == lags).all():
+                self._history.draft(window.start, window.middle, window.radius, fit(values))
+                break
+            wanted = self._demand(window, values, lags := found)
+            change = (np.abs(wanted.polynomials - used.polynomials).max(axis=1) / wanted.tolerance).max()
+            self._require_smooth(wanted, max(1, change / 2))
             if change <= 0.5:
                 break
             if iteration > 1 and not change < 0.7 * previous:
-                raise _Rejected
-            used, previous = wanted, change
+                raise Rejected
+            used, previous, looks_ahead = wanted, change, True
             self.runner.restore(self._before)
         else:
-            raise _Rejected
+            raise Rejected
 
-        self._check_between_nodes(window, series, lags, used, delayed)
-        self._peak = np.maximum(self._peak, np.abs(values).max(axis=1))
-        if not (error := self._error(misfit(series), values)) <= 1:
-            raise _Rejected
-        self._values, self._lags = values[:, -1], lags[:, -1]
+        self._check_between_nodes(window, used, values, found)
+        sizes = self._rtol * np.abs(values).max(axis=1)
+        self._floor = np.maximum(self._floor, 1e-4 * sizes)
+        if not (error := float((misfit(values) / (sizes + self._floor)).max())) <= 1:
+            raise Rejected
+        self._values, self._lags = values[:, -1:], found[:, -1:]
         return outputs, error
 
-    def _look_up(
-        self, window: _Window, times: Floats, series: Floats, lags: Floats, values: Floats
-    ) -> tuple[Floats, Floats]:
-        """What the polynomials should be at `times`, and the terms, if the window's history is `series`."""
-        self._history.draft(window.end, series)
-        delayed = self._history(times - lags)
-        return delayed - window.weights * values, delayed
+    def _demand(self, window: Window, values: Floats, lags: Floats) -> _Demand:
+        """If the delayed expressions have `values` at the window's nodes."""
+        self._history.draft(window.start, window.middle, window.radius, fit(values))
+        delayed, pieces = self._history(window.nodes - lags)
+        tolerance = self._rtol * np.abs(delayed).max(axis=1) + self._floor
+        return _Demand(delayed - window.weights * values, delayed, pieces, tolerance)
 
     def _integrate(
-        self, window: _Window, polynomials: Floats, delayed: Floats, times: Floats
+        self, window: Window, demand: _Demand, times: Sequence[float]
     ) -> tuple[Floats, Floats, Floats]:
         """The outputs at `times`, and each term's present value and lag at the nodes."""
-        length, count = window.end - window.start, len(window.nodes)
-        slack = 4 * self._tolerance(delayed)
-        slack[delayed.min(axis=1) < -slack] = 0
-        knobs = np.column_stack([window.weights, slack, fit(polynomials) @ TO_POWERS])
-        self.runner.model.setGlobalParameterValues(
-            self._knobs, np.append([window.start + length / 2, 2 / length], knobs)
-        )
-        grid = np.concatenate([window.nodes, np.maximum(times, window.start), [just_before(window.end)]])
+        slack = 4 * demand.tolerance[:, None]
+        slack *= demand.delayed.min(axis=1, keepdims=True) > -slack
+        knobs = np.concatenate([window.weights, slack, fit(demand.polynomials) @ TO_POWERS], axis=1)
+        shared = [window.middle, 1 / window.radius, window.nodes[0], math.inf, -math.inf]
+        self.runner.model.setGlobalParameterValues(self._knobs, np.concatenate([shared, knobs.ravel()]))
+        grid = np.concatenate([window.nodes, times, [just_before(window.end)]])
         order = grid.argsort()
         table = np.empty((len(grid), self.runner.width))
+        self._moved = True
         # The solver's last step passes the end, where the polynomials soon lose their meaning.
-        table[order] = self.runner.advance(grid[order].tolist(), longest_step=length / 3)
-        values, lags = table[:count, self._width :].T.reshape(2, -1, count)
-        if not (np.isfinite(values).all() and (lags > -self._rtol * length).all()):
+        table[order] = self.runner.advance(grid[order].tolist(), longest_step=window.radius * 0.7)
+        values, lags = table[: len(NODES), self._width :].T.reshape(2, -1, len(NODES))
+        if not (math.isfinite(values.sum()) and lags.min() > -self._rtol * window.radius):
             raise RuntimeError("A delayed value is undefined, or its lag is negative.")
-        return table[count:-1, : self._width], values, lags
+        return table[len(NODES) : -1, : self._width], values, lags
 
-    def _check_between_nodes(
-        self, window: _Window, series: Floats, lags: Floats, used: Floats, delayed: Floats
-    ) -> None:
+    def _require_smooth(self, demand: _Demand, tolerances: float) -> None:
+        if (misfit(demand.polynomials) / demand.tolerance).max() > tolerances:
+            raise Rejected(rough_past=True)
+
+    def _check_between_nodes(self, window: Window, used: _Demand, values: Floats, lags: Floats) -> None:
         """Look into each piece of the past that no node looked into, since it may hold a pulse."""
-        sources, edges = window.nodes - lags, self._history.edges
-        pieces = self._history.pieces(sources)
-        gaps = np.argwhere(np.abs(np.diff(pieces)) > 1)
-        if not len(gaps):
+        skips = np.abs(used.pieces[:, 1:] - used.pieces[:, :-1])
+        if skips.max() < 2:
             return
-        positions = []
-        for term, node in gaps:
-            low, high = sorted(pieces[term, node : node + 2])
-            middles = (edges[low + 1 : high] + edges[low + 2 : high + 1]) / 2
-            share = (middles - sources[term, node]) / (sources[term, node + 1] - sources[term, node])
-            positions.append(NODES[node] + share * (NODES[node + 1] - NODES[node]))
+        sources, positions = window.nodes - lags, []
+        for term, node in np.argwhere(skips > 1):
+            low, high = sorted(used.pieces[term, node : node + 2])
+            left, right = sources[term, node : node + 2]
+            share = (self._history.middles[low + 1 : high] - left) / (right - left)
+            positions.append(NODES[node] + np.clip(share, 0, 1) * (NODES[node + 1] - NODES[node]))
         x = np.concatenate(positions)
-        times, at_x = window.start + (x + 1) * ((window.end - window.start) / 2), basis(x).T
-        wanted, _ = self._look_up(window, times, series, fit(lags) @ at_x, series @ at_x)
-        if self._error(np.abs(wanted - fit(used) @ at_x).max(axis=1), delayed) > 3:
-            raise _Rejected(rough_past=True)
-
-    def _tolerance(self, values: Floats) -> Floats:
-        return self._rtol * np.maximum(np.abs(values).max(axis=1), 1e-4 * self._peak) + self._atol
-
-    def _error(self, differences: Floats, values: Floats) -> float:
-        """The largest of the terms' `differences`, in tolerances."""
-        return float((differences / self._tolerance(values)).max())
+        polynomials, present, lag = (
+            fit(np.concatenate([used.polynomials, values, lags])).reshape(3, len(lags), -1) @ basis(x).T
+        )
+        delayed, _ = self._history(window.middle + window.radius * x - lag)
+        if (np.abs(delayed - window.weights * present - polynomials).max(axis=1) > 3 * used.tolerance).any():
+            raise Rejected(rough_past=True)

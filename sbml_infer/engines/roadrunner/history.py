@@ -10,10 +10,10 @@ from numpy.polynomial import chebyshev
 from sbml_infer.arrays import Floats, Ints
 
 DEGREE = 12
-_ORDERS = np.arange(DEGREE + 1)
-# Extrema of the last polynomial, on (-1, 1). The ends are drawn in a little, to stay clear of jumps there.
-NODES = -np.cos(np.pi * _ORDERS / DEGREE) * (1 - 1e-10)
-TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, DEGREE))
+_ORDERS = np.arange(DEGREE + 1.0)
+NODES = -np.cos(np.pi * _ORDERS / DEGREE)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(NODES, DEGREE)).T
+_TO_TAIL = _TO_SERIES[:, -2:].copy()
 TO_POWERS = np.array(
     [np.pad(chebyshev.cheb2poly(row), (0, DEGREE))[: DEGREE + 1] for row in np.eye(DEGREE + 1)]
 )
@@ -25,46 +25,45 @@ def basis(x: Floats) -> Floats:
 
 def fit(values: Floats) -> Floats:
     """Series (terms, orders) through values (terms, nodes). Constants stay exact."""
-    series = (values - values[:, :1]) @ TO_SERIES.T
+    series = (values - values[:, :1]) @ _TO_SERIES
     series[:, 0] += values[:, 0]
     return series
 
 
-def misfit(series: Floats) -> Floats:
-    """An estimate of each series' error."""
-    return np.abs(series[:, -2:]).sum(axis=1)
+def misfit(values: Floats) -> Floats:
+    """An estimate of the error of each term's series."""
+    tail = np.abs(values @ _TO_TAIL)
+    return tail[:, 0] + tail[:, 1]
 
 
 class History:
     """Pieces from `start` on. `before(term, times)` gives what came earlier."""
 
     def __init__(self, terms: int, start: float, before: Callable[[int, Floats], Floats]) -> None:
-        self.start, self.before, self.count = start, before, 0
-        self.edges = np.full(65, start)
+        self.start, self._before, self._count = start, before, 0
+        self._terms = np.arange(terms)[:, None]
+        self._starts, self.middles, self._radii = np.zeros((3, 64))
         self._series = np.zeros((64, terms, DEGREE + 1))
 
-    def draft(self, end: float, series: Floats) -> None:
+    def draft(self, start: float, middle: float, radius: float, series: Floats) -> None:
         """Put a piece after the last one. It can be looked up, and is replaced by the next draft unless kept."""
-        if self.count == len(self._series):
-            self.edges, self._series = np.tile(self.edges, 2), np.tile(self._series, (2, 1, 1))
-        self.edges[self.count + 1] = end
-        self._series[self.count] = series
+        if (last := self._count) == len(self._series):
+            self._starts, self.middles, self._radii, self._series = (
+                np.concatenate([x, x]) for x in (self._starts, self.middles, self._radii, self._series)
+            )
+        self._starts[last], self.middles[last], self._radii[last] = start, middle, radius
+        self._series[last] = series
 
     def keep(self) -> None:
-        self.count += 1
+        self._count += 1
 
-    def pieces(self, times: Floats) -> Ints:
-        """Which piece holds each time, the draft included; -1 before the start."""
-        return self.edges[: self.count + 1].searchsorted(times, "right") - 1
-
-    def __call__(self, times: Floats) -> Floats:
-        """Each term at its own row of `times`."""
-        found = self.pieces(times)
+    def __call__(self, times: Floats) -> tuple[Floats, Ints]:
+        """Each term at its own row of `times`, and the pieces that hold these: -1 before the start."""
+        found = self._starts[: self._count + 1].searchsorted(times, "right") - 1
         index = np.maximum(found, 0)
-        left, right = self.edges[index], self.edges[index + 1]
-        x = 2 * (times - left) / (right - left) - 1
-        values = (basis(x) * self._series[index, np.arange(len(times))[:, None]]).sum(axis=-1)
-        if found.min() < 0:
+        x = (times - self.middles[index]) / self._radii[index]
+        values = np.vecdot(basis(x), self._series[index, self._terms])
+        if times.min() < self.start:
             for term, early in enumerate(found < 0):
-                values[term, early] = self.before(term, times[term, early])
-        return values
+                values[term, early] = self._before(term, times[term, early])
+        return values, found

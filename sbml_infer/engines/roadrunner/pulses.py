@@ -2,25 +2,107 @@
 
 from __future__ import annotations
 
+import math
+
 from sbml_infer.engines.roadrunner.rewrite import Rewrite
-from sbml_infer.engines.roadrunner.runner import Runner
+from sbml_infer.engines.roadrunner.runner import Failure, Runner
+from sbml_infer.engines.task import Status
 from sbml_infer.model.equations import Equations
-from sbml_infer.model.expression import dependents, substitute, symbol, walk
+from sbml_infer.model.expression import (
+    LOGICAL,
+    TIME,
+    Evaluator,
+    Expr,
+    dependents,
+    substitute,
+    symbol,
+    symbols,
+    walk,
+)
+from sbml_infer.model.timing import CLOCK, just_after, timing
+from sbml_infer.model.usage import stated_math
+
+MAX_STOPS = 100_000
 
 
 def switches_on_state(equations: Equations) -> bool:
     """Whether a piecewise function chooses by the state, and so may flip without end."""
     if not any(node.op == "select" for node in walk([*equations.rules.values(), *equations.rates.values()])):
         return False
-    rules = {symbol(name): rule for name, rule in equations.resolve(equations.rules, {}).items()}
-    roots = substitute([*equations.flows.values(), *equations.rates.values()], rules)
+    roots = _with_rules(equations, [*equations.flows.values(), *equations.rates.values()])
     moving = dependents(roots, lambda node: node.name in equations.flows or node.name in equations.rates)
     return any(node.op == "select" and node.args[0] in moving for node in walk(roots))
 
 
 class Pulses:
+    """The times at which something sudden happens: all of them, or those that RoadRunner would not find."""
+
     def __init__(self, rewrite: Rewrite, every_kink: bool = False) -> None:
-        pass
+        equations = rewrite.equations
+        stated = [*stated_math(equations), *rewrite.task.outputs]
+        self._keys: dict[str, str] = {}
+        self._fixed = self._recurring = Evaluator([])
+        if TIME not in (nodes := list(walk(stated))):
+            return
+        triggers = [event.trigger for event in equations.events]
+        delays = [node for node in nodes if node.op == "delay"]
+        roots = [
+            *equations.flows.values(),
+            *equations.rates.values(),
+            *triggers,
+            *(x.args[0] for x in delays),
+        ]
+        stops = _stops(equations, roots)
+        if stops and not every_kink:
+            # RoadRunner watches each inequality in a condition, and cannot miss one whose sides are straight.
+            conditions = [*triggers, *(node.args[0] for node in nodes if node.op == "select")]
+            leaves = [x for x in _leaves(conditions) if x.op in ("lt", "le")]
+            straight = [x for x in _with_rules(equations, leaves) if all(map(_is_arithmetic, x.args))]
+            found = set(_stops(equations, straight, peaks=False))
+            stops = [stop for stop in stops if stop not in found]
+        recurring = dependents(stops, lambda node: node is CLOCK)
+        self._fixed = Evaluator(stop for stop in stops if stop not in recurring)
+        self._recurring = Evaluator(stop for stop in stops if stop in recurring)
+        self._keys = {name: rewrite.key(name) for name in symbols(*stops) if name != CLOCK.name}
+
+    def __bool__(self) -> bool:
+        return bool(self._fixed.roots or self._recurring.roots)
 
     def between(self, runner: Runner, start: float, end: float) -> list[float]:
-        return []
+        """In order, after `start`, and up to the first that is not before `end`."""
+        values = dict(zip(self._keys, runner.read(self._keys.values()), strict=True))
+        fixed = sorted({float(stop) for stop in self._fixed(values) if start < stop < math.inf}, reverse=True)
+        stops = []
+        while start < end:
+            clock = values[CLOCK.name] = just_after(start)
+            while fixed and fixed[-1] <= clock:
+                fixed.pop()
+            recurring = self._recurring(values) if self._recurring.roots else []
+            start = min((float(stop) for stop in [*fixed[-1:], *recurring] if stop > clock), default=math.inf)
+            if start < math.inf:
+                stops.append(start)
+            if len(stops) > MAX_STOPS:
+                raise Failure(Status.TOO_MANY_STEPS)
+        return stops
+
+
+def _with_rules(equations: Equations, roots: list[Expr]) -> list[Expr]:
+    rules = {symbol(name): rule for name, rule in equations.resolve(equations.rules, {}).items()}
+    return substitute([equations.without_rate_of(root) for root in roots], rules)
+
+
+def _stops(equations: Equations, roots: list[Expr], peaks: bool = True) -> list[Expr]:
+    roots, unknown = _with_rules(equations, roots), symbol("@delayed")
+    roots = substitute(roots, {node: unknown for node in walk(roots) if node.op == "delay"})
+    varying = {*equations.evolving, unknown.name}
+    found = timing(roots, lambda node: node.name not in varying)
+    return [*found.switches, *(found.peaks if peaks else ())]
+
+
+def _leaves(conditions: list[Expr]) -> list[Expr]:
+    return [node for node in walk(conditions, stop=lambda x: x.op not in LOGICAL) if node.op not in LOGICAL]
+
+
+def _is_arithmetic(side: Expr) -> bool:
+    moving = dependents([side], lambda node: node is TIME)
+    return all(node.op in ("time", "add", "mul", "div") for node in moving)

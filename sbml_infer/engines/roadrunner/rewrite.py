@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from itertools import count
+from collections.abc import Callable
+from itertools import count, pairwise
 
 import libsbml
 
@@ -22,7 +23,7 @@ from sbml_infer.model.expression import (
     walk,
 )
 from sbml_infer.model.mathml import from_ast, to_ast
-from sbml_infer.model.usage import elements_with_math
+from sbml_infer.model.usage import elements_with_math, stated_math
 
 # With the clock set to this, each trigger reads as the value that was stored for it.
 RECALL_TIME = 1e300
@@ -49,6 +50,7 @@ class Rewrite:
         self._rename_clocks()
         self._free_stoichiometries()
         self._follow_compartments()
+        self._split_chained_comparisons()
         # For each key that is set before a reset, its value in each experiment.
         self.inputs: dict[str, list[Expr]] = {}
         self._start_at_given_time()
@@ -105,14 +107,21 @@ class Rewrite:
             if (trigger := event.getTrigger()) is not None and trigger.isSetMath():
                 stored = self.add_parameter()
                 keys[self.define(trigger.getMath())] = stored
-                now, recalled = apply("lt", TIME, RECALL_TIME), apply("le", RECALL_TIME, TIME)
-                either = to_ast(apply("or", apply("and", recalled, apply("lt", 0, symbol(stored))), now))
-                both = libsbml.ASTNode(libsbml.AST_LOGICAL_AND)
-                both.addChild(to_ast(now))
-                both.addChild(trigger.getMath().deepCopy())
-                either.replaceChild(1, both, True)
-                trigger.setMath(either)
+                now = _node(
+                    libsbml.AST_LOGICAL_AND, to_ast(apply("lt", TIME, RECALL_TIME)), trigger.getMath()
+                )
+                recalled = apply("and", apply("le", RECALL_TIME, TIME), apply("lt", 0, symbol(stored)))
+                trigger.setMath(_node(libsbml.AST_LOGICAL_OR, now, to_ast(recalled)))
         return keys
+
+    def assign_in_events(self, target: str, value: Callable[[Expr], Expr]) -> None:
+        """Let every event also set `target`, to a function of the time at which the event takes effect."""
+        events = [x for x in self.model.getListOfEvents() if x.isSetTrigger() and x.getTrigger().isSetMath()]
+        for event, stated in zip(events, self.equations.events, strict=True):
+            delay = symbol(self.define(event.getDelay().getMath())) if stated.delay else ZERO
+            assignment = event.createEventAssignment()
+            assignment.setVariable(target)
+            assignment.setMath(to_ast(value(TIME + (delay if stated.uses_trigger_values else 0))))
 
     def add_reaction(self, rate: Expr, changes: dict[str, float]) -> None:
         reaction = self.model.createReaction()
@@ -188,6 +197,23 @@ class Rewrite:
             if species.isSetInitialConcentration() and not is_fixed and not is_assigned:
                 self._assign_initially(name, to_ast(self.equations.initial[name], self.id))
 
+    def _split_chained_comparisons(self) -> None:
+        """RoadRunner watches both ends of `a < t && t < b`, but steps over `a < t < b`."""
+        if not any(node.op == "and" for node in walk(stated_math(self.equations))):
+            return
+        functions = self.model.getListOfFunctionDefinitions()
+        nodes = [x.getMath() for x in [*elements_with_math(self.model), *functions] if x.isSetMath()]
+        for node in nodes:
+            if node.isRelational() and node.getNumChildren() > 2:
+                kind = node.getType()
+                operands = [node.getChild(i).deepCopy() for i in range(node.getNumChildren())]
+                while node.getNumChildren():
+                    node.removeChild(0)
+                node.setType(libsbml.AST_LOGICAL_AND)
+                for pair in pairwise(operands):
+                    node.addChild(_node(kind, *pair))
+            nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
+
     def _start_at_given_time(self) -> None:
         """RoadRunner evaluates initial assignments at time 0, whenever the simulation starts."""
         starts = [number(first_time(experiment.periods[0].start)) for experiment in self.task.experiments]
@@ -232,6 +258,13 @@ class Rewrite:
             self._assign_initially(name, choice)
             self.inputs[f"init({given})"] = [changes.get(name, ZERO) for changes in firsts]
             self.inputs[f"init({is_given})"] = [ONE if name in changes else ZERO for changes in firsts]
+
+
+def _node(kind: int, *operands: libsbml.ASTNode) -> libsbml.ASTNode:
+    node = libsbml.ASTNode(kind)
+    for operand in operands:
+        node.addChild(operand.deepCopy())
+    return node
 
 
 def first_time(start: float) -> float:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from sbml_infer.engines.roadrunner.history import DEGREE
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.task import Task
+from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import (
     TIME,
     Evaluator,
@@ -28,14 +32,16 @@ def delays_in(task: Task) -> list[Expr]:
 class Terms:
     """Rewrites each term as `weight * (its present value) + polynomial(time)`.
 
-    `knobs` are the parameters that shape them: a window's middle and scale, and then for each term its weight,
-    its slack and its coefficients. A value below 0 by less than the slack becomes 0, as roots and powers need.
+    `knobs` are the parameters to set for a window: its middle and scale; a time from which to watch for events,
+    and the times of the first one seen and of the last; then each term's weight, slack and coefficients.
+    A value below 0 by less than the slack becomes 0, which keeps a fit's error out of roots and powers.
     """
 
     def __init__(self, rewrite: Rewrite, delays: list[Expr]) -> None:
         self.delays = delays
-        self.knobs = [rewrite.add_parameter(), rewrite.add_parameter()]
-        position = symbol(rewrite.define((TIME - symbol(self.knobs[0])) * symbol(self.knobs[1])))
+        self.knobs = [rewrite.add_parameter() for _ in range(5)]
+        middle, scale, watch, first, last = map(symbol, self.knobs)
+        position = symbol(rewrite.define((TIME - middle) * scale))
         self.replacements: dict[Expr, Expr] = {}
         self.value_keys, self.lag_keys, constants = [], [], []
         for delay in delays:
@@ -51,21 +57,32 @@ class Terms:
             constants.append(coefficients[0].name)
         rewrite.replace(self.replacements)
 
-        # For each experiment, the terms whose past before the start varies with time.
-        self.pasts: list[dict[int, Evaluator]] = []
+        rewrite.assign_in_events(
+            first.name,
+            lambda time: apply("select", apply("lt", watch, time), apply("min", first, time), first),
+        )
+        rewrite.assign_in_events(last.name, lambda time: time)
+        self.event_keys = [first.name, last.name]
+
+        # For each experiment, each term's value before the start.
+        self.pasts: list[list[Evaluator]] = []
         for experiment in rewrite.task.experiments:
-            first, equations = experiment.periods[0], rewrite.equations
-            initial = {symbol(name): value for name, value in equations.at_start(first.changes).items()}
-            stated = [equations.without_rate_of(x) for delay in delays for x in (delay, delay.args[0])]
-            past = _shifted(substitute(stated, initial))
-            at_start = substitute(past[::2], {TIME: number(first_time(first.start))})
+            period = experiment.periods[0]
+            past = _before_start(rewrite.equations, period.changes, [*delays, *(x.args[0] for x in delays)])
+            self.pasts.append([Evaluator([value]) for value in past[len(delays) :]])
+            at_start = substitute(past[: len(delays)], {TIME: number(first_time(period.start))})
             for name, value in zip(constants, at_start, strict=True):
                 rewrite.inputs.setdefault(f"init({name})", []).append(value)
-            self.pasts.append({i: Evaluator([x]) for i, x in enumerate(past[1::2]) if TIME in walk([x])})
 
 
-def _shifted(roots: list[Expr]) -> list[Expr]:
-    """Where only time varies, a delay is a shift in time."""
+def _before_start(equations: Equations, changes: Mapping[str, Expr], roots: list[Expr]) -> list[Expr]:
+    """As functions of time. Rules and initial assignments hold then, but nothing reacts, so a delay is a shift."""
+    initial = {
+        name: value for name, value in equations.at_start(changes).items() if name in equations.initial
+    }
+    still = replace(equations, flows={}, rates={})
+    values = {symbol(name): value for name, value in still.resolve(equations.rules, initial).items()}
+    roots = substitute([still.without_rate_of(root) for root in roots], values)
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         return substitute(args[:1], {TIME: TIME - args[1]})[0] if node.op == "delay" else rebuild(node, args)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, insort
 
-from sbml_infer.arrays import Floats
+import numpy as np
+
+from sbml_infer.engines.roadrunner.history import NODES
 from sbml_infer.engines.roadrunner.runner import ROUNDING
 
 # A window longer than a lag has to be repeated, which pays only if it is at least this many times longer.
@@ -13,70 +16,101 @@ _LONG = 6
 _GENERATIONS = 6
 
 
+class Rejected(Exception):
+    """A window was too long. The cause may be an event in it, or a discontinuity in the past that it looks up."""
+
+    def __init__(self, rough_past: bool = False, event: float | None = None) -> None:
+        self.rough_past, self.event = rough_past, event
+
+
+class Window:
+    """Its nodes keep a margin from both ends, so a jump that close to an end counts as being there."""
+
+    def __init__(self, start: float, end: float, shortest: float, lags: list[float]) -> None:
+        self.start, self.end, self.lags = start, end, lags
+        self.is_jump = end - start <= 2 * shortest
+        self.middle, self.radius = (start + end) / 2, (end - start) / 2 - min(shortest, end - start) / 4
+        self.nodes = self.middle + self.radius * NODES
+        self.ahead = np.array(
+            [lag < end - start - shortest for lag in lags]
+        )  # terms that look into this window
+        # A short lag changes little, so it converges faster as the present value plus a correction.
+        self.weights = np.array([[float(lag < (end - start) / 2)] for lag in lags])
+
+
 class Windows:
     def __init__(self) -> None:
         self._length = 0.0  # what the error allows
-        self._echoes: set[tuple[int, float]] = set()  # (generation, time) of discontinuities still to arrive
+        self._echoes: list[tuple[float, int]] = []  # (time, generation) of discontinuities still to arrive
         # After a long window fails, windows keep to that lag until a time, and for longer after each failure.
         self._cap, self._capped_until, self._patience = math.inf, -math.inf, 0.0
 
     def plan(self, start: float, kinks: list[float], span: float, resolution: float) -> None:
         """Go from `start` to the last of `kinks`, and find the time of a jump to within `resolution`."""
-        self._start, self._kinks, self._resolution = start, kinks[::-1], resolution
+        self._start, self._kinks, self._span, self._resolution = start, kinks[::-1], span, resolution
         self._length = self._length or span / 16
-        self._generation = 0
-        self._limits: list[float] = []  # the ends of rejected windows, and the echoes that caused rejections
+        self._generation = 0  # of the discontinuity at the start
+        self._limits: list[float] = []  # the ends of rejected windows, and the causes of rejections
 
-    def next_end(self, lags: Floats) -> float | None:
-        start, shortest = self._start, self._shortest()
+    def propose(self, lags: list[float]) -> Window | None:
+        start = self._start
+        self._shortest = shortest = max(self._resolution, 1e3 * ROUNDING * abs(start))
         while self._kinks and self._kinks[-1] <= start + 20 * ROUNDING * abs(start):
             self._kinks.pop()
             self._generation = 0
         if not self._kinks:
             return None
-        while self._limits and self._limits[-1] < start + shortest / 2:
+        while self._limits and self._limits[-1] < start + shortest / 4:
             self._limits.pop()
         end = min(start + max(self._length, shortest), self._kinks[-1], *self._limits[-1:])
         if start < self._capped_until:
             self._length = min(self._length, 1.5 * _LONG * self._cap)
             end = min(end, start + self._cap)
-        for lag in sorted(lags.tolist(), reverse=True):
+        for lag in sorted(lags, reverse=True):
             if shortest < lag < end - start < _LONG * lag:
                 end = start + lag
-        return self._kinks[-1] if self._kinks[-1] - end < shortest / 2 else end
+        self._window = Window(
+            start, self._kinks[-1] if self._kinks[-1] - end < shortest / 4 else end, shortest, lags
+        )
+        return self._window
 
-    def is_shortest(self, end: float) -> bool:
-        return end - self._start <= 2 * self._shortest()
+    def glimpse(self, lags: list[float]) -> Window:
+        """The shortest window there can be, from the end."""
+        length = 1e3 * ROUNDING * max(abs(self._start), 1e-3 * self._span)
+        return Window(self._start, self._start + length, length, lags)
 
-    def accept(self, end: float, lags: Floats, error: float) -> None:
-        start, shortest = self._start, self._shortest()
-        is_jump = self.is_shortest(end)
-        generation = 0 if is_jump else self._generation
-        if generation < _GENERATIONS:
-            self._echoes.update((generation + 1, start + lag) for lag in lags.tolist())
-        arrived = [g for g, time in self._echoes if abs(time - end) <= shortest / 2]
-        self._generation = 0 if is_jump else min(arrived, default=_GENERATIONS)
-        self._echoes = {echo for echo in self._echoes if echo[1] > end + shortest / 2}
+    def accept(self, error: float, has_event: bool) -> None:
+        window, margin = self._window, self._shortest / 4
+        is_rough = window.is_jump or has_event
+        for echo in self._own_echoes(0 if is_rough else self._generation):
+            insort(self._echoes, echo)
+        past = bisect_left(self._echoes, (window.end + margin, 0))
+        arrived = [generation for time, generation in self._echoes[:past] if time > window.end - margin]
+        del self._echoes[:past]
+        self._generation = 0 if is_rough else min(arrived, default=_GENERATIONS)
         growth = min(4.0, max(1.0, (0.5 / max(error, 1e-9)) ** 0.2))
-        is_capped = any(abs(start + lag - end) <= shortest for lag in lags.tolist())
-        self._length = max(self._length * (min(growth, 1.5) if is_capped else 1), (end - start) * growth)
-        self._start = end
+        if any(abs(window.start + lag - window.end) <= margin for lag in window.lags):
+            self._length *= min(growth, 1.5)
+        self._length = min(max(self._length, (window.end - window.start) * growth), self._span)
+        self._start = window.end
 
-    def reject(self, end: float, lags: Floats, rough_past: bool) -> None:
-        start, shortest = self._start, self._shortest()
-        echoes = [*self._echoes]
-        if self._generation < _GENERATIONS:
-            echoes += [(self._generation + 1, start + lag) for lag in lags.tolist()]
-        inside = [echo for echo in echoes if start + shortest / 2 < echo[1] < end - shortest / 2]
-        if rough_past and inside:
-            self._limits.append(min(inside)[1])
+    def reject(self, reason: Rejected) -> None:
+        start, end, margin = self._start, self._window.end, self._shortest / 4
+        if reason.event is not None:
+            self._limits.append(reason.event)
             return
+        if reason.rough_past:
+            echoes = self._echoes[: bisect_left(self._echoes, (end, 0))] + self._own_echoes(self._generation)
+            if inside := [(generation, t) for t, generation in echoes if start + margin < t < end - margin]:
+                self._limits.append(min(inside)[1])
+                return
         self._limits.append(end)
         self._length = (end - start) / 2
-        for lag in lags.tolist():
-            if shortest < lag and 2 * lag < end - start < 2 * _LONG * lag:
+        for lag in self._window.lags:
+            if self._shortest < lag and 2 * lag < end - start < 2 * _LONG * lag:
                 self._patience = 2 * self._patience + (end - start)
                 self._cap, self._capped_until = lag, start + min(self._patience, 1000 * lag)
 
-    def _shortest(self) -> float:
-        return max(self._resolution, 1e3 * ROUNDING * abs(self._start))
+    def _own_echoes(self, generation: int) -> list[tuple[float, int]]:
+        lags = set(self._window.lags) if generation < _GENERATIONS else ()
+        return [(self._start + lag, generation + 1) for lag in lags]
