@@ -20,7 +20,9 @@ def calibrated_antimony(estimates: Estimates, model: Model, uncertainty: bool, w
     table = note_table(estimates, uncertainty).to_string(index=False)
     comments = [f"// {line}" for line in printable("\n".join([*warnings, *sentences, table])).splitlines()]
     sbml = markup.text()
-    return "\n".join([*comments, "", _with_all_digits(to_antimony(sbml), sbml)])
+    # In a distribution Antimony writes infinity as INF, which it then reads as an id.
+    text = re.sub(r"(?m)^.*\.distribution = .*", lambda x: re.sub(r"\bINF\b", "inf", x[0]), to_antimony(sbml))
+    return "\n".join([*comments, "", _with_all_digits(text, sbml)])
 
 
 def renamed_ids(source: Model, reloaded: Model) -> dict[str, str]:

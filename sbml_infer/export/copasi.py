@@ -58,4 +58,5 @@ def _read(series: Any, document: Any, course: Course) -> Floats:
     columns = {series.getSBMLId(i, document): i for i in range(1, series.getNumVariables())}
     if series.getRecordedSteps() != len(course.times):
         raise Mismatch(f"COPASI stopped early in '{course.title}'")
-    return np.transpose([series.getDataForIndex(columns[curve.id]) for curve in course.curves])
+    steps = range(len(course.times))
+    return np.array([[series.getData(step, columns[curve.id]) for curve in course.curves] for step in steps])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import libsbml
 
 from sbml_infer.errors import Error, Unsupported
-from sbml_infer.model.expression import Evaluator
+from sbml_infer.model.expression import Evaluator, symbols
 from sbml_infer.model.mathml import from_ast
 from sbml_infer.model.model import Model
 
@@ -61,6 +61,8 @@ def _distribution(call: libsbml.ASTNode | None, name: str, model: Model) -> Dist
 
     def value(node: libsbml.ASTNode) -> float:
         expression = from_ast(node, model.equations.at_start(), model.equations.functions)
+        if undefined := symbols(expression):
+            raise Error(f"{where} mentions '{undefined[0]}', which is not an id there. Give a number.")
         return float(Evaluator([expression])({})[0])
 
     # The package has no log-uniform or log-Laplace: those are exp(uniform(a, b)) or 10^uniform(a, b).
