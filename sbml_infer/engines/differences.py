@@ -75,6 +75,7 @@ class Differences:
             values = np.where(failed[:, :, None, None], base.values[row[again]], values)
             ends = np.where(failed[:, :, None], start, ends)
             mend(again, self._quotient(values[0] - values[1], ends[0] - ends[1], direction[again]))
+        slopes[base.status[row] != 0] = np.nan
         return base, slopes.reshape(count, directions, *base.values.shape[1:])
 
     def _move(self, theta: Floats, direction: Ints, share: float, inward: bool = False) -> Floats:

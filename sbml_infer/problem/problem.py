@@ -26,9 +26,6 @@ from sbml_infer.problem.measurement import MeasurementModel
 from sbml_infer.problem.noise import BoxDraper
 from sbml_infer.problem.space import Space
 
-# Given theta, the engine's outputs and the rows' own data, moves parameters that need no solve.
-Adjust = Callable[[Floats, Floats, Floats | None], Floats]
-
 
 class Problem:
     """Methods take `theta` in the model's units: one vector, or a row for each of many.
@@ -181,7 +178,6 @@ class Problem:
         self,
         theta: ArrayLike,
         measured: Floats | None = None,
-        adjust: Adjust | None = None,
         reweigh: bool = False,
     ) -> Linearization:
         """The log-likelihood with its gradient and Fisher information.
@@ -190,7 +186,7 @@ class Problem:
         """
 
         def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
-            rows, predicted, noise, jacobians = self._differentiate(rows, data, adjust)
+            predicted, noise, jacobians = self._differentiate(rows)
             value = self.likelihood(predicted, noise, data)
             return rows, value, *self.likelihood.derivatives(predicted, noise, jacobians, data, reweigh)
 
@@ -203,7 +199,7 @@ class Problem:
     def jacobian(self, theta: ArrayLike) -> Floats:
         """Derivatives of the predictions: (points, parameters) for each row."""
         solves = 1 + len(self._differences.moved)
-        return self._by_rows(lambda rows, _: (self._differentiate(rows)[3][0].dense(),), theta, None, solves)[
+        return self._by_rows(lambda rows, _: (self._differentiate(rows)[2][0].dense(),), theta, None, solves)[
             0
         ]
 
@@ -211,7 +207,7 @@ class Problem:
         """Derivatives of the residuals: (points, parameters) for each row."""
 
         def differentiate(rows: Floats, _: None) -> tuple[Floats]:
-            _, predicted, noise, (of_prediction, of_noise) = self._differentiate(rows)
+            predicted, noise, (of_prediction, of_noise) = self._differentiate(rows)
             return (
                 self.likelihood.residual_jacobian(predicted, noise, of_prediction.dense(), of_noise.dense()),
             )
@@ -273,20 +269,16 @@ class Problem:
         errors = self.likelihood.errors(predicted)
         return errors / self.likelihood.spread(errors, noise)
 
-    def _differentiate(
-        self, theta: Floats, measured: Floats | None = None, adjust: Adjust | None = None
-    ) -> tuple[Floats, Floats, Floats, tuple[Jacobian, Jacobian]]:
+    def _differentiate(self, theta: Floats) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
         engine, model = self.engine, self.measurement
         base, slopes = self._differences(
             lambda rows: engine.solve(rows, smooth=True), theta, engine.name == "batch"
         )
-        if adjust:
-            theta = adjust(theta, base.values, measured)
         table = model.table(theta, base.values)
         slopes = slopes.reshape(*slopes.shape[:2], slopes.shape[2] * slopes.shape[3])
         of_prediction = model.prediction.jacobian(table, slopes, self._patterns[0])
         of_noise = model.noise.jacobian(table, slopes, self._patterns[1])
-        return theta, model.prediction(table), model.noise(table), (of_prediction, of_noise)
+        return model.prediction(table), model.noise(table), (of_prediction, of_noise)
 
     @cached_property
     def _differences(self) -> Differences:

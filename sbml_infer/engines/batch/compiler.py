@@ -69,32 +69,40 @@ class Compiler:
         varying = dependents(self.simplified(roots), self._varying.__contains__)
         return sum(25 if node.op in _FAST else max(len(node.args) - 1, 0) for node in varying)
 
-    def routine(self, roots: Sequence[Expr], hoist: bool = True) -> Routine:
-        """Writes the values into the array that it is called with. Without `hoist` it needs no `refresh`."""
+    def routine(self, roots: Sequence[Expr], hoist: bool = True, places: Sequence[int] = ()) -> Routine:
+        """Writes the values into the array that it is called with, in order or at `places`.
+
+        Without `hoist` it needs no `refresh`.
+        """
         roots = self.simplified(roots)
         varying = dependents(roots, self._varying.__contains__)
+        places = places or range(len(roots))
         if not hoist:
-            return self._write(
-                roots, {node: cell for node, cell in self._cells.items() if not node.args}, varying
-            )
+            return self._write(roots, self._leaves(), varying, lambda target, i: target + places[i])
         for node in walk(roots, stop=lambda node: node not in varying):
             if node.args and node not in varying and node not in self._cells:
                 self._cells[node] = self.code.array()
                 self._constants.append((node, self._cells[node]))
-        return self._write(roots, dict(self._cells), varying)
+        return self._write(roots, dict(self._cells), varying, lambda target, i: target + places[i])
 
     def write_refresh(self) -> None:
         """Call this last, when all constants are known."""
         roots, cells = zip(*self._constants, strict=True)
-        leaves = {node: cell for node, cell in self._cells.items() if not node.args}
         with self.code.function("refresh", target="ptr"):
-            self._write(roots, leaves, set(), cells)()
+            self._write(roots, self._leaves(), set(), lambda _, i: cells[i])()
 
     def refresh(self) -> None:
         Routine(self.code, "refresh")()
 
+    def _leaves(self) -> dict[Expr, Array]:
+        return {node: cell for node, cell in self._cells.items() if not node.args}
+
     def _write(
-        self, roots: Sequence[Expr], known: dict[Expr, Array], fast: set[Expr], cells: Sequence[Array] = ()
+        self,
+        roots: Sequence[Expr],
+        known: dict[Expr, Array],
+        fast: set[Expr],
+        place: Callable[[Array, int], Array],
     ) -> Routine:
         code = self.code
         uses: dict[Expr, list[int]] = {}
@@ -118,7 +126,7 @@ class Compiler:
                         known[node] = code.array()
                         known[node].set(values[node])
                 for index in uses.get(node, ()):
-                    (cells[index] if cells else target + index).set(value(node))
+                    place(target, index).set(value(node))
 
         pieces = [code.routine(partial(write_piece, piece)) for piece in range(-(-len(nodes) // PIECE))]
 

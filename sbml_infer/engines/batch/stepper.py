@@ -49,9 +49,9 @@ class Stepper:
         self._plan = plan = Elimination(rows)
         matrix = [SHIFT * (i == j) - rows[i].get(j, ZERO) for i, j in plan.position]
         self._written_out = plan.multiplications <= WRITTEN_OUT
-        self._linearize = compiler.routine(
-            [*self._drifts, *(plan.factored(matrix) if self._written_out else matrix)]
-        )
+        entries = [*self._drifts, *(plan.factored(matrix) if self._written_out else matrix)]
+        places = [i for i, entry in enumerate(entries) if entry is not ZERO]
+        self._linearize = compiler.routine([entries[i] for i in places], places=places)
         self._drift = code.array(len(self._drifts) + len(matrix))
         self._factors = self._drift + len(self._drifts)
         self._solve = code.routine(lambda x: plan.solve(code, self._factors, x))
@@ -71,9 +71,7 @@ class Stepper:
             self._move(c, a)
             if method.gamma and index == 0:
                 self._shift.set(1 / method.gamma / self.h.get())
-                self._linearize(self._drift)
-                if not self._written_out:
-                    self._plan.factor(code, self._factors)
+                self._factor()
             self._stage(index, *((method.coupling[index], method.drift[index]) if method.gamma else ((), 0)))
 
         error = code.array()
@@ -137,6 +135,14 @@ class Stepper:
         self._set_time(share)
         for i in self.states():
             self.point[i] = self._sum(weights, i, self.y[i])
+
+    def _factor(self) -> None:
+        if self._written_out:
+            return self._linearize(self._drift)
+        for i in self.code.count(len(self._plan.position)):
+            self._factors[i] = 0.0
+        self._linearize(self._drift)
+        self._plan.factor(self.code, self._factors)
 
     def _stage(self, index: int, coupling: Row, drift: float) -> None:
         stage = self._stages[index]
