@@ -123,8 +123,22 @@ class Model:
         engine: str = "roadrunner",
         rtol: float | None = None,
         atol: float | None = None,
+        stochastic: bool = False,
+        runs: int | None = None,
+        seed: int | None = None,
     ) -> pd.DataFrame:
-        """Formulas in `outputs` (every species by default) at `times`, starting from time 0."""
+        """Formulas in `outputs` (every species by default) at `times`, starting from time 0.
+
+        A `stochastic` simulation counts molecules. With a number of `runs`, the index is (run, time).
+        """
+        if stochastic:
+            from sbml_infer.engines.roadrunner.ensemble import ensemble
+
+            if engine != "roadrunner" or rtol is not None or atol is not None:
+                raise Error("A stochastic simulation is exact, and takes no engine, rtol or atol.")
+            return ensemble(self, times, outputs, values or {}, runs, seed)
+        if runs is not None or seed is not None:
+            raise Error("runs and seed apply only to a simulation with stochastic=True.")
         from sbml_infer.engines.simulate import simulate
 
         return simulate(self, times, outputs, values or {}, engine, rtol, atol)

@@ -22,8 +22,9 @@ class Cvode(Runner):
     def __init__(
         self, rewrite: Rewrite, selected: Sequence[str], resumes: bool, tolerances: Tolerances
     ) -> None:
-        self._rtol = min(tolerances.rtol, _event_resolution(rewrite))
-        super().__init__(rewrite, selected, resumes)
+        super().__init__(rewrite, selected, rewrite.store_triggers() if resumes else {})
+        self.integrator.setValue("relative_tolerance", min(tolerances.rtol, _event_resolution(rewrite)))
+        self.integrator.setValue("maximum_num_steps", MAX_STEPS)
         equations = rewrite.equations
         self._pulses = Pulses(rewrite)
         self._may_chatter = switches_on_state(equations)
@@ -37,11 +38,8 @@ class Cvode(Runner):
         self._volume_of = [sizes.get(rewrite.id(equations.compartments.get(x, "")), -1) for x in states]
         self._volumes: bytes | None = None
 
-    def configure(self) -> None:
-        self.integrator.setValue("relative_tolerance", self._rtol)
-        self.integrator.setValue("maximum_num_steps", MAX_STEPS)
-
     def advance(self, times: Sequence[float], longest_step: float = 0.0) -> Floats:
+        """The selected values at increasing `times`, none of them in the past."""
         if self._may_chatter:
             self._rehearse(times)
         self.restart()

@@ -104,9 +104,7 @@ class DelayLayer:
                     self._history.keep()
                     runner.jump(window.end)
                     self._before = runner.snapshot()
-                    windows.accept(
-                        error, self._has_events and runner.read(self._terms.event_keys)[1] > -math.inf
-                    )
+                    windows.accept(error, runner.model[self._terms.event_keys[1]])
                     rows.append(outputs)
                     done = count
         raise Failure(Status.TOO_MANY_STEPS)

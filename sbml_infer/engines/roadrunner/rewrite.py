@@ -48,6 +48,7 @@ class Rewrite:
             if not parameter.isSetValue():  # RoadRunner wants one, even where nothing uses it
                 parameter.setValue(math.nan)
         self._rename_clocks()
+        self._originals = {new: old for old, new in self._renamed.items()}
         self._free_stoichiometries()
         self._follow_compartments()
         self._split_chained_comparisons()
@@ -62,6 +63,9 @@ class Rewrite:
     def id(self, name: str) -> str:
         return self._renamed.get(name, name)
 
+    def original(self, new_id: str) -> str:
+        return self._originals.get(new_id, new_id)
+
     def key(self, name: str) -> str:
         """What reads and sets the value that `name` has in SBML math."""
         return f"[{self.id(name)}]" if name in self.equations.compartments else self.id(name)
@@ -72,6 +76,18 @@ class Rewrite:
         parameter.setValue(value)
         parameter.setConstant(False)
         return str(parameter.getId())
+
+    def add_counter(self) -> str:
+        """A species that starts at 0."""
+        place, species = self.model.createCompartment(), self.model.createSpecies()
+        for element in (place, species):
+            element.initDefaults()
+            element.setId(next(self._new_ids))
+        place.setSize(1)
+        species.setCompartment(place.getId())
+        species.setHasOnlySubstanceUnits(True)
+        species.setInitialAmount(0)
+        return str(species.getId())
 
     def define(self, value: Expr | libsbml.ASTNode) -> str:
         """A new parameter that always equals `value`."""
@@ -89,18 +105,19 @@ class Rewrite:
 
     def replace(self, replacements: dict[Expr, Expr]) -> None:
         """Replace expressions wherever the model states them, also through function definitions."""
-        names = {new: symbol(old) for old, new in self._renamed.items()}
+        names = {new: symbol(old) for new, old in self._originals.items()}
         for element in elements_with_math(self.model):
             stated = from_ast(element.getMath(), names, self.equations.functions)
             [edited] = substitute([stated], replacements)
             if edited is not stated:
                 element.setMath(to_ast(edited, self.id))
 
-    def store_triggers(self) -> dict[str, str]:
+    def store_triggers(self, armed: str | None = None) -> dict[str, str]:
         """For each trigger, the key that reads it and the key that stands in for it at `RECALL_TIME`.
 
         RoadRunner notices only the triggers that turn true while it integrates. On a restart it compares the
         triggers at the time on its clock with those at the start, which lets it notice our changes too.
+        If a parameter `armed` is named, events fire only while it is set.
         """
         keys = {}
         for event in self.model.getListOfEvents():
@@ -111,7 +128,10 @@ class Rewrite:
                     libsbml.AST_LOGICAL_AND, to_ast(apply("lt", TIME, RECALL_TIME)), trigger.getMath()
                 )
                 recalled = apply("and", apply("le", RECALL_TIME, TIME), apply("lt", 0, symbol(stored)))
-                trigger.setMath(_node(libsbml.AST_LOGICAL_OR, now, to_ast(recalled)))
+                either = _node(libsbml.AST_LOGICAL_OR, now, to_ast(recalled))
+                trigger.setMath(
+                    _node(libsbml.AST_LOGICAL_AND, to_ast(symbol(armed)), either) if armed else either
+                )
         return keys
 
     def assign_in_events(self, target: str, value: Callable[[Expr], Expr]) -> None:
@@ -188,9 +208,8 @@ class Rewrite:
         for compartment in self.model.getListOfCompartments():
             if not compartment.isSetSize():
                 compartment.setSize(1)
-        originals = {new: old for old, new in self._renamed.items()}
         for species in self.model.getListOfSpecies():
-            name, size = (originals.get(x, x) for x in (species.getId(), species.getCompartment()))
+            name, size = self.original(species.getId()), self.original(species.getCompartment())
             is_fixed = size not in given and self.equations.initial.get(size, TIME).op == "number"
             assignment = self.model.getInitialAssignment(species.getId())
             is_assigned = name in self.equations.rules or (assignment is not None and assignment.isSetMath())

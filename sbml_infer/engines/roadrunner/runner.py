@@ -51,10 +51,10 @@ class Snapshot:
 
 
 class Runner:
-    """`selected` are the keys that `advance` reports. A runner that `resumes` lets changes fire events."""
+    """`selected` are the keys that `advance` reports. With stored `triggers`, changes fire events."""
 
-    def __init__(self, rewrite: Rewrite, selected: Sequence[str], resumes: bool) -> None:
-        self._triggers = rewrite.store_triggers() if resumes else {}
+    def __init__(self, rewrite: Rewrite, selected: Sequence[str], triggers: dict[str, str]) -> None:
+        self._triggers = triggers
         try:
             with _quietly():
                 self.roadrunner = roadrunner.RoadRunner(rewrite.text())
@@ -64,7 +64,6 @@ class Runner:
         self.roadrunner.timeCourseSelections = list(selected) or ["time"]
         self.width = len(selected)
         self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
-        self.configure()
         self.time = 0.0
         self._clock = -math.inf  # where the triggers' previous values are read; -inf gives the initial ones
         self._input_keys = list(rewrite.inputs)
@@ -81,13 +80,6 @@ class Runner:
             if not ruled.issuperset(ids)
         ]
         self._boundary = [name for name in self.model.getBoundarySpeciesIds() if name not in ruled]
-
-    def configure(self) -> None:
-        """Choose the integrator's settings, once."""
-
-    def advance(self, times: Sequence[float]) -> Floats:
-        """The selected values at increasing `times`, none of them in the past."""
-        raise NotImplementedError
 
     def reset(self, inputs: Sequence[float], start: float) -> None:
         if self._queues:

@@ -50,6 +50,7 @@ class Windows:
         self._start, self._kinks, self._span, self._resolution = start, kinks[::-1], span, resolution
         self._length = self._length or span / 16
         self._generation = 0  # of the discontinuity at the start
+        self._event = math.nan  # the last one that cut a window short
         self._limits: list[float] = []  # the ends of rejected windows, and the causes of rejections
 
     def propose(self, lags: list[float]) -> Window | None:
@@ -79,14 +80,21 @@ class Windows:
         length = 1e3 * ROUNDING * max(abs(self._start), 1e-3 * self._span)
         return Window(self._start, self._start + length, length, lags)
 
-    def accept(self, error: float, has_event: bool) -> None:
+    def accept(self, error: float, event: float) -> None:
+        """`event` is the time of the last one in the window, which lies in a margin, or else -inf."""
         window, margin = self._window, self._shortest / 4
-        is_rough = window.is_jump or has_event
-        for echo in self._own_echoes(0 if is_rough else self._generation):
+        is_cornered = window.is_jump and self._length <= 4 * self._shortest
+        echoes = self._own_echoes(0 if is_cornered else self._generation)
+        if event > -math.inf:
+            echoes = [(event + lag, 1) for lag in set(window.lags)] + (
+                echoes if event > window.middle else []
+            )
+        for echo in echoes:
             insort(self._echoes, echo)
         past = bisect_left(self._echoes, (window.end + margin, 0))
         arrived = [generation for time, generation in self._echoes[:past] if time > window.end - margin]
         del self._echoes[:past]
+        is_rough = is_cornered or window.end == self._event
         self._generation = 0 if is_rough else min(arrived, default=_GENERATIONS)
         growth = min(4.0, max(1.0, (0.5 / max(error, 1e-9)) ** 0.2))
         if any(abs(window.start + lag - window.end) <= margin for lag in window.lags):
@@ -97,7 +105,9 @@ class Windows:
     def reject(self, reason: Rejected) -> None:
         start, end, margin = self._start, self._window.end, self._shortest / 4
         if reason.event is not None:
+            self._event = reason.event
             self._limits.append(reason.event)
+            self._length = max(reason.event - start, (end - start) / 4)
             return
         if reason.rough_past:
             echoes = self._echoes[: bisect_left(self._echoes, (end, 0))] + self._own_echoes(self._generation)

@@ -1,0 +1,1 @@
+"""Runs public test suites and published models. See docs/sbml.md."""

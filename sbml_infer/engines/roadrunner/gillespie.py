@@ -1,0 +1,218 @@
+"""Stochastic simulation, by RoadRunner's direct method."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.roadrunner.propensities import amount, steps
+from sbml_infer.engines.roadrunner.pulses import Pulses, with_rules
+from sbml_infer.engines.roadrunner.rewrite import Rewrite
+from sbml_infer.engines.roadrunner.runner import Failure, Runner, status_of
+from sbml_infer.engines.roadrunner.schedule import Inputs, stages
+from sbml_infer.engines.roadrunner.terms import delays_in
+from sbml_infer.engines.task import Solution, Status, Task
+from sbml_infer.errors import Unsupported
+from sbml_infer.model.calculus import STEPWISE
+from sbml_infer.model.expression import ONE, TIME, Expr, apply, dependents, substitute, symbol, symbols
+from sbml_infer.model.mathml import to_ast
+from sbml_infer.model.timing import CLOCK, just_after, timing
+
+MAX_REACTIONS = 20_000_000  # in one experiment
+
+
+class GillespieEngine:
+    """Amounts are numbers of molecules, and kinetic laws are propensities. Safe to call from threads."""
+
+    name = "gillespie"
+
+    def __init__(self, task: Task, max_reactions: int = MAX_REACTIONS) -> None:
+        self.task = task
+        self._lock = threading.Lock()
+        rewrite = Rewrite(task)
+        try:
+            _refuse_what_is_not_counted(rewrite)
+            self._runner = _Direct(rewrite, max_reactions)
+        except Unsupported as refusal:
+            raise Unsupported(
+                f"{task.model.name} cannot be simulated stochastically: it has {refusal}."
+            ) from None
+        self._stages = [stages(rewrite, experiment) for experiment in task.experiments]
+        self._inputs = Inputs(rewrite)
+
+    def solve(self, theta: Floats, seeds: ArrayLike) -> Solution:
+        """One run for each row of `theta`, which depends on nothing but that row and its seed, below 2**32."""
+        task, runner = self.task, self._runner
+        values = np.empty((len(theta), task.offsets[-1], len(task.outputs)))
+        status = np.zeros(len(theta), np.int64)
+        table = self._inputs.table(theta)
+        for row, (inputs, seed) in enumerate(zip(table, np.asarray(seeds).tolist(), strict=True)):
+            named, done = dict(zip(task.parameters, theta[row].tolist(), strict=True)), 0
+            try:
+                with self._lock:
+                    runner.integrator.setValue("seed", seed)
+                    for own, columns in zip(self._stages, self._inputs.columns, strict=True):
+                        runner.reset(inputs[columns].tolist(), own[0].start)
+                        for stage in filter(lambda stage: stage.times, own):
+                            if stage.changes:
+                                stage.changes.apply(runner, named, stage.start)
+                            values[row, done : done + stage.outputs] = runner.advance(stage.times)[
+                                : stage.outputs
+                            ]
+                            done += stage.outputs
+            except (Failure, RuntimeError) as error:
+                values[row], status[row] = np.nan, status_of(error)
+        return Solution(values, status)
+
+
+class _Direct(Runner):
+    """RoadRunner fires timed events late, and can miss others. So here they fire only at restarts: a run is split
+    wherever time switches something, and all reactions halt as soon as a trigger changes."""
+
+    def __init__(self, rewrite: Rewrite, max_reactions: int) -> None:
+        equations, model = rewrite.equations, rewrite.model
+        outputs = [rewrite.observe(output) for output in rewrite.task.outputs]
+        self._switches = Pulses(rewrite, every_kink=True)
+        all_steps = [step for reaction in model.getListOfReactions() for step in steps(rewrite, reaction)]
+        self._switch_time = rewrite.add_parameter()
+        frozen = _smooth_between_stops(rewrite, [step.propensity for step in all_steps])
+        frozen = substitute(frozen, {CLOCK: symbol(self._switch_time)})
+        conditions, laws = frozen[: len(equations.events)], frozen[len(equations.events) :]
+        while (reaction := model.removeReaction(0)) is not None:
+            rule = model.createAssignmentRule()
+            rule.setVariable(rewrite.add_parameter(name=reaction.getId()))
+            rule.setMath(to_ast(equations.rules[rewrite.original(reaction.getId())], rewrite.id))
+
+        self._armed = rewrite.add_parameter()
+        triggers = rewrite.store_triggers(armed=self._armed)
+        pairs = zip(conditions, map(symbol, triggers.values()), strict=True)
+        calm = _all([apply("eq", apply("not", now), apply("not", stored)) for now, stored in pairs])
+        rates = [symbol(rewrite.define(law)) for law in laws]
+        # In RoadRunner every comparison with NaN is true.
+        faults = [apply("lt", *pair) for rate in rates for pair in ((rate, -1e-9), (1e300, rate))]
+        valid = _all([apply("not", fault) for fault in faults])
+        count = rewrite.add_counter()
+        brief = apply("lt", symbol(count), max_reactions)
+        self._flags = [rewrite.define(flag) for flag in (calm, valid, brief)]
+        self._runs = rewrite.define(_all([symbol(flag) for flag in self._flags]))
+        for step, rate in zip(all_steps, rates, strict=True):
+            propensity = apply("select", symbol(self._runs), apply("max", rate, 0), 0)
+            rewrite.add_reaction(propensity, {rewrite.id(x): n for x, n in step.changes.items()} | {count: 1})
+
+        super().__init__(rewrite, outputs, triggers)
+        self._counted = np.array(
+            [
+                i
+                for i, x in enumerate(self.model.getFloatingSpeciesIds())
+                if rewrite.original(x) in equations.flows
+            ],
+            np.int32,
+        )
+        self.roadrunner.setIntegrator("gillespie")
+        self.integrator = self.roadrunner.integrator
+        self.integrator.setValue("variable_step_size", False)
+        # Only a call of `simulate` lets the integrator find out whether rates depend on time.
+        self.model[count] = max_reactions
+        self.roadrunner.simulate(0, 1e-300, 2)
+
+    def advance(self, times: Sequence[float]) -> Floats:
+        switches = self._switches.between(self, self.time, times[-1]) if self._switches else []
+        # `time >= t` turns true at t, and `time > t` just after.
+        stops = (
+            [x for t in [self.time, *switches] for x in (t, just_after(t))][:0:-1] if self._switches else []
+        )
+        self._fire(self.time)
+        rows = []
+        for time in times:
+            while stops and stops[-1] <= time:
+                self._react(stop := stops.pop())
+                self._fire(stop)
+            self._react(time)
+            rows.append(self.roadrunner.getSelectedValues())
+        return np.array(rows)[:, : self.width]
+
+    def _react(self, end: float) -> None:
+        while just_after(self.time) < end:
+            self.integrator.integrate(self.time, end - self.time)
+            if self.model[self._runs]:
+                break
+            calm, valid, brief = self.read(self._flags)
+            if not brief or (calm and not valid):
+                raise Failure(Status.DIVERGED if brief else Status.TOO_MANY_STEPS)
+            self._fire(min(self.model.getTime(), end))  # the clock stands at the last reaction
+        self.jump(end)
+
+    def _fire(self, time: float) -> None:
+        self.jump(time)
+        self.model[self._switch_time] = just_after(time)
+        self._round()
+        if self._triggers:
+            self.model[self._armed] = 1
+            self.restart()
+            self.model[self._armed] = 0
+            self._round()
+            self.pause(time)
+
+    def _round(self) -> None:
+        if len(self._counted):
+            self.model.setFloatingSpeciesAmounts(
+                self._counted, self.model.getFloatingSpeciesAmounts(self._counted).round()
+            )
+
+
+def _all(conditions: list[Expr]) -> Expr:
+    return reduce(lambda a, b: apply("and", a, b), conditions, ONE)
+
+
+def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
+    task, equations, model = rewrite.task, rewrite.equations, rewrite.model
+    factors = model.isSetConversionFactor() or any(
+        s.isSetConversionFactor() for s in model.getListOfSpecies()
+    )
+    for is_present, feature in (
+        (equations.rates, f"rate rules ({', '.join(list(equations.rates)[:5])}); write them as reactions"),
+        (delays_in(task), "delay()"),
+        (any(event.delay for event in equations.events), "events with a delay"),
+        (
+            any(r.getId() not in equations.rules for r in model.getListOfReactions()),
+            "a variable stoichiometry",
+        ),
+        (factors, "conversion factors"),
+        (
+            any(e.periods[0].start == -math.inf or math.inf in e.times for e in task.experiments),
+            "a steady state to reach",
+        ),
+    ):
+        if is_present:
+            raise Unsupported(feature)
+    # Amounts that come from parameters are rounded. A stated fraction shows that the unit is not the molecule.
+    for experiment in task.experiments:
+        initial = {
+            symbol(name): value for name, value in equations.at_start(experiment.periods[0].changes).items()
+        }
+        amounts = substitute([amount(equations, name) for name in equations.flows], initial)
+        for name, start in zip(equations.flows, amounts, strict=True):
+            if start.op == "number" and abs(start.value - np.round(start.value)) > 0.01 * abs(start.value):
+                raise Unsupported(
+                    f"an amount of {start.value:g} for {name}; state amounts as numbers of molecules"
+                )
+
+
+def _smooth_between_stops(rewrite: Rewrite, propensities: list[Expr]) -> list[Expr]:
+    """The triggers and the propensities, with their switches read at CLOCK. RoadRunner stalls at a jump in time."""
+    equations, evolving = rewrite.equations, set(rewrite.equations.evolving)
+    triggers = with_rules(equations, [event.trigger for event in equations.events])
+    frozen = timing([*triggers, *propensities], lambda node: node.name not in evolving).frozen
+    moving = dependents(frozen, lambda node: node is TIME)
+    if any(node.op in STEPWISE for node in moving):
+        raise Unsupported("a condition that compares time with something that varies")
+    # Where rates vary with time, RoadRunner does not tell when it halted.
+    if moving and evolving.intersection(symbols(*triggers)):
+        raise Unsupported("both rates that vary with time and events that depend on the state")
+    return frozen
