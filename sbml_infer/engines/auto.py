@@ -15,7 +15,7 @@ import numpy as np
 from loky import cpu_count
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.task import Engine, Solution, Status, Task
+from sbml_infer.engines.task import Engine, Solution, Status, Task, Tolerances
 from sbml_infer.engines.tolerances import pilot, scales_from, tolerances
 from sbml_infer.errors import Unsupported, unknown
 
@@ -36,7 +36,7 @@ class Decision:
     name: str
     reason: str
     scales: dict[str, float]
-    explicit_steps: int = 0  # how many steps the batch engine tries with its explicit method
+    step_limits: tuple[int, ...] = ()  # of the batch engine's stiff and explicit methods
 
 
 @dataclass
@@ -87,11 +87,9 @@ class AutoEngine:
         if self.name == "roadrunner":
             solution = self.reference.solve(theta)
         else:
-            solution = self.batch.solve(theta, 0 if smooth else self.decision.explicit_steps)
-            # A row that blew up would do so on RoadRunner too. Each retry is bounded by its step limit.
-            if self.request == "auto" and len(
-                retry := np.flatnonzero(solution.status == Status.TOO_MANY_STEPS)
-            ):
+            solution = self.batch.solve(theta, *self.decision.step_limits[: 1 if smooth else 2])
+            # A row that blew up, or used its budget of steps, would only do so again at a far higher cost.
+            if self.request == "auto" and len(retry := np.flatnonzero(solution.status == Status.STALLED)):
                 second = self.reference.solve(theta[retry])
                 solution.values[retry], solution.status[retry] = second.values, second.status
                 assert solution.fingerprints is not None
@@ -125,32 +123,37 @@ class AutoEngine:
         if self.atol or not self.task.model.equations.evolving:
             return {}
         task = pilot(self.task)
-        return scales_from(
-            task, RoadRunnerEngine(task, tolerances("batch", 1e-4, 1e-18, {})).solve(probes[:1]).values
-        )
+
+        def look(atol: float) -> dict[str, float]:
+            return scales_from(task, RoadRunnerEngine(task, Tolerances(1e-4, atol)).solve(probes[:1]).values)
+
+        scales = look(1e-8)
+        # Where every value is tiny, the first look was too coarse to tell how tiny.
+        largest = max(scales.get(output.name, 1) for output in task.outputs)
+        return look(1e-8 * largest) if largest < 1e-3 else scales
 
     def _decide(self, probes: Floats) -> Decision:
         if self.request == "roadrunner":
             return Decision("roadrunner", "it was asked for", self._scales)
         try:
-            explicit_steps = self.batch.worthwhile_explicit_steps(probes)
+            limits = self.batch.step_limits(probes)
         except Unsupported as refusal:
             if self.request == "batch":
                 raise Unsupported(f"The batch engine cannot solve {refusal}. Use engine='auto'.") from None
             return Decision("roadrunner", f"the batch engine cannot solve {refusal}", self._scales)
         if self.request == "batch":
-            return Decision("batch", "it was asked for", self._scales, explicit_steps)
-        if objection := self._objection(probes, explicit_steps):
+            return Decision("batch", "it was asked for", self._scales, limits)
+        if objection := self._objection(probes, limits):
             return Decision("roadrunner", objection, self._scales)
-        return Decision("batch", "it matched RoadRunner at probe points", self._scales, explicit_steps)
+        return Decision("batch", "it matched RoadRunner at probe points", self._scales, limits)
 
-    def _objection(self, probes: Floats, explicit_steps: int) -> str | None:
+    def _objection(self, probes: Floats, limits: tuple[int, int]) -> str | None:
         """Compare the engines at the first two probes that RoadRunner solves."""
         compared = 0
         for probe in probes[:, None]:
             if compared < 2 and (reference := self.reference.solve(probe)).status[0] == Status.SOLVED:
                 compared += 1
-                expected, found = reference.values[0], self.batch.solve(probe, explicit_steps).values[0]
+                expected, found = reference.values[0], self.batch.solve(probe, *limits).values[0]
                 sizes = np.nan_to_num(np.abs(expected), posinf=0).max(axis=0)
                 used = self.batch.tolerances
                 slack = max(1e-3, 300 * used.rtol) * sizes + 100 * used.atol * min(

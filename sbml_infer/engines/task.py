@@ -74,6 +74,7 @@ class Status(IntEnum):
     DIVERGED = 2
     NO_STEADY_STATE = 3
     CRASHED = 4
+    STALLED = 5
 
     @property
     def explanation(self) -> str:
@@ -83,6 +84,7 @@ class Status(IntEnum):
             "the solution blew up or became undefined; look for a division by zero or a missing value",
             "the system did not reach a steady state",
             "the solver crashed or hung",
+            "the solver could not go on; look for a value that becomes undefined, or a negative lag",
         )[self]
 
 

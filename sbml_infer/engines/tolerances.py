@@ -39,8 +39,8 @@ def scales_from(task: Task, values: Floats) -> dict[str, float]:
     """How small each id stays, from the solution of a pilot task."""
     peaks = np.nan_to_num(np.abs(values), posinf=0).max(axis=(0, 1), initial=0)
     largest = min(peaks.max(initial=0), 1) or 1
-    # A peak far below the rest is rounding noise around 0, which no solver can resolve.
-    scales = np.where(peaks > 0, np.clip(peaks, 1e-12 * largest, 1), largest)
+    # A peak far below the rest may be rounding noise around 0, which no solver can resolve.
+    scales = np.where(peaks > 0, np.clip(peaks, 1e-6 * largest, 1), largest)
     return {
         output.name: float(scale) for output, scale in zip(task.outputs, scales, strict=True) if scale < 1
     }

@@ -48,6 +48,7 @@ class Equations:
     flows: dict[str, Expr]  # how reactions change each species' amount
     compartments: dict[str, str]  # of the species whose id means a concentration
     events: tuple[Event, ...]
+    algebraic: tuple[Expr, ...]
     functions: dict[str, Function]
     species: tuple[str, ...]
 
@@ -58,10 +59,7 @@ class Equations:
     @property
     def evolving(self) -> list[str]:
         """The ids without an assignment rule that reactions, rules or events may change."""
-        changed = {
-            *self.flows,
-            *self.rates,
-        }
+        changed = {*self.flows, *self.rates, *symbols(*self.algebraic)}
         changed.update(name for event in self.events for name in event.assignments)
         resized = {name for name, size in self.compartments.items() if size in changed or size in self.rules}
         return [name for name in self.initial if name in changed or name in resized]
@@ -76,7 +74,7 @@ class Equations:
             for name, value in event.assignments.items():
                 causes[name] += filter(None, (value, event.trigger, event.delay, event.priority))
         found: set[str] = set()
-        pending = [*names]
+        pending = [*names, *symbols(*self.algebraic)]
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)
@@ -127,7 +125,7 @@ class Equations:
 
 
 def read_equations(model: libsbml.Model) -> Equations:
-    """From a model of any level, flattened and without algebraic rules."""
+    """From a model of any level, already flattened."""
     functions = _functions(model)
 
     def read(element: libsbml.SBase | None, names: Mapping[str, Expr] | None = None) -> Expr | None:
@@ -174,8 +172,11 @@ def read_equations(model: libsbml.Model) -> Equations:
         if value := read(assignment):
             initial[assignment.getSymbol()] = value
     rates: dict[str, Expr] = {}
+    algebraic = []
     for rule in model.getListOfRules():
-        if value := read(rule):
+        if (value := read(rule)) and rule.isAlgebraic():
+            algebraic.append(value)
+        elif value:
             (rates if rule.isRate() else rules)[rule.getVariable()] = value
 
     flows = {}
@@ -203,7 +204,7 @@ def read_equations(model: libsbml.Model) -> Equations:
     )
     initial = {name: value for name, value in initial.items() if name not in rules}
     species = tuple(s.getId() for s in model.getListOfSpecies())
-    return Equations(initial, rules, rates, flows, compartments, events, functions, species)
+    return Equations(initial, rules, rates, flows, compartments, events, tuple(algebraic), functions, species)
 
 
 @dataclass(frozen=True)

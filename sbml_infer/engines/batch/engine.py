@@ -16,7 +16,7 @@ from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.tableaus import RODAS5P, TSIT5, Tableau
 from sbml_infer.engines.task import Solution, Status, Task, Tolerances
 
-MOST_STEPS = 200_000
+FEWEST_STEPS, MOST_STEPS = 10_000, 500_000  # allowed on each leg: to any row, and to the typical one
 SMALL = 40  # states up to which a vector of two registers pays, by hiding latency, and the explicit method is tried
 
 
@@ -66,16 +66,16 @@ class BatchEngine:
     def explicit(self) -> Solver:
         return Solver(self._system, self._legs, TSIT5, self.tolerances.rtol)
 
-    def solve(self, theta: Floats, explicit_steps: int = 0) -> Solution:
+    def solve(self, theta: Floats, stiff_steps: int = MOST_STEPS, explicit_steps: int = 0) -> Solution:
         """Each row is tried with so many explicit steps on each leg, then with the stiff method."""
         theta = np.ascontiguousarray(theta, float).reshape(len(theta), self._width)
         values, results = (
-            self.explicit(theta, explicit_steps) if explicit_steps else self.stiff(theta, MOST_STEPS)
+            self.explicit(theta, explicit_steps) if explicit_steps else self.stiff(theta, stiff_steps)
         )
         statuses = results[:, :, STATUS]
         if explicit_steps and statuses.any():
             again = statuses.any(axis=1)
-            values[again], results[again] = self.stiff(theta[again], MOST_STEPS)
+            values[again], results[again] = self.stiff(theta[again], stiff_steps)
         fingerprints = results[:, :, FINGERPRINT]
         status = np.zeros(len(theta), np.int64)
         if statuses.any():
@@ -83,20 +83,19 @@ class BatchEngine:
             values[status != Status.SOLVED] = np.nan
         return Solution(values, status, fingerprints[:, self._legs.paths].sum(axis=2))
 
-    def worthwhile_explicit_steps(self, probes: Floats) -> int:
-        """A limit for `solve`, or 0 if trying the explicit method first does not pay at the probes.
+    def step_limits(self, probes: Floats) -> tuple[int, int]:
+        """The limits for `solve` that suit rows like the probes, of which the first is the most typical.
 
-        The choice rests on counts and not on a clock, so that the same problem always gives the same numbers.
+        They rest on counts and not on a clock, so that the same problem always gives the same numbers.
         """
         probes = np.ascontiguousarray(probes, float)
-        steps = self.stiff(probes, 5000)[1][:, :, STEPS]
+        typical = self.stiff(probes[:1], MOST_STEPS)[1][0]
+        steps = int(typical[:, STEPS].max(where=typical[:, STATUS] == Status.SOLVED, initial=0))
+        stiff_limit = max(FEWEST_STEPS, 50 * steps)
         if len(self._system.states) > SMALL or any(leg.end == math.inf for leg in self._legs.legs):
-            return 0
-        limit = int(2 * np.median(steps.max(axis=1)) * self.stiff.cost / self.explicit.cost) + 20
+            return stiff_limit, 0
+        limit = int(2 * steps * self.stiff.cost / self.explicit.cost) + 20
         tried = self.explicit(probes, limit)[1]
-        stiff_costs = steps.sum(axis=1) * self.stiff.cost
-        costs = (
-            tried[:, :, STEPS].sum(axis=1) * self.explicit.cost
-            + tried[:, :, STATUS].any(axis=1) * stiff_costs
-        )
-        return limit if np.mean(costs / np.maximum(stiff_costs, 1)) < 0.9 else 0
+        stiff = self.stiff(probes, stiff_limit)[1][:, :, STEPS].sum(axis=1) * self.stiff.cost
+        costs = tried[:, :, STEPS].sum(axis=1) * self.explicit.cost + tried[:, :, STATUS].any(axis=1) * stiff
+        return stiff_limit, limit if np.mean(costs / np.maximum(stiff, 1)) < 0.9 else 0

@@ -27,7 +27,6 @@ STATUS, STEPS, FINGERPRINT, RESULTS = range(4)  # what `results` holds for each 
 
 RUNGS = 8  # step sizes in each doubling; see `engines.differences` for why they are few
 SAFETY, SHRINK, GROW = 0.88, 1 / 16, 10.0
-STEADY_STEPS = 20_000
 IDLE, STOPPED, MOVING = 0.0, 1.0, 2.0
 
 
@@ -155,7 +154,7 @@ class Kernel:
             go_on(busy := stopped & (self.variables[list(self.initial).index(BUSY)] > 0.0))
             rounds.set(rounds.get() + 1)
             with code.when(rounds.get() > CASCADE):
-                self.result.set(float(Status.TOO_MANY_STEPS), where=busy)
+                self.result.set(float(Status.STALLED), where=busy)
             go_on(rounds.get() <= CASCADE)
 
     def step(self, moving: Value) -> None:
@@ -230,14 +229,16 @@ class Kernel:
         code, t, steps = self.code, self.t.get(), self.result[STEPS]
         smallest = code.max(abs(t) * 2e-15, self.leg[table.FIRST_STEP] * 1e-40)
         stuck = rejected & ~(rough_exp2(self.wanted.get()) > smallest)
-        restless = self.end.get().equals(math.inf) & ((steps > float(STEADY_STEPS)) | (t > STEADY_BEFORE))
-        failed = stuck | restless | (steps > self.most_steps)
-        with code.when(failed := moving & (failed | self.history.is_broken() if self.history else failed)):
-            # Only a row that is hard, and not hopeless, is worth another solver's time.
+        restless = self.end.get().equals(math.inf) & (t > STEADY_BEFORE)
+        stalled = stuck | self.history.is_broken() if self.history else stuck
+        with code.when(failed := moving & (stalled | restless | (steps > self.most_steps))):
             hopeless = stuck & (
                 t.equals(self.leg[table.START]) | (self.largest_state() > self.size.get() * 1e9)
             )
-            status = code.where(restless, float(Status.NO_STEADY_STATE), float(Status.TOO_MANY_STEPS))
+            status = code.where(
+                self.end.get() < math.inf, float(Status.TOO_MANY_STEPS), float(Status.NO_STEADY_STATE)
+            )
+            status = code.where(stalled, float(Status.STALLED), status)
             self.result.set(code.where(hopeless, float(Status.DIVERGED), status), where=failed)
             self.finish(failed)
 
