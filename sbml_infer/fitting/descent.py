@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.fitting.objective import Objective, units
+from sbml_infer.fitting.objective import Expansion, Objective, units
 from sbml_infer.inference.method import Spread
 
 # Derivatives cost a solve for each parameter and a trial costs one, so each iteration tries several radii.
 TRIALS = np.array([0.3, 1.0, 2.5])
-LONGEST = 3.0  # radius, in units
+CORRECTIONS = 3  # of each trial at most, while they promise a tenth of its change in cost
+LONGEST = 1.0  # radius, in units
 BLOCK = 32  # descents in a worker's block
 PATIENCE = 3  # iterations in a row that gain less than the tolerance
 
@@ -59,21 +60,18 @@ def descend(objective: Objective, start: Descent, iterations: int, tolerance: fl
         if not len(rows):
             break
         here, position, cost = objective.rows(rows), now.position[rows], now.cost[rows]
-        gradient, curvature = here.derivatives(position)
-        room = (bounds[:, None] - position) / unit
+        local, room = here.expand(position), (bounds[:, None] - position) / unit
         with np.errstate(all="ignore"):
-            model = _Model(gradient * unit, curvature * unit * unit[:, None], room)
-            steps, radii = model.steps(now.radius[rows])
-        trials = np.clip(position[:, None] + steps * unit, *bounds).reshape(-1, len(space))
-        each = np.arange(len(rows))
-        trials, costs = here.rows(each.repeat(len(TRIALS))).cost(trials)
-        choice = costs.reshape(len(rows), -1).argmin(axis=1)
-        chosen = each * len(TRIALS) + choice
-        gain = cost - costs[chosen]
+            model = _Model(
+                local.gradient * unit, local.curvature * unit * unit[:, None], room, now.radius[rows]
+            )
+        reached, lowest, radius = _try(here, position, cost, local, model)
+        radii = model.radii
+        gain = cost - lowest
         better = gain > 0
-        now.position[rows[better]] = trials[chosen[better]]
-        now.cost[rows[better]] = costs[chosen[better]]
-        now.radius[rows] = np.where(better, np.minimum(radii[each, choice], LONGEST), radii[:, 0] / 10)
+        now.position[rows[better]] = reached[better]
+        now.cost[rows[better]] = lowest[better]
+        now.radius[rows] = np.where(better, np.minimum(radius, LONGEST), radii[:, 0] / 10)
         now.iterations[rows] += 1
         # A failed trial says nothing about convergence until the radius is too small to promise a gain.
         enough = tolerance + 1e-9 * np.abs(cost)
@@ -103,38 +101,94 @@ def _refine(target: Any, block: tuple[Floats, Bools, int, float]) -> Descent:
     return refine(Objective(target, held=held), position, iterations, tolerance)
 
 
-class _Model:
-    """Each row's quadratic model, in Coleman and Li's scaling: steps shorten towards the bound ahead."""
+def _try(
+    objective: Objective, position: Floats, cost: Floats, local: Expansion, model: _Model
+) -> tuple[Floats, Floats, Floats]:
+    """The best of each row's trials: its position, its cost and its radius.
 
-    def __init__(self, gradient: Floats, curvature: Floats, room: Floats) -> None:
-        ahead = np.where(gradient > 0, -room[0], room[1])
-        self.scale = np.sqrt(np.clip(ahead, 0, 1)) * (gradient != 0)
-        scaled = np.nan_to_num(
-            curvature * self.scale[:, :, None] * self.scale[:, None, :], posinf=0, neginf=0
+    In a narrow valley that bends, a straight step soon climbs the wall. The errors at its end tell by how
+    much, and one more solve brings it back to the floor, as in geodesic acceleration (Transtrum and Sethna).
+    """
+    space, each = objective.target.space, np.arange(len(position))
+    unit, shape = units(space), model.radii.shape
+    reached, lowest = np.zeros_like(model.steps), np.full(shape, np.inf)
+    errors = np.zeros((*shape, 0 if local.errors is None else local.errors.shape[1]))
+    steps, worthwhile = model.steps, np.ones(shape, bool)
+    for left in reversed(range(1 + CORRECTIONS)):
+        trials = np.clip(position[:, None] + steps * unit, *space.position_bounds)
+        found, costs = reached.copy(), np.full(shape, np.inf)
+        found[worthwhile], costs[worthwhile], latest = objective.rows(worthwhile.nonzero()[0]).trial(
+            trials[worthwhile]
         )
-        np.einsum("rii->ri", scaled)[...] += np.abs(gradient) * (ahead < 1)
-        # Costs far from the optimum are astronomical, and their squares would overflow.
-        size = np.abs(gradient * self.scale).max(axis=1, keepdims=True)
-        size = np.maximum(size, 1e-30 * np.abs(scaled).max(axis=(1, 2))[:, None] + 1e-100)
-        values, self.vectors = np.linalg.eigh(scaled / size[:, :, None])
-        self.values = np.maximum(values, 1e-15 * values[:, -1:] + 1e-12)
-        self.along = np.einsum("rij,ri->rj", self.vectors, gradient * self.scale / size)
-        self.slope = size[:, 0] * np.linalg.norm(self.along, axis=1)
-        self.promise = size[:, 0] * (self.along**2 / self.values).sum(axis=1) / 2
+        better = costs < lowest
+        reached[better], lowest[better] = found[better], costs[better]
+        if not left or local.jacobian is None:
+            break
+        errors[worthwhile] = latest
+        with np.errstate(all="ignore"):
+            previous, steps = steps, model.corrected(local.bending(trials - position[:, None], errors) * unit)
+            change = (steps - previous) * unit
+            promise = ((change @ local.curvature) * change).sum(axis=2) / 2
+        worthwhile = better & (promise > 0.1 * np.abs(cost[:, None] - costs))
+        if not worthwhile.any():
+            break
+    choice = lowest.argmin(axis=1)
+    return reached[each, choice], lowest[each, choice], model.radii[each, choice]
 
-    def steps(self, radius: Floats) -> tuple[Floats, Floats]:
-        """A step (rows, trials, d) for each trial radius, and those radii."""
-        along, values = self.along[:, None], self.values[:, None]
-        full = np.linalg.norm(along / values, axis=2)
-        radii = np.minimum(radius[:, None], full) * TRIALS + 1e-100
-        damping = np.zeros_like(radii)
+
+class _Model:
+    """Each row's quadratic model and its trial steps (rows, trials, d), in units.
+
+    It has Coleman and Li's scaling, in which steps shorten towards the bound ahead.
+    """
+
+    def __init__(self, gradient: Floats, curvature: Floats, room: Floats, radius: Floats) -> None:
+        ahead = np.where(gradient > 0, -room[0], room[1])
+        self._scale = np.sqrt(np.clip(ahead, 0, 1)) * (gradient != 0)
+        self._solve(gradient, curvature, ahead < 1, radius)
+        self.promise = self._size[:, 0] * (self._along**2 / self._values).sum(axis=1) / 2
+        # A parameter may be dragged against its own gradient into a bound. The others must then do without it.
+        step = self.steps[:, 1]
+        blocked = (gradient * step > 0) & ((step < 10 * room[0]) | (step > 10 * room[1]))
+        if blocked.any():
+            self._scale = np.where(blocked, 0, self._scale)
+            self._solve(gradient, curvature, ahead < 1, radius)
+
+    def corrected(self, bending: Floats) -> Floats:
+        """The steps, with a correction that is no longer than they are."""
+        along = (bending * (self._scale / self._size)[:, None]) @ self._vectors
+        correction = np.nan_to_num(
+            -along / (self._values[:, None] + self._damping[..., None]), posinf=0, neginf=0
+        )
+        correction *= np.fmin(self.radii / np.linalg.norm(correction, axis=2), 1)[..., None]
+        return self.steps + self._unscaled(correction)
+
+    def _solve(self, gradient: Floats, curvature: Floats, near: Bools, radius: Floats) -> None:
+        scale = self._scale
+        scaled = np.nan_to_num(curvature * scale[:, :, None] * scale[:, None, :], posinf=0, neginf=0)
+        np.einsum("rii->ri", scaled)[...] += np.abs(gradient) * near
+        # Costs far from the optimum are astronomical, and their squares would overflow.
+        size = np.abs(gradient * scale).max(axis=1, keepdims=True)
+        self._size = size = np.maximum(size, 1e-30 * np.abs(scaled).max(axis=(1, 2))[:, None] + 1e-100)
+        values, self._vectors = np.linalg.eigh(scaled / size[:, :, None])
+        self._values = np.maximum(values, 1e-15 * values[:, -1:] + 1e-12)
+        self._along = np.einsum("rij,ri->rj", self._vectors, gradient * scale / size)
+        self.slope = size[:, 0] * np.linalg.norm(self._along, axis=1)
+
+        along, values = self._along[:, None], self._values[:, None]
+        self.radii = np.minimum(radius[:, None], np.linalg.norm(along / values, axis=2)) * TRIALS + 1e-100
+        self._damping = np.zeros_like(self.radii)
         for _ in range(8):  # Newton's method on 1 / length, which converges from below (Moré and Sorensen)
-            shifted = values + damping[..., None]
+            shifted = values + self._damping[..., None]
             squares = (along / shifted) ** 2
             length = squares.sum(axis=2)
-            change = (np.sqrt(length) / radii - 1) * length / (squares / shifted).sum(axis=2)
-            damping = np.fmax(damping + change, 0)
-        steps = -along / (values + damping[..., None])
+            change = (np.sqrt(length) / self.radii - 1) * length / (squares / shifted).sum(axis=2)
+            self._damping = np.fmax(self._damping + change, 0)
+        steps = -along / (values + self._damping[..., None])
         # Past the full step, go further the same way: on a log scale it often falls short.
-        steps *= (radii / (np.linalg.norm(steps, axis=2) + 1e-100))[..., None]
-        return steps @ self.vectors.transpose(0, 2, 1) * self.scale[:, None], radii
+        self.steps = self._unscaled(
+            steps * (self.radii / (np.linalg.norm(steps, axis=2) + 1e-100))[..., None]
+        )
+
+    def _unscaled(self, steps: Floats) -> Floats:
+        return steps @ self._vectors.transpose(0, 2, 1) * self._scale[:, None]

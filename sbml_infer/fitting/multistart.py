@@ -46,7 +46,7 @@ class Pool:
 
     def advance(self, new: Floats, lineage: Ints, spread: Spread) -> Pool:
         """Start descents at the `new` positions, advance all, and retire the settled and the hopeless."""
-        count = -(-(len(self.live) + len(new)) // BLOCK)
+        count = min(max(-(-(len(self.live) + len(new)) // BLOCK), 2), max(len(self.live), len(new)))
         parts = spread(_advance, [(self.live[i::count], new[i::count]) for i in range(count)])
         lineages = np.concatenate(
             [np.append(self.live_lineage[i::count], lineage[i::count]) for i in range(count)]

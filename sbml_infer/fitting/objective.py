@@ -16,6 +16,7 @@ from sbml_infer.problem.priors import Laplace
 from sbml_infer.problem.space import Space
 
 DECADE = math.log(10)
+LARGEST_JACOBIAN = 500_000  # numbers in a row; above it, descents keep only the curvature
 _NUISANCES: WeakKeyDictionary[Any, Nuisance] = WeakKeyDictionary()
 
 
@@ -78,6 +79,26 @@ def prior_derivatives(space: Space, position: Floats, expected: bool = False) ->
 
 
 @dataclass(frozen=True)
+class Expansion:
+    """The cost around each row, as the closed-form parameters follow along.
+
+    Derivatives are 0 for those parameters, for held ones, and where the model has none.
+    """
+
+    gradient: Floats
+    curvature: Floats  # Gauss-Newton's
+    jacobian: Floats | None = None  # (rows, d, points): of the predictions, on the scale of their noise
+    errors: Floats | None = None
+    weights: Floats | None = None
+
+    def bending(self, moves: Floats, errors: Floats) -> Floats:
+        """What the gradient gains because predictions curve, from the `errors` after `moves` (rows, k, d)."""
+        assert not (self.jacobian is None or self.errors is None or self.weights is None)
+        surprise = self.errors[:, None] - errors - moves @ self.jacobian
+        return (surprise * self.weights[:, None]) @ self.jacobian.transpose(0, 2, 1)
+
+
+@dataclass(frozen=True)
 class Objective:
     """`measured` gives each row its own data, and `held` its own parameters that must not move."""
 
@@ -94,38 +115,66 @@ class Objective:
 
     def cost(self, position: Floats) -> tuple[Floats, Floats]:
         """The positions, with closed-form parameters solved, and their costs: infinite for a failure."""
-        space = self.target.space
+        return self.trial(position)[:2]
+
+    def trial(self, position: Floats) -> tuple[Floats, Floats, Floats | None]:
+        """As `cost`, and the errors of the predictions if the target has a measurement model."""
+        space, errors = self.target.space, None
         theta = space.theta(position)
-        if (nuisance := nuisance_of(self.target)) and nuisance.solved.any():
-            theta, value = nuisance.solve(theta, self.target.outputs(theta), self.measured, self.held)
+        if nuisance := nuisance_of(self.target):
+            theta, value, errors = nuisance.solve(theta, self.target.outputs(theta), self.measured, self.held)
             position = np.where(nuisance.solved, space.position(theta), position)
         else:
             value = self.target.log_likelihood(theta, **self._data())
         cost = -value - space.log_shapes(theta).sum(axis=-1)
-        return position, np.where(np.isfinite(cost), cost, np.inf)
+        return position, np.where(np.isfinite(cost), cost, np.inf), errors
 
-    def derivatives(self, position: Floats) -> tuple[Floats, Floats]:
-        """The cost's gradient and its Gauss-Newton curvature, as the closed-form parameters follow along.
-
-        Both are 0 for those parameters, for held ones, and where the model has no derivative.
-        """
+    def expand(self, position: Floats) -> Expansion:
         space, nuisance = self.target.space, nuisance_of(self.target)
         theta = space.theta(position)
-        local = self.target.linearize(theta, **self._data(), **({"reweigh": True} if nuisance else {}))
         stretch = space.stretch(theta)
         slope, bend = prior_derivatives(space, position)
         with np.errstate(all="ignore"):
-            curvature = local.information * stretch[:, :, None] * stretch[:, None, :]
+            if nuisance and len(self.target.measured) * len(space) <= LARGEST_JACOBIAN:
+                local = self._with_jacobian(theta)
+            else:
+                found = self.target.linearize(
+                    theta, **self._data(), **({"reweigh": True} if nuisance else {})
+                )
+                local = Expansion(-found.gradient, found.information)
+            gradient = slope + local.gradient * stretch
+            curvature = local.curvature * stretch[:, :, None] * stretch[:, None, :]
             np.einsum("rii->ri", curvature)[...] += bend
-            gradient = slope - local.gradient * stretch
-        free = np.isfinite(gradient) & np.isfinite(np.einsum("rii->ri", curvature))
-        if self.held is not None:
-            free &= ~self.held
-        if nuisance and nuisance.solved.any():
-            inside = (position > space.position_bounds[0]) & (position < space.position_bounds[1])
-            curvature = _eliminate(_only(curvature, free & (inside | ~nuisance.solved)), nuisance.solved)
-            free &= ~nuisance.solved
-        return np.where(free, gradient, 0), _only(curvature, free)
+            free = np.isfinite(gradient) & np.isfinite(np.einsum("rii->ri", curvature))
+            if self.held is not None:
+                free &= ~self.held
+            jacobian = local.jacobian
+            if jacobian is not None:
+                jacobian = np.where(free[:, :, None], jacobian * stretch[:, :, None], 0)
+            if nuisance and (solved := nuisance.solved).any():
+                inside = (position > space.position_bounds[0]) & (position < space.position_bounds[1])
+                curvature = _only(curvature, free & (inside | ~solved))
+                following = _following(curvature, solved)
+                curvature = curvature - following @ curvature[:, solved]
+                if jacobian is not None:
+                    jacobian = jacobian - following @ jacobian[:, solved]
+                free &= ~solved
+        return replace(
+            local, gradient=np.where(free, gradient, 0), curvature=_only(curvature, free), jacobian=jacobian
+        )
+
+    def _with_jacobian(self, theta: Floats) -> Expansion:
+        """With respect to theta."""
+        likelihood = self.target.likelihood
+        _, predicted, noise, jacobians = self.target._differentiate(theta)
+        gradient, information = likelihood.derivatives(predicted, noise, jacobians, self.measured, True)
+        errors = likelihood.errors(predicted, self.measured)
+        spread = likelihood.spread(errors, noise)
+        # Laplace noise is reweighted in the curvature, so its points take no part in corrections.
+        weights = np.where(likelihood.laplace, 0, spread**-2.0)
+        stretch = np.where(likelihood.log_factor > 0, likelihood.log_factor / predicted, 1)
+        jacobian = jacobians[0].dense().swapaxes(1, 2) * stretch[:, None]
+        return Expansion(-gradient, information, jacobian, errors, weights)
 
     def _data(self) -> dict[str, Floats]:
         return {} if self.measured is None else {"measured": self.measured}
@@ -135,9 +184,9 @@ def _only(curvature: Floats, kept: Bools) -> Floats:
     return np.where(kept[:, :, None] & kept[:, None, :] & np.isfinite(curvature), curvature, 0)
 
 
-def _eliminate(curvature: Floats, solved: Bools) -> Floats:
-    """The Schur complement: the curvature that is left when the `solved` parameters adapt."""
+def _following(curvature: Floats, solved: Bools) -> Floats:
+    """(rows, d, solved): how far the `solved` parameters give way when each parameter moves by 1."""
     scale = np.sqrt(np.einsum("rii->ri", curvature)[:, solved, None]) + 1e-150
     cross = curvature[:, solved] / scale
     inner = cross[:, :, solved] / scale.transpose(0, 2, 1) + 1e-12 * np.eye(solved.sum())
-    return curvature - cross.transpose(0, 2, 1) @ np.linalg.solve(inner, cross)
+    return (np.linalg.solve(inner, cross) / scale).transpose(0, 2, 1)

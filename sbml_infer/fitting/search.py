@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,16 @@ from sbml_infer.fitting.settings import require_counts
 from sbml_infer.inference.method import BUDGET, Progress, Spread
 from sbml_infer.problem.space import Space
 
-FEWEST = 256  # descents: these miss an optimum that 2% of starts reach less than once in a hundred runs
+FEWEST = 256  # descents: fresh starts would miss an optimum that 2% of them reach once in 200 runs
+WORK = 600.0  # the default budget, in rough processor seconds
 HOPS = 0.5  # the share of descents that start from a shaken optimum
 PARENTS = 12  # the typical rank of the optimum that is shaken
+
+
+@dataclass(frozen=True)
+class SearchState:
+    pool: Pool
+    affordable: int  # descents, judged by the problem's size
 
 
 @dataclass(frozen=True)
@@ -25,52 +32,69 @@ class Search:
     """Multistart with basin hopping (Wales and Doye 1997), for at most `descents` descents.
 
     It stops once `repeats` lineages agree on the best value. A lineage is a start and all hops that descend
-    from it, and lineages never mix, so their agreement is independent evidence.
+    from it, and lineages never mix, so their agreement is independent evidence. The default budget falls
+    with the problem's size, from 20,000 descents to 48.
     """
 
-    descents: int = field(default=5000, metadata=BUDGET)
+    descents: int | None = field(default=None, metadata=BUDGET)
     repeats: int = field(default=3, metadata=BUDGET)
     together: int = 64
 
     def __post_init__(self) -> None:
         require_counts(self, descents=1, repeats=1, together=1)
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> Pool:
+    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> SearchState:
         """Without `start`, the model's own values are one start among the others."""
         nominal = np.clip(subject.space.nominal, *subject.space.bounds)[None]
         usable = np.isfinite(subject.space.position(nominal)).all(axis=1)
-        return Pool.of(subject, nominal[usable] if start is None else start[: self.together])
+        pool = Pool.of(subject, nominal[usable] if start is None else start[: self.together])
+        return SearchState(pool, int(np.clip(WORK / _work(subject), 48, 20_000)))
 
-    def step(self, subject: Any, state: Pool, rng: np.random.Generator, spread: Spread) -> Pool:
-        room = min(self.together, self.descents - len(state.ended)) - len(state.live)
-        count = 0 if self._confirmed(state) else max(room, 0)
-        solved = np.isfinite(state.ended.cost).sum()
-        hops = rng.binomial(count, HOPS) if solved >= 32 else 0
-        shaken, lineage = _hop(subject.space, state, hops, rng)
+    def step(self, subject: Any, state: SearchState, rng: np.random.Generator, spread: Spread) -> SearchState:
+        pool, together = state.pool, min(self.together, state.affordable // 4)
+        count = max(min(together, self._budget(state) - len(pool.ended)) - len(pool.live), 0)
+        hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
+        shaken, lineage = _hop(subject.space, pool, hops, rng)
         new = np.concatenate([shaken, draw(subject.space, rng, count - hops)])
-        return state.advance(new, np.append(lineage, state.starts + np.arange(count - hops)), spread)
+        return replace(
+            state, pool=pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
+        )
 
-    def progress(self, state: Pool) -> Progress:
-        done = self._confirmed(state) or (len(state.ended) >= self.descents and not len(state.live))
-        horizon = FEWEST if len(state.ended) < FEWEST else self.descents
-        note = f"best cost {state.best:.2f}, reached {_repeats(state)} times"
-        return Progress(done, min(len(state.ended) / min(horizon, self.descents), 1), note)
+    def progress(self, state: SearchState) -> Progress:
+        pool, budget = state.pool, self._budget(state)
+        done = self._confirmed(state) or (len(pool.ended) >= budget and not len(pool.live))
+        horizon = min(FEWEST, budget) if len(pool.ended) < FEWEST else budget
+        note = f"best cost {pool.best:.2f}, reached {_repeats(pool)} times"
+        return Progress(done, min(len(pool.ended) / horizon, 1), note)
 
-    def finish(self, subject: Any, state: Pool) -> Fit:
+    def finish(self, subject: Any, state: SearchState) -> Fit:
+        ending, count = "", len(state.pool.ended)
         if self._confirmed(state):
-            return state.fit(
-                subject, f"The search stopped after {len(state.ended)} descents, as that value repeats."
+            ending = f"The search stopped after {count} descents, as that value repeats."
+        elif self.progress(state).done:
+            ending = (
+                f"The search used up its {count} descents before that value was confirmed. "
+                "For more, give Search(descents=...) or --descents."
             )
-        if self.progress(state).done:
-            return state.fit(
-                subject,
-                f"The search used up its {self.descents} descents before the best value was confirmed. "
-                "A larger Search(descents=...), or --descents, goes on.",
-            )
-        return state.fit(subject)
+        return state.pool.fit(subject, ending)
 
-    def _confirmed(self, state: Pool) -> bool:
-        return len(state.ended) >= FEWEST and _repeats(state) >= self.repeats
+    def _budget(self, state: SearchState) -> int:
+        return state.affordable if self.descents is None else self.descents
+
+    def _confirmed(self, state: SearchState) -> bool:
+        fewest = min(FEWEST, state.affordable // 2, self._budget(state))
+        return len(state.pool.ended) >= fewest and _repeats(state.pool) >= self.repeats
+
+
+def _work(target: Any) -> float:
+    """Seconds for a descent, to a factor of about 3. A method has no clock, so that its runs repeat."""
+    solve = 2e-5
+    if hasattr(target, "task"):
+        states = len(target.model.equations.evolving)
+        solve += 5e-7 * len(target.task.experiments) * states * (1 + states / 10)
+        solve *= 1 if target.engine.name == "batch" else 10
+        solve += 1e-7 * len(target.measured)
+    return 25 * (len(target.space) + 6) * solve
 
 
 def _repeats(state: Pool) -> int:

@@ -79,8 +79,8 @@ class Nuisance:
 
     def solve(
         self, theta: Floats, outputs: Floats, measured: Floats | None = None, held: Bools | None = None
-    ) -> tuple[Floats, Floats]:
-        """Theta with the `solved` parameters at their best, unless `held`, and its log-likelihood."""
+    ) -> tuple[Floats, Floats, Floats]:
+        """Theta with the `solved` parameters at their best, unless `held`; its log-likelihood and errors."""
         lower, upper = (np.where(False if held is None else held, theta, end) for end in self._bounds)
         lower, upper = np.broadcast_to(lower, theta.shape), np.broadcast_to(upper, theta.shape)
         table, levels = self._model.table(theta, outputs), self._levels
@@ -90,15 +90,16 @@ class Nuisance:
             if len(self._first):
                 self._regress(table, noise**-2, measured, lower, upper)
             predicted = self._model.prediction(table)
+            errors = self._likelihood.errors(predicted, measured)
             if len(levels):
-                sizes = np.abs(self._likelihood.errors(predicted, measured) / noise)
+                sizes = np.abs(errors / noise)
                 moments = self._level_sums(np.where(self._likelihood.laplace, sizes, sizes * sizes))
                 best = (moments / self._level_sums.sizes) ** (1 / self._powers)
                 # Data that are matched exactly would otherwise get a noise of 0, which has no density.
                 table[:, levels] = np.clip(np.maximum(best, 1e-100), lower[:, levels], upper[:, levels])
                 noise = self._model.noise(table)
             value = self._likelihood(predicted, noise, measured)
-        return np.where(np.isfinite(value)[:, None], table[:, : theta.shape[1]], theta), value
+        return np.where(np.isfinite(value)[:, None], table[:, : theta.shape[1]], theta), value, errors
 
     def _pairs(self, candidates: dict[int, list[_Use]], pool: Ints) -> list[list[int]]:
         """For each set of points, one or two parameters in which its errors are linear, or log-linear."""
