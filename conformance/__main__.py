@@ -10,10 +10,11 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from conformance import sbml_suite
+from conformance import biomodels, petab_suite, published, sbml_suite
 from conformance.cases import run
 
 COUNTS = Path(__file__).with_name("counts.json")
+SUITES = (published, biomodels, petab_suite, sbml_suite)  # the longest cases first
 
 
 def main() -> int:
@@ -26,7 +27,7 @@ def main() -> int:
     arguments = parser.parse_args()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-    cases = [case for suite in (sbml_suite,) for case in suite.cases(arguments.corpora)]
+    cases = [case for suite in SUITES for case in suite.cases(arguments.corpora)]
     if not (cases := [case for case in cases if re.match(arguments.only, f"{case.suite}/{case.name}")]):
         parser.error(f"no cases were found in {arguments.corpora}")
     tallies: dict[str, Counter[str]] = defaultdict(Counter)

@@ -4,15 +4,29 @@ from __future__ import annotations
 
 import libsbml
 
-from sbml_infer.errors import Error, Unsupported
+from sbml_infer.errors import Error, Unsupported, unknown
 from sbml_infer.model.calculus import derivative
 from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import ONE, ZERO, Expr, dependents, substitute, symbol, symbols, walk
-from sbml_infer.model.mathml import formula, to_ast
+from sbml_infer.model.mathml import formula, from_ast, to_ast
+from sbml_infer.model.validation import valueless_ids
 
 
-def solve_algebraic_rules(model: libsbml.Model, equations: Equations, valueless: set[str], name: str) -> None:
-    """Replace them with assignment rules, by elimination. Each has to be linear in an id that it determines."""
+def take_algebraic_rules(model: libsbml.Model) -> list[libsbml.Rule]:
+    places = [index for index, rule in enumerate(model.getListOfRules()) if rule.isAlgebraic()]
+    return [model.removeRule(index) for index in reversed(places)][::-1]
+
+
+def solve_algebraic_rules(
+    model: libsbml.Model, algebraic: list[libsbml.Rule], equations: Equations, name: str
+) -> None:
+    """Add assignment rules that satisfy them, by elimination. Each has to be linear in an id that it determines."""
+    stated = [
+        from_ast(rule.getMath(), functions=equations.functions) for rule in algebraic if rule.isSetMath()
+    ]
+    if strangers := [x for x in symbols(*stated) if x not in equations.initial and x not in equations.rules]:
+        raise unknown(strangers[0], equations.ids, f"an id in {name}")
+    valueless = valueless_ids(model)
     assigned = {target for event in equations.events for target in event.assignments}
     determined = {*equations.flows, *equations.rates, *assigned}
     unknowns = [
@@ -28,8 +42,7 @@ def solve_algebraic_rules(model: libsbml.Model, equations: Equations, valueless:
         for x, rule in equations.resolve(equations.rules, {}).items()
         if not set(symbols(rule)).isdisjoint(unknowns)
     }
-    stated = dict(enumerate(equations.algebraic))
-    pending = dict(enumerate(substitute(equations.algebraic, rules)))
+    pending = dict(enumerate(substitute(stated, rules)))
     while pending:
         mentioned = {index: set(symbols(rule)).intersection(unknowns) for index, rule in pending.items()}
         linear = {
@@ -42,17 +55,14 @@ def solve_algebraic_rules(model: libsbml.Model, equations: Equations, valueless:
         rule = pending.pop(index)
         if not linear[index] or any("." in x for x in symbols(rule)):
             raise Unsupported(f"{where} is not linear in what it determines. Write it as an assignment rule.")
-        unknown = symbol(linear[index][0])
-        solution = -substitute([rule], {unknown: ZERO})[0] / derivative([rule], {unknown: ONE})[0]
-        pending = dict(zip(pending, substitute(pending.values(), {unknown: solution}), strict=True))
-        unknowns.remove(unknown.name)
-        model.removeInitialAssignment(unknown.name)
+        target = symbol(linear[index][0])
+        solution = -substitute([rule], {target: ZERO})[0] / derivative([rule], {target: ONE})[0]
+        pending = dict(zip(pending, substitute(pending.values(), {target: solution}), strict=True))
+        unknowns.remove(target.name)
+        model.removeInitialAssignment(target.name)
         assignment = model.createAssignmentRule()
-        assignment.setVariable(unknown.name)
+        assignment.setVariable(target.name)
         assignment.setMath(to_ast(solution))
-    for index in reversed(range(model.getNumRules())):
-        if model.getRule(index).isAlgebraic():
-            model.removeRule(index)
 
 
 def _element(model: libsbml.Model, name: str) -> libsbml.SBase:

@@ -12,7 +12,7 @@ import libsbml
 from numpy.typing import ArrayLike
 
 from sbml_infer.errors import Error, unknown
-from sbml_infer.model.algebraic import solve_algebraic_rules
+from sbml_infer.model.algebraic import solve_algebraic_rules, take_algebraic_rules
 from sbml_infer.model.equations import Equations, read_equations
 from sbml_infer.model.expression import Expr, symbols
 from sbml_infer.model.imports import Imports
@@ -46,9 +46,10 @@ class Model:
         document, self._flat = read_flat(sbml, name, files)
         self.imports = files.texts  # the files that its submodels come from, by their path from its folder
         model = document.getModel()
+        algebraic = take_algebraic_rules(model)
         self.equations = validated_equations(model, name)
-        if self.equations.algebraic:
-            solve_algebraic_rules(model, self.equations, valueless_ids(model), name)
+        if algebraic:
+            solve_algebraic_rules(model, algebraic, self.equations, name)
             self._flat = libsbml.writeSBMLToString(document)
             self.equations = validated_equations(model, name)
         self._valueless = valueless_ids(model)

@@ -11,7 +11,7 @@ import libsbml
 
 from sbml_infer.errors import Error, Unsupported, unknown
 from sbml_infer.model.equations import Equations, read_equations
-from sbml_infer.model.expression import Expr, symbols, walk
+from sbml_infer.model.expression import symbols, walk
 from sbml_infer.model.usage import elements_with_math, stated_math
 
 
@@ -132,7 +132,7 @@ def _check_references(model: libsbml.Model, name: str) -> None:
 
 def _check_math(equations: Equations) -> None:
     ids = dict.fromkeys(equations.ids)
-    roots: list[Expr] = [*stated_math(equations), *equations.algebraic]
+    roots = stated_math(equations)
     for used in symbols(*roots):
         if used not in ids:
             raise unknown(used, ids, "defined")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 
 import numpy as np
@@ -43,19 +44,22 @@ class Cvode(Runner):
         if self._may_chatter:
             self._rehearse(times)
         self.restart()
-        integrate, values = self.integrator.integrate, self.roadrunner.getSelectedValues
         stops = self._pulses.between(self, self.time, times[-1]) if self._pulses else []
         if stops or longest_step:
             rows = self._advance_warily(times, stops, longest_step or math.inf)
         else:
-            moved = self.time + ROUNDING * abs(self.time) + 1e-290
-            rows = []
-            for time in times:
-                if time > moved:
-                    integrate(time, 0.0)  # a start and a duration would round the time
-                rows.append(values())
+            rows = [self._reach(time) for time in times]
         self.pause(times[-1])
         return np.array(rows)[:, : self.width]
+
+    def _reach(self, time: float) -> Floats:
+        if time > self.time + ROUNDING * abs(self.time) + 1e-290:
+            try:
+                self.integrator.integrate(time, 0.0)  # a start and a duration would round the time
+            except RuntimeError as error:
+                if "TOO_CLOSE" not in str(error):  # to an event, within rounding
+                    raise
+        return self.roadrunner.getSelectedValues()
 
     def restart(self) -> None:
         volumes = self.model.getCompartmentVolumes()
@@ -78,19 +82,14 @@ class Cvode(Runner):
             origin = stop
         plan.append((math.inf, math.inf))
         rows: list[Floats] = []
-        moved = self.time + ROUNDING * abs(self.time) + 1e-290
         try:
             for end, step in plan:
                 step = min(step, longest_step)
                 self.integrator.setValue("maximum_time_step", step if step < math.inf else 0.0)
-                while len(rows) < len(times) and (time := times[len(rows)]) <= end:
-                    if time > moved:
-                        self.integrator.integrate(time, 0.0)
-                    rows.append(self.roadrunner.getSelectedValues())
+                rows += map(self._reach, times[len(rows) : bisect_right(times, end)])
                 if len(rows) == len(times):
                     break
-                if end > moved:
-                    self.integrator.integrate(end, 0.0)
+                self._reach(end)
         finally:
             self.integrator.setValue("maximum_time_step", 0.0)
         return rows

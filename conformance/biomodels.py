@@ -1,0 +1,109 @@
+"""Curated models, against a fresh load in plain RoadRunner: as published, and with other parameter values."""
+
+from __future__ import annotations
+
+import warnings
+from functools import cache, partial
+from pathlib import Path
+
+import libsbml
+import numpy as np
+
+import sbml_infer as si
+from conformance.cases import Case, Verdicts, judge
+
+TIMES = np.linspace(0, 10, 21) * 1.0137  # off the whole numbers, at which models like to switch
+AGREEMENT = 1e-3  # of each species' largest value
+
+
+def cases(corpora: Path) -> list[Case]:
+    return [Case("biomodels", path.stem, check, path) for path in sorted(corpora.glob("biomodels/*.xml"))]
+
+
+def check(path: Path) -> Verdicts:
+    load = cache(lambda: si.Model.load(path))
+
+    @cache
+    def simulate(engine: str, changed: bool) -> np.ndarray:
+        model = load()
+        return model.simulate(
+            TIMES, _outputs(model), _changes(model) if changed else {}, engine=engine
+        ).to_numpy()
+
+    def compare(expected: np.ndarray, engine: str, changed: bool) -> str | None:
+        return disagreement(simulate(engine, changed), expected, _outputs(load()))
+
+    verdicts = {
+        "simulates": judge(lambda: None if simulate("roadrunner", False).size else "no output", si.Error)
+    }
+    if verdicts["simulates"].kind == "wrong":
+        return verdicts
+    for changed, label in ((False, "matches plain RoadRunner"), (True, "matches it after changes")):
+        if verdicts["simulates"].kind == "right" and (expected := _plain(load(), changed)) is not None:
+            verdicts[label] = judge(partial(compare, expected, "roadrunner", changed))
+    if verdicts["simulates"].kind == "right":
+        verdicts["batch"] = judge(partial(compare, simulate("roadrunner", False), "batch", False))
+    return verdicts
+
+
+def disagreement(found: np.ndarray, expected: np.ndarray, names: list[str]) -> str | None:
+    sizes = np.nan_to_num(np.abs(expected), posinf=0).max(axis=0)
+    # A species that stays 12 orders of magnitude below the largest is rounding noise.
+    close = np.isclose(found, expected, rtol=0, atol=AGREEMENT * sizes + 1e-12 * sizes.max(), equal_nan=True)
+    for row, column in np.argwhere(~close):
+        return f"{names[column]} is {found[row, column]} in row {row}, not {expected[row, column]}"
+    return None
+
+
+def _outputs(model: si.Model) -> list[str]:
+    equations = model.equations
+    return list(dict.fromkeys([*equations.species, *equations.evolving])) or list(equations.rules)
+
+
+def _changes(model: si.Model) -> dict[str, float]:
+    """Every stated parameter, size and initial value, each moved by up to 5%. Whole numbers may be switches."""
+    rng, equations = np.random.default_rng(0), model.equations
+    stated = {name: x.value for name, x in equations.initial.items() if x.op == "number"}
+    sizes = set(equations.compartments.values())
+    movable = {x: v for x, v in stated.items() if np.isfinite(v) and (not v.is_integer() or x in sizes)}
+    return {name: float(f"{value * rng.uniform(0.95, 1.05):.6g}") for name, value in movable.items()}
+
+
+def _plain(model: si.Model, changed: bool) -> np.ndarray | None:
+    """None where plain RoadRunner cannot load or solve the model."""
+    import roadrunner
+
+    document = libsbml.readSBMLFromString(model.sbml)
+    for name, value in _changes(model).items() if changed else ():
+        _write(document.getModel(), name, value, name in model.equations.compartments)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            runner = roadrunner.RoadRunner(libsbml.writeSBMLToString(document))
+        runner.timeCourseSelections = [
+            f"[{x}]" if x in model.equations.compartments else x for x in _outputs(model)
+        ]
+        for setting, value in (
+            ("relative_tolerance", 1e-10),
+            ("absolute_tolerance", 1e-18),
+            ("maximum_num_steps", 10**5),
+        ):
+            runner.integrator.setValue(setting, value)
+        runner.integrator.setValue("maximum_time_step", TIMES[1] / 20)
+        return np.array(runner.simulate(times=TIMES))
+    except RuntimeError:
+        return None
+
+
+def _write(model: libsbml.Model, name: str, value: float, is_concentration: bool) -> None:
+    model.removeInitialAssignment(name)
+    reaction, _, local = name.partition(".")
+    if local:
+        model.getReaction(reaction).getKineticLaw().getParameter(local).setValue(value)
+    elif (species := model.getSpecies(name)) is not None:
+        (species.setInitialConcentration if is_concentration else species.setInitialAmount)(value)
+    elif (compartment := model.getCompartment(name)) is not None:
+        compartment.setSize(value)
+    elif (parameter := model.getParameter(name)) is not None:
+        parameter.setValue(value)
+    else:
+        model.getSpeciesReference(name).setStoichiometry(value)
