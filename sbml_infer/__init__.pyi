@@ -21,6 +21,7 @@ from .problem.priors import LogUniform as LogUniform
 from .problem.priors import Normal as Normal
 from .problem.priors import Uniform as Uniform
 from .problem.problem import Problem as Problem
+from .problem.stochastic import Stochastic as Stochastic
 from .runs.api import fit as fit
 from .runs.api import sample as sample
 from .runs.api import select as select

@@ -30,17 +30,21 @@ class Particles:
     ] = None
     simulations: Annotated[int | None, _option("ABC's budget. Default: 5,000 for each particle.")] = None
     simulate_noise: Annotated[
-        bool, _option("Add measurement noise to ABC's simulations.", "--simulate-noise")
-    ] = False
+        bool | None,
+        _option(
+            "Add measurement noise to ABC's simulations. Default: if a model is stochastic.",
+            "--simulate-noise/--no-simulate-noise",
+        ),
+    ] = None
     adaptive_weights: Annotated[
-        bool, _option("Weigh each measurement by the spread of its simulations.", "--adaptive-weights")
-    ] = False
+        bool | None, _option("Weigh each measurement by the spread of its simulations.", "--adaptive-weights")
+    ] = None
 
     def settings(self, kind: type, method: str) -> dict[str, Any]:
         """The options that were given, as the class `kind` takes them."""
         known, settings = {field.name for field in fields(kind)}, {}
         for option, value in vars(self).items():
-            if value is None or value is False:
+            if value is None:
                 continue
             name = "noise" if option == "simulate_noise" else option
             if option == "tolerances":

@@ -18,6 +18,7 @@ def for_models(method: Any) -> Method:
         return SteppingStone(method)
     if not isinstance(method, Selector):
         raise Error(
-            f"{method!r} cannot choose among models. Use TemperedSmc(), Tempering(), AbcSmc() or AbcRejection()."
+            f"{method!r} cannot choose among models. "
+            "Use TemperedSmc(), Tempering(), AbcSmc() or AbcRejection()."
         )
     return method

@@ -8,19 +8,27 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Floats
+from sbml_infer.fitting.descent import refine
+from sbml_infer.fitting.objective import Objective
 from sbml_infer.sampling.walk import in_lanes
+from sbml_infer.selection.rivals import has_likelihood
 
+ITERATIONS = 20
 REPLICATES = 1000
 SLOW_REPLICATES = 200
 
 
 def adequacy(target: Any, best: Floats, rng: np.random.Generator) -> tuple[float, float]:
-    """Chi-square, and the share of replicated data sets that lie at least as far from the model as the data do.
+    """Chi-square, and the share of replicated data sets that lie at least as far from the model.
 
     Both are measured from the mean of noise-free simulations, which for a deterministic model are all alike.
     """
     if not hasattr(target, "generate"):
         return math.nan, math.nan
+    if has_likelihood(target) and hasattr(target, "linearize") and len(best):
+        # The best of a loose sample can fit far worse than the model could.
+        found = refine(Objective(target), target.space.position(best[None]), ITERATIONS, tolerance=0.01)
+        best = target.space.theta(found.position[0])
     rows = np.tile(best, (REPLICATES if in_lanes(target) else SLOW_REPLICATES, 1))
     clean = _finite(
         target.generate(rows if getattr(target, "stochastic", False) else rows[:1], rng, False)[1]

@@ -84,8 +84,8 @@ class TemperedSmc(Selector):
                 "The simulation failed at every draw from the prior. Run `sbml-infer check` for the cause."
             )
         notes = [
-            f"The error of the log evidence of '{name}' is {one.error:.2g}, above the {self.error:g} asked for. "
-            "Raise `evaluations`."
+            f"The error of the log evidence of '{name}' is {one.error:.2g}, "
+            f"above the {self.error:g} asked for. Raise `evaluations`."
             for name, one in evidence.items()
             if one.error > self.error
         ]

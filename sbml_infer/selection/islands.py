@@ -101,7 +101,7 @@ class Islands:
         return 1 - math.log(self.beta) / math.log(self.first_beta) if 0 < self.beta < 1 else self.beta
 
     def evidence(self) -> tuple[float, float]:
-        """The logarithm of the islands' mean, with its jackknife error, which is large if one island dominates."""
+        """The log of the islands' mean, with its jackknife error, which is large if one island dominates."""
         without_one = log_sum(np.where(np.eye(ISLANDS, dtype=bool), -np.inf, self.log_evidence))
         variance = (ISLANDS - 1) * without_one.var() + (1 - self.solved) / (self.solved * self.tried)
         return float(log_sum(self.log_evidence)) + math.log(self.solved / ISLANDS), math.sqrt(variance)
@@ -162,7 +162,9 @@ class Islands:
             self,
             points=points,
             log_likelihood=log_likelihood,
-            moves=self.moves.tuned(0.7, proposal.move.reshape(2, -1), accepted.reshape(2, -1), jumps),
+            moves=self.moves.tuned(
+                move=proposal.move.reshape(2, -1), accepted=accepted.reshape(2, -1), jump=jumps, gain=0.7
+            ),
             origin=None if moved else self.origin,
             sweeps=self.sweeps + 1,
             evaluations=self.evaluations + len(here),
@@ -170,7 +172,7 @@ class Islands:
 
 
 def _next_beta(beta: float, log_likelihood: Floats) -> float:
-    """By bisection on the logarithm of the rise, since log-likelihoods in a wide prior span hundreds of decades."""
+    """By bisection on the log of the rise: in a wide prior, log-likelihoods span hundreds of decades."""
     relative = (log_likelihood - log_likelihood.max()).ravel()
 
     def keeps_enough(log_rise: float) -> bool:
@@ -198,7 +200,7 @@ def _features(points: Floats, log_likelihood: Floats) -> Floats:
 
 
 def _memory(origin: Floats, now: Floats) -> float:
-    return float(np.vecdot(origin, now, axis=0).max())
+    return float((origin * now).sum(axis=0).max())
 
 
 def _log_likelihoods(name: str, target: Any, theta: Floats, spread: Spread) -> Floats:

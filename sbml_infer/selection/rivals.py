@@ -61,5 +61,5 @@ def _difference(one: np.ndarray, other: np.ndarray) -> str | None:
         return f"the value {min(one[row, 0], other[row, 0]):.12g} is in only one, or more often in one"
     if not same.all():
         row = same[:, 1].argmin()
-        return f"the value {one[row, 0]:g} is at time {one[row, 1]:g} in one, and at {other[row, 1]:g} in the other"
+        return f"the value {one[row, 0]:g} is at time {one[row, 1]:g} in one, but at {other[row, 1]:g}"
     return None

@@ -16,7 +16,7 @@ FACTOR = 2.0
 
 
 def widened(space: Space) -> Space:
-    """Each prior twice as wide on its own scale: away from 0 if it starts there, and else about its median."""
+    """Each prior twice as wide on its own scale: away from 0 if it starts there, or about its median."""
     anchors = [
         0.0 if prior.lower == 0 and not prior.logarithmic else float(prior.quantile(np.array(0.5)))
         for prior in space.priors

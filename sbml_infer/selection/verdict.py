@@ -42,7 +42,8 @@ def _ranking(choice: Choice) -> str:
     if math.isinf(log_factor):
         return f"'{winner}' is the only model whose simulations came close to the data: {strength} evidence."
     if error < 0.3 and factor < 1e6:
-        size = f"{factor:,.{2 if factor < 10 else 1 if factor < 100 else 0}f} ± {float(f'{factor * error:.2g}'):,g}"
+        digits = max(0, 1 - math.floor(math.log10(max(factor * error, 0.01))))
+        size = f"{factor:,.{digits}f} ± {factor * error:,.{digits}f}"
     else:
         size = f"10^({log_factor / math.log(10):.1f} ± {error / math.log(10):.2g})"
     details = f"'{winner}' has probability {chance}, and a Bayes factor of {size} over '{rival}'."
@@ -61,12 +62,8 @@ def _fit(choice: Choice) -> Iterator[str]:
     if math.isnan(one.p_value):
         return
     points = len(choice.problems[name].measured)
-    figures = (
-        f"chi-square is {one.chi_square:.4g} for {points} points at its best draw (p = {one.p_value:.2g})"
-    )
+    figures = f"chi-square is {one.chi_square:.4g} for {points} points at its best (p = {one.p_value:.2g})"
     remedy = "A mechanism may be missing, or the noise understated."
-    if choice.tolerance is not None:
-        remedy = "A mechanism may be missing, the noise understated, or the tolerance too loose."
     if one.p_value < MISFIT:
         yield f"Even '{name}' DOES NOT FIT: {figures}. {remedy}"
     elif one.p_value < DOUBT:
@@ -95,4 +92,7 @@ def _gaps(choice: Choice) -> Iterator[str]:
             yield f"The solver failed on {one.failed:.0%} of the prior of '{name}', which counts against it."
         if one.log == -math.inf and not math.isnan(one.at_most):
             bound = math.exp(min(one.at_most - best, 0))
-            yield f"No simulation of '{name}' came within the tolerance. Its probability is below about {bound:.1g}."
+            yield (
+                f"No simulation of '{name}' came within the tolerance. "
+                f"Its probability is below about {bound:.1g}."
+            )

@@ -18,8 +18,8 @@ REPEATS = 9  # for the quartiles in the paper's Figure 2
 REPEAT_PARTICLES = 500
 PAPER = (
     "Toni and Stumpf found very strong evidence for 'cycling' and 'delay_x4' over 'delay_x3', and moderate "
-    "evidence for 'cycling' over 'delay_x4'. They state no priors or distance: these are ours, and so are the "
-    "Bayes factors."
+    "evidence for 'cycling' over 'delay_x4'. They state no priors or distance: these are ours, and so are "
+    "the Bayes factors."
 )
 
 

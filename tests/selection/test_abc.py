@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.selection.abc.kernels import Kernels
+from sbml_infer.selection.abc.kernels import FREEDOM, Kernels
 from sbml_infer.selection.abc.population import Population
 from tests.sampling import targets as known
 from tests.selection.targets import (
@@ -37,7 +37,7 @@ def family(tolerance, **options):
     return [
         si.AbcSmc(particles=2000, tolerances=[tolerance], **options),
         si.AbcRejection(particles=2000, tolerances=[tolerance], **options),
-        si.AbcMcmc(tolerance=tolerance, steps=300, **options),
+        si.AbcMcmc(tolerance=tolerance, steps=1000 if options.get("noise") else 300, **options),
     ]
 
 
@@ -124,7 +124,7 @@ def test_adaptive_weights_keep_a_large_statistic_from_hiding_a_small_one(member)
 
 
 def test_weights_follow_the_populations():
-    """The second statistic is pure noise, and under the prior the first scatters far more than it later does."""
+    """The second statistic is pure noise, and the first scatters far more under the prior than later."""
     method = si.AbcSmc(particles=300, noise=True, adaptive_weights=True, summary=lambda data: data[:, :2])
     draws = sample(boxed(1, half_width=1e4), method).draws["p0"]
     assert draws.mean() == pytest.approx(DATA[0], abs=0.3)
@@ -222,7 +222,8 @@ def test_kernel_densities_are_those_of_student_mixtures(size, count, decades):
     kernels = Kernels.fit(points, rng.random(count), rng)
     parts = zip(kernels.shares, kernels.centres, kernels.factors, strict=True)
     expected = sum(
-        share * stats.multivariate_t(centre, root @ root.T, 8).pdf(points) for share, centre, root in parts
+        share * stats.multivariate_t(centre, root @ root.T, FREEDOM).pdf(points)
+        for share, centre, root in parts
     )
     assert np.exp(kernels.log_density(points)) == pytest.approx(expected, rel=1e-6, abs=0)
 

@@ -116,7 +116,7 @@ def test_improper_priors_and_different_data_are_refused(method):
         select({"a": boxed(1), "b": Means(Improper(0))}, method)
     with pytest.raises(si.Error, match="different data: 4 and 3 measurements"):
         select({"a": boxed(1), "b": boxed(1, measured=DATA[:3])}, method)
-    with pytest.raises(si.Error, match="different data: the value 0.3 "):
+    with pytest.raises(si.Error, match=r"different data: the value 0\.3 "):
         select({"a": boxed(1), "b": boxed(1, measured=[*DATA[:3], 0.4])}, method)
 
 

@@ -21,8 +21,9 @@ MOST_PILOT_ROUNDS = 20
 
 @dataclass(frozen=True)
 class Units:
-    """What is learnt about the distance from simulations. All models share it."""
+    """What the models and their first simulations settle about the distance. All models share it."""
 
+    noise: bool  # whether simulations get measurement noise
     scale: Floats | None = (
         None  # replaces the noise at each point, if that is estimated or differs among models
     )
@@ -31,11 +32,10 @@ class Units:
 
 @dataclass(frozen=True)
 class Ruler:
-    """Without `summary` and `distance`, the statistics are residuals and the distance is the root of chi-square."""
+    """Without `summary` and `distance`, statistics are residuals, and the distance is their norm."""
 
     summary: Summary | None
     distance: Distance | None
-    noise: bool
     units: Units
 
     @property
@@ -45,7 +45,10 @@ class Ruler:
     @property
     def is_chi_square(self) -> bool:
         return (
-            self.uses_residuals and not self.noise and self.units.scale is None and self.units.weights is None
+            self.uses_residuals
+            and not self.units.noise
+            and self.units.scale is None
+            and self.units.weights is None
         )
 
     def calibrated(self, targets: Mapping[str, Any], weighted: bool, rng: np.random.Generator) -> Ruler:
@@ -61,15 +64,17 @@ class Ruler:
         # In units of a noise that is itself estimated, the largest noise would always come closest.
         if self.uses_residuals and not _noise_is_known(targets, pilots):
             _require_same_order(targets)
-            ruler = replace(self, units=Units(_spread_of_data(next(iter(targets.values())))))
+            ruler = replace(
+                self, units=replace(self.units, scale=_spread_of_data(next(iter(targets.values()))))
+            )
         if not weighted:
             return ruler
         seen = [ruler._statistics(targets[name], *pilot) for name, pilot in pilots.items() if len(pilot[0])]
         return ruler.reweighted(next(iter(targets.values())), np.concatenate(seen))
 
     def reweighted(self, target: Any, statistics: Floats) -> Ruler:
-        """Each statistic in units of its scatter plus its bias, so that one which no simulation can match does
-        not dominate. Later weights keep the geometric mean of the first, so that tolerances stay comparable."""
+        """Each statistic in units of its scatter plus its bias, so that one which nothing can match does not
+        dominate. Later weights keep the geometric mean of the first, so that tolerances stay comparable."""
         statistics = statistics[np.isfinite(statistics).all(axis=1)]
         bias = np.abs(statistics - self._observed(target))
         scale = np.median(np.abs(statistics - np.median(statistics, axis=0)), axis=0) + np.median(
@@ -87,7 +92,7 @@ class Ruler:
         self, target: Any, theta: Floats, rng: np.random.Generator
     ) -> tuple[np.ndarray, Floats, Floats]:
         """The rows that were solved, their statistics and their distances, of which some may be infinite."""
-        data, residuals = target.generate(theta, rng, self.noise)
+        data, residuals = target.generate(theta, rng, self.units.noise)
         rows = np.flatnonzero(np.isfinite(data @ np.ones(data.shape[1])))
         if not len(rows):
             return rows, np.empty((0, len(self._observed(target)))), np.empty(0)
@@ -107,8 +112,9 @@ class Ruler:
         distances = np.asarray(self.distance(statistics, observed), float)
         if distances.shape != (len(statistics),) or (distances < 0).any():
             raise Error(
-                f"`distance` was given {len(statistics)} rows and returned the shape {distances.shape}. It must "
-                "return one number, not below 0, for each row: for example abs(simulated - observed).sum(axis=1)."
+                f"`distance` was given {len(statistics)} rows and returned the shape {distances.shape}. "
+                "It must return one number, not below 0, for each row: "
+                "for example abs(simulated - observed).sum(axis=1)."
             )
         return np.fmin(distances, np.inf)
 
@@ -138,7 +144,7 @@ class Ruler:
     def _pilot(self, target: Any, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         found = np.empty((2, 0, len(target.measured)))
         for _ in range(MOST_PILOT_ROUNDS):
-            both = np.stack(target.generate(target.space.sample(rng, count), rng, self.noise))
+            both = np.stack(target.generate(target.space.sample(rng, count), rng, self.units.noise))
             found = np.concatenate([found, both[:, np.isfinite(both[0]).all(axis=1)]], axis=1)
             if found.shape[1] >= count:
                 break

@@ -1,7 +1,7 @@
 """A few multivariate Student kernels, fitted to weighted particles.
 
 A kernel on every particle would make weighting a population cost the square of its size. These cost the same
-for each particle at any size, follow curved ridges and separate modes, and have tails heavier than the prior's.
+for each particle at any size, follow curved ridges and separate modes, and have heavy tails.
 """
 
 from __future__ import annotations
@@ -14,10 +14,11 @@ import numpy as np
 from sbml_infer.arrays import Floats
 from sbml_infer.selection.weights import effective_size, log_sum, normalised, resample
 
-FREEDOM = 8.0  # degrees of freedom of each kernel
+FREEDOM = 5.0  # degrees of freedom of each kernel
 MOST_KERNELS = 12
 POINTS_A_DIMENSION = 10  # that each kernel needs for its covariance
-BROAD_SHARE = 0.1  # goes to one kernel over all particles, which covers what the others miss
+BROAD_SHARE = 0.25  # goes to one kernel over all particles, which covers what the others miss
+INFLATION = 1.1  # kernels that are too narrow cost far more than ones that are too wide
 ROUNDS = 8  # of expectation-maximisation
 
 
@@ -42,14 +43,15 @@ class Kernels:
         root = np.linalg.cholesky(
             covariance + np.diag(ridge * covariance.diagonal() + 1e-28 * (1 + centre**2))
         )
-        kernels = min(int(worth / POINTS_A_DIMENSION / (size + 1)), MOST_KERNELS)
+        kernels = min(int(worth / (POINTS_A_DIMENSION * (size + 1))), MOST_KERNELS)
         if kernels < 2:
-            return cls(np.ones(1), centre[None], root[None])
+            return cls(np.ones(1), centre[None], INFLATION * root[None])
         local = _cluster((points - centre) @ np.linalg.inv(root).T, weights * worth, kernels, rng)
+        shares = np.sqrt(local.shares)  # small clusters are the first to be lost
         return cls(
-            np.append((1 - BROAD_SHARE) * local.shares, BROAD_SHARE),
+            np.append((1 - BROAD_SHARE) * shares / shares.sum(), BROAD_SHARE),
             np.vstack([centre + local.centres @ root.T, centre]),
-            np.concatenate([root @ local.factors, root[None]]),
+            INFLATION * np.concatenate([root @ local.factors, root[None]]),
         )
 
     def sample(self, rng: np.random.Generator, count: int) -> Floats:
@@ -82,7 +84,11 @@ class Kernels:
 def _cluster(white: Floats, counts: Floats, kernels: int, rng: np.random.Generator) -> Kernels:
     """Normal kernels for points of unit covariance, each worth `counts` observations."""
     size = white.shape[1]
-    seeds = white[resample(counts, kernels, rng)]
+    seeds, nearest = np.empty((kernels, size)), np.ones(len(white))
+    for index in range(kernels):  # seeds far from each other, so that thin arms get kernels of their own
+        seeds[index] = white[np.argmax(counts * nearest**2 / rng.exponential(size=len(white)))]
+        offsets = white - seeds[index]
+        nearest = np.minimum(np.vecdot(offsets, offsets), nearest if index else np.inf)
     members = normalised(white @ seeds.T - 0.5 * (seeds**2).sum(axis=1)).T
     columns = np.ascontiguousarray(white.T)
     for _ in range(ROUNDS):

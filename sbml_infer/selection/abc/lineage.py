@@ -16,7 +16,7 @@ from sbml_infer.selection.abc.population import Population
 from sbml_infer.selection.weights import log_sum, normalised
 
 QUANTILE = 0.4  # of a population's distances: the longest step that a model takes at once
-OUTSIDE = 0.1  # how much particles beyond the next tolerance count when kernels are fitted
+OUTSIDE = 0.3  # how much particles beyond the next tolerance count when kernels are fitted
 PATIENCE = 100  # proposals for each particle, after which a model that hardly matters may stay unfilled
 NEGLIGIBLE = math.log(1e-4)
 FEW_STALLS, MOST_STALLS = 3, 25

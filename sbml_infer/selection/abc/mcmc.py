@@ -54,7 +54,7 @@ class AbcMcmc:
     summary: Summary | None = None
     distance: Distance | None = None
     adaptive_weights: bool = False
-    noise: bool = False
+    noise: bool | None = None
 
     def __post_init__(self) -> None:
         require_counts(self, chains=1, steps=1)
@@ -130,7 +130,8 @@ class AbcMcmc:
             goal=Convergence(),
             steps=draws["step"],
             notes=(
-                f"Approximate: ABC-MCMC at tolerance {tolerance:.4g}, with {acceptance:.1%} of the moves accepted.",
+                f"Approximate: ABC-MCMC at tolerance {tolerance:.4g}, "
+                f"with {acceptance:.1%} of the moves accepted.",
                 *found.notes[1:],
             ),
         )

@@ -22,7 +22,7 @@ _COLUMNS = ("points", "log_weights", "distances", "statistics", "numbers")
 
 @dataclass(frozen=True)
 class Population:
-    """The proposals are independent draws from `kernels`, or from the prior. Particles stay in their order."""
+    """Proposals are independent draws from `kernels`, or from the prior. Particles stay in order."""
 
     tolerance: float
     kernels: Kernels | None
@@ -62,7 +62,7 @@ class Population:
             for part, end in zip(parts, ends, strict=True)
         ]
         filled = [part for part in moved if len(part)] or [self]
-        columns = {
+        columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in filled])[:wanted] for name in _COLUMNS
         }
         tried = int(columns["numbers"][-1] if len(columns["numbers"]) == wanted else ends[-1])

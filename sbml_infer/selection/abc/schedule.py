@@ -54,7 +54,8 @@ def following(samples: list[Population], passed: int, points: int, is_chi_square
     """The median distance over all models, or None if the schedule ends.
 
     The root of chi-square stops falling at d + 2 above its minimum. For a normal posterior in d dimensions,
-    the parameters within that tolerance have the posterior's covariance; a smaller one would be overconfident.
+    the parameters within that tolerance have the posterior's covariance.
+    A smaller one would be overconfident.
     """
     distances = np.concatenate([one.distances for one in samples])
     weights = normalised(np.concatenate([one.log_weights - math.log(one.tried) for one in samples]))

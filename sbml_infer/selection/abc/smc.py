@@ -20,6 +20,7 @@ from sbml_infer.selection.abc.outcome import Reached, abc_choice
 from sbml_infer.selection.abc.population import Population, Proposals, block_size, simulate
 from sbml_infer.selection.coordinates import Coordinates
 from sbml_infer.selection.result import Choice
+from sbml_infer.selection.rivals import has_likelihood
 from sbml_infer.selection.selector import Selector, Spaces, Targets
 from sbml_infer.selection.weights import log_sum
 
@@ -48,7 +49,8 @@ class AbcSmc(Selector):
     Without `tolerances`, each is the median distance of the population before, until going on gains little.
     `simulations` is the budget of all models together: by default 5,000 for each particle.
     `summary(data)` and `distance(simulated, observed)` take a row for each simulation.
-    `noise` adds measurement noise to the simulations. `adaptive_weights` scales each statistic by its spread.
+    `noise` adds measurement noise to the simulations: by default, if any model is stochastic.
+    `adaptive_weights` scales each statistic by its spread.
     """
 
     particles: int = 1000
@@ -57,7 +59,7 @@ class AbcSmc(Selector):
     summary: Summary | None = None
     distance: Distance | None = None
     adaptive_weights: bool = False
-    noise: bool = False
+    noise: bool | None = None
 
     learns: ClassVar[bool] = True
     estimator: ClassVar[str] = "ABC-SMC"
@@ -72,7 +74,7 @@ class AbcSmc(Selector):
                 raise Error(f"{name}={getattr(self, name)!r} must be a function of arrays.")
 
     def ruler(self, units: Units) -> Ruler:
-        return Ruler(self.summary, self.distance, self.noise, units)
+        return Ruler(self.summary, self.distance, units)
 
     def _begin(
         self, targets: Targets, spaces: Spaces, rng: np.random.Generator, main: AbcState | None
@@ -80,7 +82,9 @@ class AbcSmc(Selector):
         if main and main.reached:
             units = main.reached.units
         else:
-            units = self.ruler(Units()).calibrated(targets, self.adaptive_weights, rng).units
+            # Without noise, only a stochastic model could explain the scatter of the measurements.
+            noise = not all(map(has_likelihood, targets.values())) if self.noise is None else self.noise
+            units = self.ruler(Units(noise)).calibrated(targets, self.adaptive_weights, rng).units
         empty = {name: Population.empty(math.inf, None, len(space)) for name, space in spaces.items()}
         return AbcState({name: Lineage(None, population) for name, population in empty.items()}, units)
 
@@ -181,8 +185,8 @@ class AbcSmc(Selector):
             notes.append(self._shortfall(state, state.goal))
         if self.ruler(state.units).uses_residuals and state.units.scale is not None:
             notes.append(
-                "The noise is estimated, or differs among the models, so distances are in standard deviations of "
-                "each observable's measurements. They say little about the noise's parameters."
+                "The noise is estimated, or differs among the models, so distances are in standard "
+                "deviations of each observable's measurements. They say little about the noise's parameters."
             )
         return abc_choice(targets, spaces, state.reached, self.estimator, notes, rng)
 
@@ -197,7 +201,8 @@ class AbcSmc(Selector):
 
     def _shortfall(self, state: AbcState, goal: float) -> str:
         samples = [p for one in state.lineages.values() for p in (one.full, one.filling) if p]
-        closest = f"The closest simulation was at {min((p.distances.min() for p in samples), default=math.inf):.4g}."
+        least = min((p.distances.min() for p in samples), default=math.inf)
+        closest = f"The closest simulation was at {least:.4g}."
         if state.stuck:
             return (
                 f"Tolerance {goal:.4g} was NOT REACHED, and seems out of reach. {closest} Use a larger one."
@@ -214,7 +219,7 @@ class AbcSmc(Selector):
 class AbcRejection(AbcSmc):
     """Draws from the prior until `particles` of them come within the tolerance.
 
-    Without `tolerances`, it halves the share accepted for as long as `simulations` allows and the result gains.
+    Without `tolerances`, it halves the share accepted while `simulations` last and the result gains.
     """
 
     learns: ClassVar[bool] = False
