@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sbml_infer.cli.abc import Particles, with_particles
 from sbml_infer.cli.options import ProblemSource, with_problem
 from sbml_infer.cli.running import Running, Start, with_run_options
 from sbml_infer.errors import Error
@@ -15,6 +16,7 @@ class Method(StrEnum):
     population = "population"
     metropolis = "metropolis"
     tempering = "tempering"
+    smc = "smc"
     abc_smc = "abc-smc"
     abc_rejection = "abc-rejection"
     abc_mcmc = "abc-mcmc"
@@ -30,6 +32,7 @@ CLASSES = {
     Method.population: "PopulationMcmc",
     Method.metropolis: "AdaptiveMetropolis",
     Method.tempering: "Tempering",
+    Method.smc: "TemperedSmc",
     Method.abc_smc: "AbcSmc",
     Method.abc_rejection: "AbcRejection",
     Method.abc_mcmc: "AbcMcmc",
@@ -42,9 +45,11 @@ def _option(text: str, **settings: Any) -> Any:
 
 @with_run_options
 @with_problem
+@with_particles
 def sample(
     source: ProblemSource,
     running: Running,
+    particles: Particles,
     method: Annotated[Method, _option("Default: population.")] = Method.population,
     start: Start = None,
     chains: Annotated[int | None, _option("How many chains.")] = None,
@@ -58,6 +63,9 @@ def sample(
     warmup: Annotated[int | None, _option("Steps to discard. Default: a share of those taken.")] = None,
     thin: Annotated[int | None, _option("Keep one draw in this many steps.")] = None,
     temperatures: Annotated[int | None, _option("Rungs of each ladder, for tempering.")] = None,
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Simulate reaction by reaction, for ABC.")
+    ] = False,
 ) -> None:
     """Draw from the posterior, until the chains converge or the steps are used up."""
     import sbml_infer as si
@@ -77,8 +85,9 @@ def sample(
         settings["until"] = si.Convergence(
             "predictions" if until == Until.predictions else "parameters", **goal
         )
-    sampler = kind(**settings)
-    running.show(running.run(si.sample, source.load(), method=sampler, start=start))
+    sampler = kind(**settings, **particles.settings(kind, method))
+    problem = si.Stochastic(source.load()) if stochastic else source.load()
+    running.show(running.run(si.sample, problem, method=sampler, start=start))
 
 
 def _given(**options: Any) -> dict[str, Any]:

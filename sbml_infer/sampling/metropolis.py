@@ -45,7 +45,7 @@ class AdaptiveMetropolis(Sampler):
     """A Gaussian random walk that learns the posterior's covariance, and tunes its scale to `acceptance`.
 
     The proposal is diagonal for the first `learning` steps. Then it follows the covariance of every
-    `covariance_thin`-th step: the mean over the chains, or each chain's own if not `pooled`.
+    `covariance_thin`-th step. The chains share one proposal, or each has its own if not `pooled`.
     """
 
     steps: int = field(default=20_000, metadata=BUDGET)
@@ -103,8 +103,9 @@ class AdaptiveMetropolis(Sampler):
         }
         # The gain starts afresh when the proposal changes its kind, and then diminishes.
         age = (step[-1] - (0 if learning else self.learning)) / self.window
-        gain = min(1.0, (age / 10) ** -0.6)
-        scale = retuned(walkers.scale, path.accepted.sum(axis=0), len(step), self.acceptance, gain)
+        accepted = path.accepted.sum(axis=0)
+        accepted = accepted.mean() if self.pooled else accepted
+        scale = retuned(walkers.scale, accepted, len(step), self.acceptance, gain=min(1.0, 10 / age))
         covariance = walkers.covariance
         if walkers.updates < EARLY_WINDOWS:
             # A guess that is far too wide would outweigh the chain's own steps for a long time.

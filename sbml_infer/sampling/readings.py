@@ -9,7 +9,7 @@ from sbml_infer.arrays import Floats
 from sbml_infer.problem.priors import Improper
 from sbml_infer.problem.space import Space
 
-STRONG_CORRELATION = 0.8
+STRONG_CORRELATION = 0.7
 # Of the prior's probability on one side of the median, draws that follow the prior leave 2% beyond their 1%
 # quantile. The data bound that side when the draws leave more than this.
 GAP = 0.2

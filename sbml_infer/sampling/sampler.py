@@ -89,6 +89,9 @@ class Sampler(ABC):
         """Steps that never count as draws."""
         return 0
 
+    def _may_stop(self, walkers: Any) -> bool:
+        return True
+
     def _extras(self, state: SamplerState, draws: Columns) -> dict[str, Any]:
         """Further fields of the result."""
         return {}
@@ -142,7 +145,9 @@ class Sampler(ABC):
         state = replace(
             state, walkers=walkers, step=end, draws=state.draws.add(step, **draws), history=history
         )
-        return self._checked(subject, state, self.until) if self.until and end >= state.next_check else state
+        if self.until and end >= state.next_check and self._may_stop(walkers):
+            return self._checked(subject, state, self.until)
+        return state
 
     def _checked(self, target: Target, state: SamplerState, goal: Convergence) -> SamplerState:
         if not (draws := self.kept(state)):

@@ -53,7 +53,7 @@ class Starts:
 
     def guess(self, centres: Floats, rng: np.random.Generator, beta: float) -> Floats:
         """Points that stand in for the chains' past until they have one."""
-        noise = rng.standard_normal((400 + 20 * len(self.prior_sd), len(self.prior_sd)))
+        noise = rng.standard_normal((400 + 4 * len(self.prior_sd), len(self.prior_sd)))
         return np.resize(centres, noise.shape) + noise @ self.factor(beta).T
 
     def dispersed(

@@ -22,6 +22,7 @@ from sbml_infer.sampling.walk import evaluate, shares
 
 RELEARNING = 1.4  # the moves are fitted anew each time the chains have grown by this factor
 PAST_STEPS = 400
+MOST_RUNGS = 40  # unless the user asks for more
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class Tempering(Sampler):
     def _begin(self, target: Target, theta: Floats, rng: np.random.Generator) -> TemperingWalkers:
         starts = Starts.around(target, theta, rng)
         size = len(target.space)
-        rungs = self.temperatures or 4 * math.ceil(math.sqrt(size)) + 4
+        rungs = self.temperatures or min(4 * math.ceil(math.sqrt(size)) + 4, MOST_RUNGS)
         drop = starts.log_likelihood.max() - np.median(starts.log_likelihood[-32:])
         betas = np.append(np.geomspace(1, 1 / np.clip(drop, 10, 1e12), rungs - 1), 0.0)
         begun = [starts.dispersed(target, self.chains, rng, beta) for beta in betas]
@@ -130,6 +131,10 @@ class Tempering(Sampler):
         }
         return walkers, draws, {"acceptance": log["accepted"][:, :, 0].mean(axis=0)}
 
+    def _may_stop(self, walkers: TemperingWalkers) -> bool:
+        """Cold chains can agree long before any other mode has had a chance to reach them."""
+        return walkers.descents >= 2 * self.chains
+
     def _extras(self, state: SamplerState, draws: Columns) -> dict[str, Any]:
         walkers = state.walkers
         if draws["step"][0] <= self._learning():
@@ -139,7 +144,7 @@ class Tempering(Sampler):
             f"{1 - walkers.rejection.max():.0%} of the time; {walkers.descents:,} draws travelled from the "
             "prior to the posterior."
         )
-        if walkers.descents < 2 * self.chains:
+        if not self._may_stop(walkers):
             advice = "That is too few to weigh modes or give the evidence: raise `temperatures` or `steps`."
             return {"notes": (note, advice)}
         log_evidence, error = stepping_stone(walkers.betas, draws["rung_log_likelihood"])

@@ -13,7 +13,7 @@ LOW_DOSE = {"EGF": 68.0}  # 2 nM in the medium, as nM of cell water
 UNMEASURED = ["ErbB1_total", "Sos_on_ErbB1", "Ras_active"]
 
 QUICK = si.AdaptiveMetropolis(
-    steps=400_000, acceptance=0.2, until=si.Convergence("predictions", rhat=1.05, ess=200)
+    steps=400_000, acceptance=0.2, until=si.Convergence("predictions", rhat=1.1, ess=100)
 )
 PAPER = si.AdaptiveMetropolis(
     chains=3,

@@ -155,8 +155,12 @@ def test_the_ladder_has_its_rungs_and_evens_out_its_swaps():
     assert np.ptp(state.walkers.rejection) < 0.15
 
 
-def test_a_broken_ladder_gives_no_evidence():
-    posterior = run(targets.correlated(), si.Tempering(temperatures=2, steps=400, learning=100))
+def test_a_broken_ladder_does_not_stop_early_and_gives_no_evidence():
+    posterior = run(
+        targets.correlated(),
+        si.Tempering(temperatures=2, steps=900, learning=100, until=si.Convergence(rhat=2, ess=0)),
+    )
+    assert posterior.steps[-1] == 900
     assert posterior.log_evidence is None
     assert "too few to weigh modes" in posterior.summary()
 

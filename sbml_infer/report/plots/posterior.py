@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import unknown
@@ -104,6 +105,7 @@ def traces(posterior: Posterior, parameters: Sequence[str] | None = None) -> Fig
         axes.plot(steps, chains[..., i].T, linewidth=0.4, alpha=0.8, rasterized=True)
         title = f"{style.label(space.ids[i], 20)} ({rhat[i]:.2f})"
         axes.set(title=title, yscale=_scale(space.log_scale[i], chains[..., i]))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     figure.supxlabel("step")
     return _cautioned(figure, posterior, chosen, parameters)
 

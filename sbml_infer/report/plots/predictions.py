@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from sbml_infer.analysis.predictions import Prediction, along_series, is_curve
 from sbml_infer.problem.problem import Problem
@@ -66,6 +67,7 @@ def rhat_map(posterior: Posterior, series: Sequence[str] | None = None) -> Figur
         y = part.index if is_curve(rows) else np.arange(len(part))
         mesh = axes.pcolormesh(part.columns, y, part.clip(1, 10), cmap=ListedColormap(RHAT_COLORS), norm=norm)
         axes.set(xlabel="step", ylabel="time" if is_curve(rows) else "measurement")
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set_ylim((y[0], y[-1]) if is_curve(rows) else None)
     figure.colorbar(mesh, ax=[axes for *_, axes in panels], label="R-hat", format="%g", shrink=0.8)
     return figure

@@ -1,8 +1,10 @@
 """How a sampler fared along its chains, warm-up included."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from sbml_infer.arrays import Floats
 from sbml_infer.report import style
@@ -27,7 +29,8 @@ def acceptance(posterior: Posterior) -> Figure:
     """The share of proposals that each chain accepts and, for adaptive Metropolis, the proposal's scale."""
     history = posterior.history
     figure, panels = style.grid(1 + ("scale" in history), width=3.2, height=2.2)
-    _along(panels[0], posterior, history["acceptance"], "share accepted")
+    shares = pd.DataFrame(history["acceptance"]).rolling(1 + len(history["step"]) // 20, min_periods=1).mean()
+    _along(panels[0], posterior, shares.to_numpy(), "share accepted (running mean)")
     panels[0].set_ylim(bottom=0)
     if "scale" in history:
         _along(panels[1], posterior, history["scale"], "scale of the proposal")
@@ -52,3 +55,4 @@ def _along(axes: Axes, posterior: Posterior, values: Floats, label: str, color: 
     axes.axvspan(0, posterior.steps[0], color="0.92", linewidth=0)
     axes.plot(posterior.history["step"], values, linewidth=0.5, color=color)
     axes.set(xlabel="step", ylabel=label, xlim=(0, posterior.steps[-1]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
