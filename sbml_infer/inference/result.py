@@ -9,6 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sbml_infer.errors import Error
+
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
@@ -55,6 +57,13 @@ class Result(ABC):
         """Rows of theta, best first, from which another run begins under `start=`."""
         return self.calibration().best[None]
 
+    def calibration_if_any(self) -> Calibration | None:
+        """A choice that was stopped early has no winner."""
+        try:
+            return self.calibration()
+        except Error:
+            return None
+
     def cautions(self) -> list[str]:
         """What the run itself has to say, ahead of the verdict."""
         if self.run is None:
@@ -83,7 +92,7 @@ class Result(ABC):
         tables = {title: _by_row(table) for title, table in self.tables().items()}
         plain = {
             "verdict": [*self.cautions(), *self.verdict()],
-            "log_likelihood": self.calibration().log_likelihood,
+            "log_likelihood": best.log_likelihood if (best := self.calibration_if_any()) else None,
             "tables": tables,
             "run": self.run and asdict(self.run),
         }

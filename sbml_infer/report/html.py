@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import base64
-import dataclasses
 import functools
 import hashlib
 import io
 import re
 import warnings
-from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +20,7 @@ from sbml_infer.errors import Error
 from sbml_infer.inference.result import Result, Run
 from sbml_infer.problem.overview import overview_text, problem_overview
 from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.stochastic import Stochastic
 from sbml_infer.runs.storage.atomic import replacing
 
 if TYPE_CHECKING:
@@ -74,12 +73,9 @@ def _kind(result: Result) -> str:
 
 
 def _problems(result: Result) -> dict[str, Problem]:
-    for field in dataclasses.fields(result):
-        value = getattr(result, field.name)
-        if isinstance(value, Mapping) and any(isinstance(item, Problem) for item in value.values()):
-            return {name: item for name, item in value.items() if isinstance(item, Problem)}
-    problem = result.calibration().problem
-    return {problem.description.name: problem} if isinstance(problem, Problem) else {}
+    targets = getattr(result, "problems", None) or {"": getattr(result, "problem", None)}
+    found = {name: x.problem if isinstance(x, Stochastic) else x for name, x in targets.items()}
+    return {name or x.description.name: x for name, x in found.items() if isinstance(x, Problem)}
 
 
 def _figure(result: Result, name: str, entry: Plot) -> dict[str, Any]:
@@ -116,7 +112,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, tuple):
         return " / ".join(map(_cell, value))
     if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
+        return "" if np.isnan(value) else f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e7 else f"{value:.4g}"
     return "" if value is None else str(value)
 
 

@@ -147,5 +147,5 @@ class _StyledFigure(Figure):
             for ticker in (axis.major, axis.minor):
                 old = ticker.formatter
                 if isinstance(old, LogFormatterMathtext) and not isinstance(old, _PlainLogFormatter):
-                    ticker.formatter = _PlainLogFormatter(labelOnlyBase=old.labelOnlyBase)
-                    ticker.formatter.set_axis(axis)
+                    ticker.formatter = plain = _PlainLogFormatter(labelOnlyBase=old.labelOnlyBase)
+                    plain.set_axis(axis)

@@ -18,6 +18,8 @@ def fit(problem: Any, method: Any = None, **options: Unpack[RunOptions]) -> Any:
     """
     from sbml_infer import fitting
 
+    if _comes_from(method, "sampling", "selection"):
+        raise Error(f"{type(method).__name__} draws from a posterior. Give it to si.sample, not to si.fit.")
     return run(fitting.default() if method is None else method, _single(problem), **options)
 
 
@@ -25,6 +27,8 @@ def sample(problem: Any, method: Any = None, **options: Unpack[RunOptions]) -> A
     """Draws from the posterior. The options are those of `fit`."""
     from sbml_infer import sampling
 
+    if _comes_from(method, "fitting"):
+        raise Error(f"{type(method).__name__} finds the best point. Give it to si.fit, not to si.sample.")
     return run(sampling.default() if method is None else method, _single(problem), **options)
 
 
@@ -36,6 +40,10 @@ def select(problems: Mapping[str, Any], method: Any = None, **options: Unpack[Ru
         raise Error('select takes problems by name, as in select({"a": problem_a, "b": problem_b}).')
     by_name = {str(name): _single(problem) for name, problem in problems.items()}
     return run(selection.for_models(method), by_name, **options)
+
+
+def _comes_from(method: Any, *packages: str) -> bool:
+    return type(method).__module__.startswith(tuple(f"sbml_infer.{package}." for package in packages))
 
 
 def _single(problem: Any) -> Any:

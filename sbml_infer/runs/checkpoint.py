@@ -37,7 +37,7 @@ class Plan:
     method: Any
     seed: int
     start: Floats | None
-    start_is_result: bool
+    origin: str  # of the start, in words
     engines: tuple[str, ...]
 
 
@@ -58,6 +58,8 @@ class Checkpoint:
                 result = plan.method.finish(subject, self.state)
             except Error:
                 require_solves(self.counts)  # which knows the cause
+                if not self.step:
+                    raise Error("The run has not finished its first step, and has no result yet.") from None
                 raise
         complete = bool(plan.method.progress(self.state).done)
         if complete:
@@ -71,19 +73,16 @@ class Checkpoint:
             seconds=self.seconds,
             complete=complete,
             warnings=(*self.notes, *failure_notes(self.counts), *_recheck(result, complete)),
-            start=""
-            if plan.start is None
-            else "an earlier result"
-            if plan.start_is_result
-            else "given values",
+            start=plan.origin,
             versions=self.versions,
-            folder=folder and str(folder),
+            folder=str(folder) if folder else None,
         )
         return replace(result, run=run)
 
 
 def _recheck(result: Result, complete: bool) -> list[str]:
-    best = result.calibration()
+    if (best := result.calibration_if_any()) is None:
+        return []
     if complete and best.log_likelihood == -np.inf:
         raise AllFailed(
             "Every evaluation failed: no point had a finite likelihood. Look for a prediction or a noise SD "

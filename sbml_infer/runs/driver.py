@@ -20,7 +20,7 @@ from sbml_infer.inference.method import Method
 from sbml_infer.inference.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.display import is_interactive, progress_bar, say
-from sbml_infer.runs.start import starting_rows
+from sbml_infer.runs.start import origin, starting_rows
 from sbml_infer.runs.storage.folder import Numbered, OpenFolder, open_folder
 from sbml_infer.runs.subject import AllFailed, engines_of, require_solves, total
 from sbml_infer.runs.workers.choice import local_count, open_workers
@@ -59,14 +59,14 @@ def run(
         method,
         secrets.randbits(32) if seed is None else int(seed),
         starting_rows(start, subject),
-        isinstance(start, Result),
+        origin(start),
         tuple(engine.name for engine in engines_of(subject).values()),
     )
     opened = nullcontext() if out is None else open_folder(out, subject, plan, seed is not None)
     with opened as folder, _terminable():
         course = _Course(plan, subject, folder, progress)
         if folder and folder.finished:
-            return course.stored(folder, folder.finished)
+            return course.stored(folder, *folder.finished)
         try:
             with open_workers(workers, subject) as team:
                 course.advance(team)
@@ -126,7 +126,7 @@ class _Course:
 
     def conclude(self, cores: int) -> Result:
         assert self.now
-        result = self.now.result(self.subject, cores, self.folder and self.folder.path)
+        result = self.now.result(self.subject, cores, self.folder.path if self.folder else None)
         if self.folder:
             self.folder.save_result(self.plan, result)
         self.result = result
@@ -140,13 +140,14 @@ class _Course:
         try:
             return self.conclude(cores)
         except Error as error:
-            say(f"There is no result yet. {error}")
+            say(str(error))
             return None
 
-    def stored(self, folder: OpenFolder, result: Result) -> Result:
+    def stored(self, folder: OpenFolder, plan: Plan, result: Result) -> Result:
         assert result.run
         self._tell(f"The run in {folder.path} has already finished. This is its result.")
-        result = replace(result, run=replace(result.run, folder=str(folder.path)))
+        warnings = tuple(dict.fromkeys([*result.run.warnings, *_start_notes(plan, self.plan)]))
+        result = replace(result, run=replace(result.run, folder=str(folder.path), warnings=warnings))
         if not folder.report_file.exists():
             self._report(folder, result)
         return result
@@ -167,17 +168,19 @@ class _Course:
 
 def _resumed(checkpoint: Checkpoint, plan: Plan) -> Checkpoint:
     """The stored run, under the new budget."""
-    notes = list(checkpoint.notes)
-    if not np.array_equal(np.asarray(checkpoint.plan.start), np.asarray(plan.start)):
-        notes.append(
-            "The run was resumed with another result as start=, and kept the start that it began with."
-        )
+    notes = [*checkpoint.notes, *_start_notes(checkpoint.plan, plan)]
     if changed := [name for name, now in versions().items() if checkpoint.versions.get(name) != now]:
         notes.append(
             f"The run was resumed with other versions of {', '.join(changed)}, and may not repeat exactly."
         )
     resumed = replace(checkpoint.plan, method=plan.method)
     return replace(checkpoint, plan=resumed, notes=tuple(dict.fromkeys(notes)))
+
+
+def _start_notes(stored: Plan, given: Plan) -> list[str]:
+    if np.array_equal(np.asarray(stored.start), np.asarray(given.start)):
+        return []
+    return ["The run in this folder began from another start=, and kept it. For this one, use a new folder."]
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,16 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.inference.result import Result
 from sbml_infer.problem.space import Space
 from sbml_infer.runs.subject import typical
+
+UNSAVED_RESULT = "an earlier result"
+
+
+def origin(start: Any) -> str:
+    if not isinstance(start, Result):
+        return "" if start is None else "given values"
+    return (
+        f"the result in {Path(start.run.folder).name}" if start.run and start.run.folder else UNSAVED_RESULT
+    )
 
 
 def starting_rows(start: Any, subject: Any) -> Floats | None:

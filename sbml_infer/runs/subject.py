@@ -14,7 +14,9 @@ from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Error
 from sbml_infer.problem.space import Space
+from sbml_infer.problem.stochastic import StochasticEngine
 
+CountingEngine = AutoEngine | StochasticEngine
 # By a target's name: its "rows", those "retried" on RoadRunner, and the failures by the name of their status.
 Counts = dict[str, dict[str, int]]
 
@@ -30,12 +32,12 @@ def typical(space: Space) -> Floats:
     return np.clip(np.where(np.isnan(space.nominal), middle, space.nominal), *space.bounds)
 
 
-def engines_of(subject: Any) -> dict[str, AutoEngine]:
+def engines_of(subject: Any) -> dict[str, CountingEngine]:
     """A problem that goes by two names is listed once, and an analytic target not at all."""
-    engines: dict[str, AutoEngine] = {}
+    engines: dict[str, CountingEngine] = {}
     for name, target in targets_of(subject).items():
         if (
-            isinstance(engine := getattr(target, "engine", None), AutoEngine)
+            isinstance(engine := getattr(target, "engine", None), CountingEngine)
             and engine not in engines.values()
         ):
             engines[name] = engine
@@ -53,7 +55,7 @@ def describe_engines(subject: Any) -> str:
 
 
 class Meter:
-    def __init__(self, engines: Mapping[str, AutoEngine]) -> None:
+    def __init__(self, engines: Mapping[str, CountingEngine]) -> None:
         self._engines = engines
         self._lock = threading.Lock()
         self._seen = self._read()
@@ -67,7 +69,9 @@ class Meter:
     def _read(self) -> dict[str, Counter[str]]:
         tallies = {name: engine.tally for name, engine in self._engines.items()}
         return {
-            name: Counter({s.name: tally.failures[s] for s in Status}, rows=tally.rows, retried=tally.retried)
+            name: Counter(
+                {"rows": tally.rows, "retried": tally.retried} | {s.name: tally.failures[s] for s in Status}
+            )
             for name, tally in tallies.items()
         }
 

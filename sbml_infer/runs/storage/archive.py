@@ -1,11 +1,11 @@
-"""One stored value is one ZIP file, written whole or not at all, and checked when it is read."""
+"""Named values in one ZIP file, which is written whole or not at all, and checked when it is read."""
 
 from __future__ import annotations
 
 import json
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,9 +28,11 @@ class Damaged(Error):
     """A file of a run folder is not as it was written."""
 
 
-def write(path: Path, value: Any, targets: Sequence[Any] = (), backup: Path | None = None) -> None:
+def write(
+    path: Path, parts: Mapping[str, Any], targets: Sequence[Any] = (), backup: Path | None = None
+) -> None:
     encode = Encoder(targets)
-    tree = json.dumps(encode(value), allow_nan=False)
+    tree = json.dumps({name: encode(value) for name, value in parts.items()}, allow_nan=False)
     with replacing(path, backup) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in {_TREE: tree, **encode.files}.items():
             large = isinstance(content, np.ndarray) and content.nbytes > 2**30
@@ -41,14 +43,14 @@ def write(path: Path, value: Any, targets: Sequence[Any] = (), backup: Path | No
                     np.save(member, content, allow_pickle=False)
 
 
-def read(path: Path, targets: Sequence[Any] = (), modules: Sequence[ModuleType] = ()) -> Any:
+def read(path: Path, part: str, targets: Sequence[Any] = (), modules: Sequence[ModuleType] = ()) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
             # Checksums come first, so that no parser sees damaged bytes.
             if (member := archive.testzip()) is not None:
                 raise zipfile.BadZipFile(f"wrong checksum of {member}")
             decode = Decoder(lambda name: _member(archive, name), targets, modules)
-            return decode(json.loads(archive.read(_TREE)))
+            return decode(json.loads(archive.read(_TREE))[part])
     except (FileNotFoundError, PermissionError) as error:
         raise Error(f"Cannot read {path}: {error.strerror}.") from None
     except _DAMAGE as error:

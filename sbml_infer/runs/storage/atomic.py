@@ -14,6 +14,7 @@ def replacing(path: Path, backup: Path | None = None) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete. The old one moves to `backup`, if given."""
     partial = path.with_name(f".{path.name}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             yield file
             file.flush()

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from sbml_infer.model.expression import OPERATIONS, Expr, walk
 from sbml_infer.model.model import Model
 from sbml_infer.problem.problem import Problem
 
-# A stored dataclass is found by its bare name in these packages, so it may move between their modules.
+# A stored dataclass is found in these packages by its name and fields, so it may move between modules.
 PACKAGES = tuple(
     f"sbml_infer.{name}"
     for name in ("inference", "fitting", "sampling", "selection", "analysis", "runs", "problem", "engines")
@@ -39,6 +39,9 @@ class UserFunction:
 
     name: str
     digest: str
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise Error(f"A run folder does not hold your function '{self.name}'. Repeat the call that has it.")
 
 
 class Encoder:
@@ -88,7 +91,7 @@ class Encoder:
         if dataclasses.is_dataclass(value):
             fields = {f.name: self(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}
             return {"$": type(value).__name__, **fields}
-        if hasattr(value, "dist") and type(value.dist) is type(_scipy_distributions().get(value.dist.name)):
+        if hasattr(value, "dist") and type(value.dist) in map(type, _scipy_distributions().values()):
             return {"$": "scipy", "name": value.dist.name, "args": self(value.args), "kwds": self(value.kwds)}
         if callable(value):
             return self(_described(value))
@@ -127,7 +130,7 @@ class Decoder:
         self, read: Callable[[str], Any], targets: Sequence[Any] = (), modules: Sequence[ModuleType] = ()
     ) -> None:
         self._read, self._targets, self._modules = read, targets, modules
-        self._classes: dict[str, type] = {}
+        self._classes: dict[tuple, type] = {}
 
     def __call__(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -169,17 +172,20 @@ class Decoder:
                 return Problem.from_description(**parts)
             case "scipy":
                 return _scipy_distributions()[parts["name"]](*parts["args"], **parts["kwds"])
-        return self._class(kind)(**parts)
+        key = kind, frozenset(parts)
+        if key not in self._classes:
+            self._classes[key] = _find_class(*key, self._modules)
+        return self._classes[key](**parts)
 
-    def _class(self, name: str) -> type:
-        if name not in self._classes:
-            for module in _candidates(self._modules):
-                if (found := dataclasses_of(module).get(name)) is not None:
-                    self._classes[name] = found
-                    break
-            else:
-                raise Error(f"It holds a '{name}', which this release of sbml_infer does not know.")
-        return self._classes[name]
+
+def _find_class(name: str, fields: frozenset[str], first: Sequence[ModuleType]) -> type:
+    for module in _candidates(first):
+        found = dataclasses_of(module).get(name)
+        if found is not None and fields <= {field.name for field in dataclasses.fields(found)}:
+            return found
+    raise Error(
+        f"This release of sbml_infer does not know its '{name}'. Use the release that run.json names."
+    )
 
 
 def dataclasses_of(module: ModuleType) -> dict[str, type]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -69,12 +69,12 @@ def _fields(old: Any, new: Any, what: str) -> Iterator[str]:
 
 
 def _has_grown(before: Any, now: Any) -> bool:
-    """None leaves the budget to the method."""
+    """A count may rise, a tolerance fall and a schedule get longer. None leaves the budget to the method."""
     if before is None or now is None:
         return True
-    if np.ndim(before):
-        return tuple(now)[: len(before)] == tuple(before)
-    return now >= before
+    if np.ndim(before) or np.ndim(now):
+        return np.ndim(before) == np.ndim(now) and tuple(now)[: len(before)] == tuple(before)
+    return now >= before if isinstance(before, Integral) else now <= before
 
 
 def _mappings(old: Mapping, new: Mapping, what: str) -> Iterator[str]:

@@ -19,6 +19,7 @@ from sbml_infer.errors import Error
 from sbml_infer.inference.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.display import say
+from sbml_infer.runs.start import UNSAVED_RESULT
 from sbml_infer.runs.storage import archive
 from sbml_infer.runs.storage.atomic import replacing
 from sbml_infer.runs.storage.codec import Decoder, Encoder
@@ -64,27 +65,24 @@ class Folder:
             )
 
     def read_subject(self) -> Any:
-        return archive.read(self.problem_file)
+        return archive.read(self.problem_file, "problem")
 
-    def read_result(self, subject: Any, method: Any = None) -> tuple[Plan, Result] | None:
-        if not self.result_file.exists():
-            return None
-        stored = self._read(self.result_file, subject, method)
-        return stored["plan"], stored["result"]
+    def read_result(self, subject: Any, method: Any = None) -> Result:
+        return self._read(self.result_file, "result", subject, method)
 
     def read_checkpoint(self, subject: Any, method: Any = None) -> Checkpoint | None:
         files = [file for file in (self.checkpoint_file, self.previous_file) if file.exists()]
         for file in files:
             try:
-                return self._read(file, subject, method)
+                return self._read(file, "checkpoint", subject, method)
             except archive.Damaged as error:
                 if file == files[-1]:
                     raise archive.Damaged(f"{error} Or delete it, and the run begins again.") from error
                 say(f"{file} is damaged. Going back to the checkpoint before it.")
         return None
 
-    def _read(self, file: Path, subject: Any, method: Any) -> Any:
-        return archive.read(file, list(targets_of(subject).values()), _module_of(method))
+    def _read(self, file: Path, part: str, subject: Any, method: Any) -> Any:
+        return archive.read(file, part, list(targets_of(subject).values()), _module_of(method))
 
 
 class OpenFolder(Folder):
@@ -97,7 +95,7 @@ class OpenFolder(Folder):
         self._saved: Checkpoint | None = None
         self._stale_result = False
         self.checkpoint: Checkpoint | None = None
-        self.finished: Result | None = None
+        self.finished: tuple[Plan, Result] | None = None
 
     def adopt(self, plan: Plan, seed_given: bool) -> None:
         """Take over the run that is here, if it is that of `plan`."""
@@ -112,37 +110,41 @@ class OpenFolder(Folder):
         if not any(file.exists() for file in (self.checkpoint_file, self.previous_file, self.result_file)):
             return
         self._refuse(differences(self.read_subject(), storable(self._subject), "the problem"))
-        method = Decoder((encode := Encoder()).files.__getitem__, (), _module_of(plan.method))(
-            encode(plan.method)
-        )
+        encode = Encoder()
+        method = Decoder(encode.files.__getitem__, (), _module_of(plan.method))(encode(plan.method))
+        finished = self._finished(plan.method)
+        if finished and repr(finished[0].method) == repr(method):
+            self._refuse(_plan_differences(finished[0], plan, method, seed_given))
+            self.finished = finished
+            return
+        self.checkpoint = self._saved = self.read_checkpoint(self._subject, plan.method)
+        self._stale_result = not finished
+        if self.checkpoint:
+            self._refuse(_plan_differences(self.checkpoint.plan, plan, method, seed_given))
+        elif finished:
+            self._refuse(_plan_differences(finished[0], plan, method, seed_given))
+            raise Occupied(f"The run in {self.path} has lost its checkpoint, and cannot be extended.")
+
+    def _finished(self, method: Any) -> tuple[Plan, Result] | None:
+        if not self.result_file.exists():
+            return None
         try:
-            stored = self.read_result(self._subject, plan.method)
+            result = self.read_result(self._subject, method)
         except archive.Damaged:
             if not self.checkpoint_file.exists():
                 raise
             say(f"{self.result_file} is damaged. Making it again from the checkpoint.")
-            stored = None
-        complete = stored is not None and stored[1].run is not None and stored[1].run.complete
-        if stored and complete and repr(stored[0].method) == repr(method):
-            self._refuse(_plan_differences(stored[0], plan, method, seed_given))
-            self.finished = stored[1]
-            return
-        self.checkpoint = self._saved = self.read_checkpoint(self._subject, plan.method)
-        self._stale_result = not complete
-        if self.checkpoint:
-            self._refuse(_plan_differences(self.checkpoint.plan, plan, method, seed_given))
-        elif stored and complete:
-            self._refuse(_plan_differences(stored[0], plan, method, seed_given))
-            raise Occupied(
-                f"The run in {self.path} cannot be extended without its checkpoint. Choose another folder."
-            )
+            return None
+        if not (result.run and result.run.complete):
+            return None
+        return self._read(self.result_file, "plan", self._subject, method), result
 
     def begin(self, plan: Plan) -> None:
         manifest = {"format": FORMAT, "method": repr(plan.method), "seed": plan.seed, "versions": versions()}
         with replacing(self.manifest) as file:
             file.write(json.dumps(manifest, indent=2).encode() + b"\n")
         if not self.checkpoint:
-            archive.write(self.problem_file, storable(self._subject))
+            archive.write(self.problem_file, {"problem": storable(self._subject)})
 
     def save_if_due(self, checkpoint: Checkpoint) -> None:
         if time.monotonic() >= self._due:
@@ -153,7 +155,7 @@ class OpenFolder(Folder):
             return
         began = time.monotonic()
         try:
-            archive.write(self.checkpoint_file, checkpoint, self._targets, self.previous_file)
+            archive.write(self.checkpoint_file, {"checkpoint": checkpoint}, self._targets, self.previous_file)
         except Error as error:
             self._saved = checkpoint  # so that the failing run does not try again
             raise Error(f"{error} The last checkpoint is kept: the same call resumes from it.") from error
@@ -230,8 +232,8 @@ def _plan_differences(old: Plan, new: Plan, method: Any, seed_given: bool) -> It
         yield f"the method was {type(old.method).__name__} and is now {type(method).__name__}"
     if seed_given:
         yield from differences(old.seed, new.seed, "the seed")
-    # An unseeded fit gives another start each time, and must not stop the run that follows it from resuming.
-    if not (old.start_is_result and new.start_is_result):
+    # An unsaved, unseeded fit gives another start each time, and the run after it must still resume.
+    if not old.origin == new.origin == UNSAVED_RESULT:
         yield from differences(old.start, new.start, "the start")
     if old.engines != new.engines:
         yield f"the engine was {', '.join(old.engines)} and is now {', '.join(new.engines)}"

@@ -17,8 +17,8 @@ def load(path: str | PathLike[str]) -> Any:
     folder = Folder(Path(path).expanduser().absolute())
     folder.check_format()
     subject = folder.read_subject()
-    if stored := folder.read_result(subject):
-        _, result = stored
+    if folder.result_file.exists():
+        result = folder.read_result(subject)
         return replace(result, run=result.run and replace(result.run, folder=str(folder.path)))
     checkpoint = folder.read_checkpoint(subject)
     if checkpoint is None or any(isinstance(x, StoredTarget) for x in targets_of(subject).values()):

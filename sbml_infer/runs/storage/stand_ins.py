@@ -9,6 +9,7 @@ from typing import Any
 
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Parameter, Space
+from sbml_infer.problem.stochastic import Stochastic
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,6 @@ class StoredTarget:
 def storable(subject: Any) -> Any:
     if isinstance(subject, Mapping):
         return {name: storable(target) for name, target in subject.items()}
-    if isinstance(subject, Problem):
+    if isinstance(subject, Problem | Stochastic):
         return subject
     return StoredTarget(type(subject).__name__, subject.space.parameters)

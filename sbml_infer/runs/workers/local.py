@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
 from sbml_infer.engines.tolerances import tolerances
+from sbml_infer.problem.stochastic import StochasticEngine
 from sbml_infer.runs.subject import Counts, Meter, engines_of, targets_of, typical
 from sbml_infer.runs.workers.guard import Guard, Solvers
 
@@ -76,11 +77,10 @@ class Cores:
             self._undo.callback(attributes.pop, "reference")
         else:
             self._undo.callback(attributes.update, reference=own)
-        task, accuracy = (
-            engine.task,
-            tolerances("roadrunner", engine.rtol, engine.atol, engine.decision.scales),
-        )
-        shape = (task.offsets[-1], len(task.outputs))
-        engine.reference = Guard(
-            partial(RoadRunnerEngine, task, accuracy), shape, typical(space), self._solvers
-        )
+        if isinstance(engine, StochasticEngine):
+            build = engine.build_reference
+        else:
+            accuracy = tolerances("roadrunner", engine.rtol, engine.atol, engine.decision.scales)
+            build = partial(RoadRunnerEngine, engine.task, accuracy)
+        shape = (engine.task.offsets[-1], len(engine.task.outputs))
+        engine.reference = Guard(build, shape, typical(space), self._solvers)
