@@ -56,7 +56,11 @@ def check_problem(path: Path) -> Verdicts:
 def check_model(path: Path) -> Verdicts:
     @cache
     def prepared() -> tuple[si.Model, dict[str, float], str]:
-        model = si.Model.load(path)
+        try:
+            model = si.Model.load(path)
+            model.require_values((), map(symbol, _followed(model)))
+        except si.Error as refusal:  # of the source, not of an export
+            raise si.Unsupported(str(refusal)) from None
         result = perturbed(_some_problem(model))
         return model, result.best.to_dict(), exported(result)
 
@@ -68,13 +72,10 @@ def check_model(path: Path) -> Verdicts:
         model, values, text = prepared()
         if has_delay(model):
             raise si.Unsupported("Plain RoadRunner has no delays.")
-        names = _followed(model)
-        expected = model.simulate(TIMES, names, values, rtol=1e-10).to_numpy()
-        found = plain_roadrunner(text, model, names, TIMES)
-        slack = 1e-4 * np.abs(expected).max(axis=0) + 1e-9 * np.nanmax(np.abs(expected))
-        for row, column in np.argwhere(~np.isclose(found, expected, 0, slack, equal_nan=True)):
-            return f"{names[column]} at {TIMES[row]:g} is {found[row, column]}, not {expected[row, column]}"
-        return None
+        fault = _disagreement(text, model, values)
+        if fault and _disagreement(model.sbml, model, {}):
+            raise si.Unsupported(f"Plain RoadRunner differs on the source too: {fault}")
+        return fault
 
     return {"nothing else changed": judge(intact), "plain RoadRunner": judge(simulated)}
 
@@ -124,14 +125,24 @@ def libsbml_errors(text: str) -> Counter[int]:
     return Counter(error.getErrorId() for error in errors if error.isError() or error.isFatal())
 
 
-def plain_roadrunner(text: str, model: si.Model, names: list[str], times: np.ndarray) -> np.ndarray:
+def _plain_roadrunner(text: str, model: si.Model, names: list[str]) -> np.ndarray:
     import roadrunner
 
     runner = roadrunner.RoadRunner(text)
     runner.integrator.setValue("relative_tolerance", 1e-10)
     runner.integrator.setValue("absolute_tolerance", 1e-14)
     selections = [f"[{name}]" if name in model.equations.compartments else name for name in names]
-    return np.array(runner.simulate(times=times, selections=selections))
+    return np.array(runner.simulate(times=TIMES, selections=selections))
+
+
+def _disagreement(text: str, model: si.Model, values: dict[str, float]) -> str | None:
+    names = _followed(model)
+    expected = model.simulate(TIMES, names, values, rtol=1e-10).to_numpy()
+    found = _plain_roadrunner(text, model, names)
+    slack = 1e-4 * np.abs(expected).max(axis=0) + 1e-9 * np.nanmax(np.abs(expected))
+    for row, column in np.argwhere(~np.isclose(found, expected, 0, slack, equal_nan=True)):
+        return f"{names[column]} at {TIMES[row]:g} is {found[row, column]}, not {expected[row, column]}"
+    return None
 
 
 def difference(source: str, export: str, ids: Collection[str]) -> str | None:

@@ -7,13 +7,14 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 import pandas as pd
 
-from sbml_infer.engines.task import Experiment, Period, Task, Tolerances
-from sbml_infer.export.check import Mismatch, allowed_error, check_validity, solve, solver_tolerances
+from sbml_infer.engines.task import Experiment, Period, Task
+from sbml_infer.export.check import check_validity
 from sbml_infer.export.conditions import condition_models
 from sbml_infer.export.courses import Course, Expected
 from sbml_infer.export.estimates import Estimates
 from sbml_infer.export.markup import nest
 from sbml_infer.export.sedml import Files, sedml
+from sbml_infer.export.solver import Mismatch, Solver
 from sbml_infer.model.expression import symbol
 from sbml_infer.model.model import Model
 
@@ -30,15 +31,15 @@ def experiment_files(
     estimates: Estimates, model: Model, expected: list[Expected], warnings: list[str]
 ) -> dict[str, str]:
     """By name. Each experiment has its own SED-ML, because COPASI takes one task from a file."""
-    used, contents = solver_tolerances(estimates), {}
+    contents: dict[str, str] = {}
     texts = condition_models(estimates, model, [curves.course for curves in expected], warnings)
     for curves, text in zip(expected, texts, strict=True):
         if not contents:  # they differ in little but values, and validation is slow
             check_validity(text, model)
-        _check(text, curves, used)
+        _check(text, curves, estimates.solver)
         files = Files.of(curves.course)
         contents[files.model] = text
-        contents[files.sedml] = sedml(curves.course, used)
+        contents[files.sedml] = sedml(curves.course, estimates.solver)
         contents[files.expected] = curves.table.to_csv(lineterminator="\n")
         contents[files.measured] = _measured(curves.course).to_csv(na_rep="NaN", lineterminator="\n")
     return contents
@@ -56,12 +57,12 @@ def write_archive(path: Path, contents: Mapping[str, str]) -> None:
             archive.writestr(name, text)
 
 
-def _check(text: str, expected: Expected, used: Tolerances) -> None:
+def _check(text: str, expected: Expected, solver: Solver) -> None:
     course = expected.course
     experiment = Experiment((Period(course.times[0]),), course.times)
     task = Task(Model(text, course.title), (), (experiment,), tuple(symbol(c.id) for c in course.curves))
-    errors = expected.errors(solve(task, used))
-    if errors.max() > allowed_error(used):
+    errors = expected.errors(solver.solve(task))
+    if errors.max() > solver.allowed_error:
         curve = course.curves[int(np.argmax(errors))]
         raise Mismatch(f"'{curve.title}' in '{course.title}' is off by {errors.max():.2g} of its peak")
 

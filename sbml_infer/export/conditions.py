@@ -6,7 +6,6 @@ import libsbml
 import numpy as np
 
 from sbml_infer.engines.task import Experiment, Period, Task
-from sbml_infer.export.check import solve, solver_tolerances
 from sbml_infer.export.courses import Course, free_id, start_of
 from sbml_infer.export.estimates import Estimates
 from sbml_infer.export.markup import Markup
@@ -100,7 +99,7 @@ def _equilibrated(
         return {}
     initial = model.equations.initial
     experiments = tuple(Experiment(c.periods[:2], np.array([start_of(c.periods)])) for c in chosen)
-    states = solve(Task(model, (), experiments, tuple(map(symbol, initial))), solver_tolerances(estimates))
+    states = estimates.solver.solve(Task(model, (), experiments, tuple(map(symbol, initial))))
     return {
         course: {name: x for name, x in zip(initial, state.tolist(), strict=True) if np.isfinite(x)}
         for course, state in zip(chosen, states, strict=True)

@@ -10,9 +10,9 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.export.check import Mismatch
 from sbml_infer.export.courses import Course, Expected
 from sbml_infer.export.sedml import Files
+from sbml_infer.export.solver import Mismatch
 
 
 def load_copasi() -> ModuleType:

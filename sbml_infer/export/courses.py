@@ -11,7 +11,6 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.task import STEADY_BEFORE, Experiment, Period, Task
-from sbml_infer.export.check import fitted_task, least_atol, solve, solver_tolerances
 from sbml_infer.export.estimates import Estimates
 from sbml_infer.model.expression import Evaluator, Expr, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
@@ -66,7 +65,7 @@ class Expected:
 def courses(estimates: Estimates) -> list[Course]:
     """One for each experiment's timed measurements, and one for those of its steady state."""
     table = estimates.description.measurements
-    task = fitted_task(estimates, estimates.description.model)
+    task = estimates.solver.task_on(estimates.description.model)
     longest = np.ptp([0, *table["time"][np.isfinite(table["time"])]]) or 1.0
     floors = 1e-3 * table["value"].abs().groupby(table["observable"]).max().replace(0, 1)
     settling = _settling_times(estimates, task)
@@ -95,7 +94,7 @@ def expect(estimates: Estimates, model: Model, planned: list[Course]) -> list[Ex
     outputs = estimates.problem.task.outputs
     wanted = tuple(outputs[int(name[1:])] if name[0] == OUTPUT else symbol(name) for name in needed)
     task = Task(model, (), experiments, wanted)
-    blocks = np.split(solve(task, solver_tolerances(estimates)), task.offsets[1:-1])
+    blocks = np.split(estimates.solver.solve(task), task.offsets[1:-1])
     found = []
     for course, block in zip(planned, blocks, strict=True):
         block = np.vstack([block[:1], block])  # nothing comes before the start
@@ -135,7 +134,8 @@ def _grid(start: float, measured: Floats, otherwise: float) -> Floats:
 
 def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]:
     """For experiments measured at the steady state, a time by which they have reached it."""
-    used, found = solver_tolerances(estimates), {}
+    solver = estimates.solver
+    found: dict[Experiment, float] = {}
     pending = [experiment for experiment in task.experiments if np.isinf(experiment.times[-1])]
     span = 1.0
     while pending:
@@ -143,8 +143,8 @@ def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]
         trials = [
             Experiment(_timed(e.periods), np.array([t, np.inf])) for e, t in zip(pending, ends, strict=True)
         ]
-        values = solve(replace(task, experiments=tuple(trials)), used).reshape(len(pending), 2, -1)
-        near = np.isclose(values[:, 0], values[:, 1], SETTLED, 100 * least_atol(used), equal_nan=True).all(
+        values = solver.solve(replace(task, experiments=tuple(trials))).reshape(len(pending), 2, -1)
+        near = np.isclose(values[:, 0], values[:, 1], SETTLED, 100 * solver.least_atol, equal_nan=True).all(
             axis=1
         )
         found |= {

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error, Unsupported
-from sbml_infer.export.check import Mismatch, least_atol, solver_tolerances
 from sbml_infer.export.conditions import add_math, add_parameter, latest_level
 from sbml_infer.export.courses import Course, Curve, expect, free_id
 from sbml_infer.export.estimates import Estimates
+from sbml_infer.export.solver import Mismatch
 from sbml_infer.model.expression import Expr, apply, fold, number, rebuild, symbol, walk
 from sbml_infer.model.mathml import from_ast, to_ast
 from sbml_infer.model.model import Model
@@ -45,7 +45,7 @@ def approximate(estimates: Estimates, courses: list[Course], error: float) -> Ap
     exact = estimates.description.model
     if any(node.op == "delay" for node in walk(c.formula for course in courses for c in course.curves)):
         raise Unsupported("A delay in an observable cannot be approximated. Make it a rule of the model.")
-    floor = 1e6 * least_atol(solver_tolerances(estimates))
+    floor = 1e6 * estimates.solver.least_atol
     states = tuple(
         Curve(name, name, symbol(name), symbol(name), pd.Series(), floor) for name in exact.equations.evolving
     )

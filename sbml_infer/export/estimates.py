@@ -11,6 +11,7 @@ import pandas as pd
 
 from sbml_infer import __version__
 from sbml_infer.errors import Error
+from sbml_infer.export.solver import Solver
 from sbml_infer.fitting.result import Fit
 from sbml_infer.inference.result import Result
 from sbml_infer.model.expression import Evaluator, symbols
@@ -35,7 +36,11 @@ class Estimates:
         if not self.has_model:
             raise Error("This result has no SBML model. Export a table: .csv, .tsv, .xlsx or .nc.")
         target = self._calibration.problem
-        return target if isinstance(target, Problem) else Problem.from_description(target.description)
+        return target if isinstance(target, Problem) else target.problem
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.problem, self.best)
 
     @property
     def description(self) -> Description:
@@ -61,12 +66,12 @@ class Estimates:
             table["mean"], table["sd"] = self.draws.mean(axis=0), self.draws.std(axis=0, ddof=1)
             table["lower"], table["upper"] = np.quantile(self.draws, [0.025, 0.975], axis=0)
         elif self.draws is None and math.isfinite(self.log_likelihood):
-            own = (
-                self.result
-                if hasattr(self.result, "intervals")
-                else Fit.at(self._calibration.problem, self.best)
-            )
-            table.update(own.intervals().filter(["sd", "lower", "upper"]))
+            result, columns = self.result, ["sd", "lower", "upper"]
+            fit = result if isinstance(result, Fit) else Fit.at(self._calibration.problem, self.best)
+            table[columns] = fit.intervals()[columns]
+            # Profiles and the bootstrap know better intervals than the curvature does.
+            if hasattr(result, "intervals") and getattr(result, "level", 0.95) == 0.95:
+                table.update(result.intervals()[["lower", "upper"]])
             table["mean"] = table["estimate"].where(table["sd"].notna())
         return table.assign(prior=[prior_text(prior) for prior in self.space.priors])
 

@@ -15,7 +15,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.export import tables
 from sbml_infer.export.antimony import calibrated_antimony, renamed_ids
 from sbml_infer.export.archive import experiment_files, write_archive
-from sbml_infer.export.check import Mismatch, check_model, check_validity
+from sbml_infer.export.check import check_model, check_validity
 from sbml_infer.export.copasi import errors_in_copasi, load_copasi
 from sbml_infer.export.courses import Course, Expected, courses, expect
 from sbml_infer.export.delays import Approximation, approximate, has_delay
@@ -23,6 +23,7 @@ from sbml_infer.export.estimates import Estimates
 from sbml_infer.export.files import staged
 from sbml_infer.export.petab import write_calibrated_petab
 from sbml_infer.export.sbml import calibrated_sbml
+from sbml_infer.export.solver import Mismatch
 from sbml_infer.inference.result import Result
 from sbml_infer.model.model import Model
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sbml_infer.export.check import Mismatch, compare_with_fit
+from sbml_infer.export.check import check_predictions
 from sbml_infer.export.estimates import Estimates
+from sbml_infer.export.solver import Mismatch
 from sbml_infer.model.model import Model
 from sbml_infer.problem.petab import write_petab
 from sbml_infer.problem.problem import Problem
@@ -15,13 +16,12 @@ from sbml_infer.problem.problem import Problem
 def write_calibrated_petab(estimates: Estimates, sbml: str, path: Path) -> None:
     calibrated = replace(estimates.description, model=Model(sbml, path.name))
     write_petab(calibrated, path, estimates.parameters)
-    _, rtol, atol = estimates.problem.settings
-    reloaded = Problem.load(path, engine="roadrunner", rtol=rtol, atol=atol)
-    compare_with_fit(estimates, reloaded.predict(reloaded.nominal))
+    solver, (_, rtol, atol) = estimates.solver, estimates.problem.settings
+    engine = "roadrunner" if solver.on_roadrunner else "batch"
+    reloaded = Problem.load(path, engine=engine, rtol=rtol or solver.tolerances.rtol, atol=atol)
+    found = reloaded.predict(reloaded.nominal)
+    check_predictions(estimates, found, solver.predictions(solver.fitted))
     if calibrated.box_draper is None:  # which PEtab cannot state, as `write_petab` warns
-        found = reloaded.log_likelihood(reloaded.nominal)
-        fitted = Problem.from_description(estimates.description, "roadrunner", rtol, atol).log_likelihood(
-            estimates.best
-        )
-        if not np.isclose(found, fitted, rtol=1e-4, atol=0.01):
-            raise Mismatch(f"its log-likelihood is {found:.8g}, and the fit's is {fitted:.8g}")
+        value, fitted = reloaded.log_likelihood(reloaded.nominal), solver.log_likelihood()
+        if not np.isclose(value, fitted, rtol=1e-4, atol=0.01):
+            raise Mismatch(f"its log-likelihood is {value:.8g}, and the fit's is {fitted:.8g}")

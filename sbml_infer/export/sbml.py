@@ -43,10 +43,12 @@ def with_estimates(estimates: Estimates, model: Model, uncertainty: bool) -> tup
     if uncertainty and markup.root.get("level") == "3":
         add_uncertainty(markup, estimates)
     remove_note(markup)
-    return markup, [*estimates.provenance, *remarks, *_remarks(estimates, model, changed)]
+    if not estimates.solver.on_roadrunner:
+        remarks.append("RoadRunner fails at this point, so this file was checked on the batch engine.")
+    return markup, [*estimates.provenance, *remarks, *_remarks(estimates, model, changed, varied)]
 
 
-def _remarks(estimates: Estimates, model: Model, changed: Mapping[str, float]) -> list[str]:
+def _remarks(estimates: Estimates, model: Model, changed: Mapping[str, float], varied: set[str]) -> list[str]:
     document = model.document()
     listed = {
         "These estimates belong to the observables or experiments, and are not ids of the model": [
@@ -55,6 +57,7 @@ def _remarks(estimates: Estimates, model: Model, changed: Mapping[str, float]) -
         "The problem also sets these values": [
             f"{name} = {exact(value)}" for name, value in changed.items() if name not in estimates.space.ids
         ],
+        "Experiments change these ids; a COMBINE archive (.omex) has a model for each": sorted(varied),
         "Values took the place of these initial assignments": [
             f"{name} = {formula(model.equations.initial[name])}"
             for name in changed

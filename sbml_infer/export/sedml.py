@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from sbml_infer.engines.task import Tolerances
-from sbml_infer.export.check import least_atol
 from sbml_infer.export.courses import Course
 from sbml_infer.export.markup import printable
+from sbml_infer.export.solver import Solver
 from sbml_infer.export.values import exact
 
 CVODE, RTOL, ATOL, MAX_STEPS = (f"KISAO:{term:07}" for term in (19, 209, 211, 415))
@@ -28,7 +27,7 @@ class Files:
         return cls(f"{stem}.xml", f"{stem}.sedml", f"{stem}.expected.csv", f"{stem}.measured.csv")
 
 
-def sedml(course: Course, used: Tolerances) -> str:
+def sedml(course: Course, solver: Solver) -> str:
     root = Element("sedML", xmlns="http://sed-ml.org/sed-ml/level1/version4", level="1", version="4")
     root.set("xmlns:sbml", "http://www.sbml.org/sbml/level3/version2/core")
     files, title = Files.of(course), printable(course.title)
@@ -36,7 +35,7 @@ def sedml(course: Course, used: Tolerances) -> str:
     _describe_data(_add(root, "listOfDataDescriptions"), files.measured, columns)
     language = "urn:sedml:language:sbml.level-3.version-2"
     _add(root, "listOfModels/model", id="model", language=language, source=files.model)
-    _describe_simulation(_add(root, "listOfSimulations"), course, used)
+    _describe_simulation(_add(root, "listOfSimulations"), course, solver)
     _add(
         root, "listOfTasks/task", id="task", name=title, modelReference="model", simulationReference="course"
     )
@@ -71,14 +70,18 @@ def sedml(course: Course, used: Tolerances) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _describe_simulation(parent: Element, course: Course, used: Tolerances) -> None:
+def _describe_simulation(parent: Element, course: Course, solver: Solver) -> None:
     start, end = exact(course.times[0]), exact(course.times[-1])
     span = {"initialTime": start, "outputStartTime": start, "outputEndTime": end}
     simulation = _add(
         parent, "uniformTimeCourse", id="course", numberOfSteps=str(len(course.times) - 1), **span
     )
     settings = _add(_add(simulation, "algorithm", kisaoID=CVODE), "listOfAlgorithmParameters")
-    for term, value in {RTOL: f"{used.rtol:g}", ATOL: f"{least_atol(used):g}", MAX_STEPS: "1000000"}.items():
+    for term, value in {
+        RTOL: f"{solver.tolerances.rtol:g}",
+        ATOL: f"{solver.least_atol:g}",
+        MAX_STEPS: "1000000",
+    }.items():
         _add(settings, "algorithmParameter", kisaoID=term, value=value)
 
 

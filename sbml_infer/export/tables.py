@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error, unknown
-from sbml_infer.export.check import Mismatch
 from sbml_infer.export.estimates import Estimates
 from sbml_infer.export.markup import printable
+from sbml_infer.export.solver import Mismatch
 
 SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14  # the most that Excel opens
 

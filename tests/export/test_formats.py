@@ -9,6 +9,8 @@ import xarray
 
 import sbml_infer as si
 from sbml_infer.cli import main
+from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+from sbml_infer.engines.task import Solution, Status
 from sbml_infer.export import formats
 from tests.export import examples
 
@@ -150,3 +152,23 @@ def test_the_command_exports_a_run_folder(saved, tmp_path, capsys, monkeypatch):
         assert code == 2 and "is a source" in output.err
     code, output = command("draws.nc")
     assert code == 2 and "holds a posterior" in output.err
+
+
+def test_a_fit_that_only_the_batch_engine_solves_is_exported_and_says_so(tmp_path, monkeypatch):
+    description = examples.problem(examples.DECAY, VALUES, {"a": "A"}).description
+    result = examples.result_at(si.Problem.from_description(description, "batch"), list(VALUES.values()))
+    failure = Solution(np.full((1, 3, 1), np.nan), np.array([Status.TOO_MANY_STEPS]))
+    monkeypatch.setattr(RoadRunnerEngine, "solve", lambda *_: failure)
+    assert "checked on the batch engine" in result.export(tmp_path / "a.xml").read_text(encoding="utf-8")
+
+
+def test_a_choice_exports_its_winner_and_spares_the_losers_file(saved, tmp_path):
+    (tmp_path / "slow.xml").write_text(examples.DECAY.replace("Åsa", "Bo"), encoding="utf-8")
+    slow = si.Problem(
+        tmp_path / "slow.xml", tmp_path / "data.csv", {"J.k": (0.001, 0.01)}, engine="roadrunner"
+    )
+    fits = {"slow": si.Fit.at(slow, np.array([0.01])), "fast": si.Fit.at(saved, np.array([0.31]))}
+    choice = si.compare(fits)
+    assert si.Model.load(choice.export(tmp_path / "a.xml")).equations.initial["J.k"].value == 0.31
+    with pytest.raises(si.Error, match="is a source"):
+        choice.export(tmp_path / "slow.xml")

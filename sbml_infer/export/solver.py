@@ -1,0 +1,76 @@
+"""Fresh simulations at the best point, by which exports are made and judged."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+from sbml_infer.engines.task import Engine, Period, Solution, Status, Task
+from sbml_infer.engines.tolerances import tolerances
+from sbml_infer.errors import Error
+from sbml_infer.model.expression import Expr, number, substitute, symbol
+from sbml_infer.model.model import Model
+from sbml_infer.problem.problem import Problem
+
+
+class Mismatch(Error):
+    """The export does not give the fit."""
+
+
+class Solver:
+    """RoadRunner, unless only the batch engine can solve the best point: that fit must not be stranded."""
+
+    def __init__(self, problem: Problem, best: Floats) -> None:
+        self._problem, self._best, engine = problem, best, problem.engine
+        self.tolerances = tolerances("roadrunner", engine.rtol, engine.atol, engine.decision.scales)
+        self.least_atol = self.tolerances.atol * min(self.tolerances.scales.values(), default=1)
+        # Between two solutions of the same equations, as a share of a curve's peak.
+        self.allowed_error = max(1e-4, 1000 * self.tolerances.rtol)
+        solution = engine.reference.solve(best[None])
+        self.on_roadrunner = engine.name == "roadrunner" or solution.status[0] == Status.SOLVED
+        self.fitted = _values(solution) if self.on_roadrunner else self.solve(self.task_on(problem.model))
+
+    def task_on(self, model: Model) -> Task:
+        """The problem's task, with the best point in place of its parameters."""
+        task = self._problem.task
+        best = {symbol(name): number(value) for name, value in zip(task.parameters, self._best, strict=True)}
+        experiments = tuple(
+            replace(e, periods=tuple(Period(p.start, substituted(p.changes, best)) for p in e.periods))
+            for e in task.experiments
+        )
+        return Task(model, (), experiments, task.outputs)
+
+    def solve(self, task: Task) -> Floats:
+        """(times, outputs) of a task without parameters, on an engine of its own."""
+        return _values(self._engine(task).solve(np.empty((1, 0))))
+
+    def predictions(self, outputs: Floats) -> Floats:
+        """For each measurement, from a solution of the problem's task."""
+        measurement = self._problem.measurement
+        with np.errstate(all="ignore"):
+            return measurement.prediction(measurement.table(self._best[None], outputs[None]))[0]
+
+    def log_likelihood(self) -> float:
+        measurement = self._problem.measurement
+        with np.errstate(all="ignore"):
+            table = measurement.table(self._best[None], self.fitted[None])
+            return float(self._problem.likelihood(measurement.prediction(table), measurement.noise(table))[0])
+
+    def _engine(self, task: Task) -> Engine:
+        if self.on_roadrunner:
+            return RoadRunnerEngine(task, self.tolerances)
+        from sbml_infer.engines.batch.engine import BatchEngine
+
+        return BatchEngine(task, self.tolerances)
+
+
+def substituted(changes: Mapping[str, Expr], replacements: Mapping[Expr, Expr]) -> dict[str, Expr]:
+    return dict(zip(changes, substitute(changes.values(), replacements), strict=True))
+
+
+def _values(solution: Solution) -> Floats:
+    if status := Status(solution.status[0]):
+        raise Mismatch(f"it cannot be simulated at the best point ({status.explanation})")
+    return solution.values[0]
