@@ -55,7 +55,7 @@ def sensitivity(fit: Result) -> Sensitivity:
 def sobol(problem: Any, samples: int = 4096, **options: Unpack[RunOptions]) -> Sobol:
     """Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
     if not hasattr(problem, "description"):
-        raise Error(f"sobol takes a Problem, such as fit.problem, not a {type(problem).__name__}.")
+        raise Error(f"sobol takes a Problem, not a {type(problem).__name__}.")
     return run(Saltelli(samples), problem, **options)
 
 

@@ -22,7 +22,7 @@ def sensitivity(
         typer.Option(metavar="SAMPLES", help="Sobol indices over the priors instead. A power of 2, as 4096."),
     ] = None,
 ) -> None:
-    """How much each parameter moves each observable, at the best fit. Fits first, unless --start gives a fit."""
+    """How much each parameter moves each observable. Fits first, unless --start gives a fit."""
     if sobol is None:
         conclude(si.sensitivity(fitted(source.load(), running, start)), running)
     elif start is None:

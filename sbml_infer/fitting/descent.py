@@ -147,7 +147,7 @@ class _Model:
         self._scale = np.sqrt(np.clip(ahead, 0, 1)) * (gradient != 0)
         self._solve(gradient, curvature, ahead < 1, radius)
         self.promise = self._size[:, 0] * (self._along**2 / self._values).sum(axis=1) / 2
-        # A parameter may be dragged against its own gradient into a bound. The others must then do without it.
+        # If a parameter is dragged into a bound against its own gradient, the others must do without it.
         step = self.steps[:, 1]
         blocked = (gradient * step > 0) & ((step < 10 * room[0]) | (step > 10 * room[1]))
         if blocked.any():

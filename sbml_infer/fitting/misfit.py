@@ -20,7 +20,7 @@ def normal_scores(problem: Any, theta: Floats) -> Floats:
 
 
 def misfits(measurements: pd.DataFrame, scores: Floats) -> list[str]:
-    """Series whose residuals are too large, lie to one side, or follow each other in time; the worst first."""
+    """Series whose residuals are too large, one-sided, or correlated in time; the worst first."""
     from scipy.special import chdtrc, ndtr
 
     table = pd.DataFrame({"series": measurements["series"].to_numpy(), "score": scores})

@@ -1,0 +1,46 @@
+"""The peer's half of `fit_peers`: pyPESTO with Fides and AMICI, at their defaults. JSON in, JSON out."""
+
+import json
+import logging
+import sys
+import time
+
+import numpy as np
+import petab.v1 as petab
+import pypesto.optimize
+import pypesto.petab
+import pypesto.profile
+
+
+def main():
+    job = json.load(sys.stdin)
+    logging.disable(logging.CRITICAL)
+    importer = pypesto.petab.PetabImporter(
+        petab.Problem.from_yaml(job["yaml"]), output_folder=job["folder"], model_name=job["name"]
+    )
+    problem = importer.create_problem()
+    optimizer = pypesto.optimize.FidesOptimizer(verbose=logging.CRITICAL)
+
+    def descend(start):
+        scaled = importer.petab_problem.scale_parameters(start)
+        free = [scaled[problem.x_names[i]] for i in problem.x_free_indices]
+        problem.set_x_guesses([problem.get_full_vector(np.array(free))])
+        return pypesto.optimize.minimize(problem, optimizer, n_starts=1, progress_bar=False)
+
+    answer, began = {"costs": [], "jacobians": 0}, time.process_time()
+    for start in job["starts"]:
+        [end] = descend(start).optimize_result.list
+        answer["costs"].append(float(end.fval))
+        answer["jacobians"] += end.n_grad or 0
+        if time.process_time() - began > job["seconds"]:
+            break
+    answer["seconds"] = time.process_time() - began
+    if job["profile_from"]:
+        result, began = descend(job["profile_from"]), time.process_time()
+        pypesto.profile.parameter_profile(problem, result, optimizer, progress_bar=False)
+        answer["profile_seconds"] = time.process_time() - began
+    print(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    main()

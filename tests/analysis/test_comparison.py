@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import sbml_infer as si
+from tests.fitting.models import TIMES, fit, line, noise
+from tests.fitting.targets import polynomial
+
+QUIET = {"seed": 0, "progress": False, "workers": 1}
+
+
+def pair(truth=(1, 2, 0.1), **priors):
+    return fit(polynomial(terms=2, truth=truth)), fit(polynomial(truth=truth, **priors))
+
+
+def test_criteria_follow_their_definitions():
+    small, large = pair()
+    result = si.compare({"line": small, "parabola": large})
+    table, value, k = (
+        result.criteria,
+        np.array([small.log_likelihood, large.log_likelihood]),
+        np.array([2, 3]),
+    )
+    assert table["AIC"].to_numpy() == pytest.approx(2 * k - 2 * value)
+    assert table["AICc"].to_numpy() == pytest.approx(2 * k * 12 / (11 - k) - 2 * value)
+    assert table["BIC"].to_numpy() == pytest.approx(k * np.log(12) - 2 * value)
+    assert table["BIC weight"]["line"] == pytest.approx(1 / (1 + np.exp(np.diff(value)[0]) / 12**0.5))
+    assert result.winner == "line" and "No model is a clear winner." in result.verdict()
+    assert si.compare(dict(zip("ab", pair((1, 2, 1)), strict=True))).winner == "b"
+
+
+def test_fits_to_different_data_are_refused():
+    one, other = fit(polynomial(seed=0)), fit(polynomial(seed=1))
+    with pytest.raises(si.Error, match="different data"):
+        si.compare({"a": one, "b": other})
+    with pytest.raises(si.Error, match="different data"):
+        si.likelihood_ratio_test(one, other, 20)
+
+
+def test_the_same_data_in_another_order_are_matched():
+    target = line(1 + 2 * TIMES + noise(0, 0.3), sd="0.3")
+    shuffled = target.variant(measurements=target.description.measurements[::-1].reset_index(drop=True))
+    result = si.likelihood_ratio_test(fit(target), fit(shuffled), 19, **QUIET)
+    assert np.abs(result.simulated).max() < 1e-3 and result.p_value == 1
+
+
+def test_the_test_of_nested_linear_models_is_the_z_test():
+    small, large = pair()
+    z = large.best["c"] / large.intervals()["sd"]["c"]
+    assert si.likelihood_ratio_test(small, large).p_value == pytest.approx(
+        2 * stats.norm.sf(abs(z)), rel=1e-5
+    )
+    with pytest.raises(si.Error, match="not nested"):
+        si.likelihood_ratio_test(large, small)
+
+
+def test_its_bootstrap_has_the_chi_square_distribution():
+    simulated = si.likelihood_ratio_test(*pair(), replicates=400, **QUIET).simulated
+    assert len(simulated) == 400
+    assert stats.kstest(simulated, stats.chi2(1).cdf).pvalue > 0.01
+    assert stats.kstest(simulated, stats.chi2(2).cdf).pvalue < 1e-6
+
+
+def test_on_a_boundary_the_bootstrap_halves_the_p_value():
+    fits = pair(c=si.Uniform(0, 20))
+    half = si.likelihood_ratio_test(*fits).p_value / 2
+    found = si.likelihood_ratio_test(*fits, replicates=600, **QUIET).p_value
+    assert found == pytest.approx(half, abs=3 * np.sqrt(half * (1 - half) / 600)) and found < 1.5 * half

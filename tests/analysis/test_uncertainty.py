@@ -1,0 +1,143 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+import sbml_infer as si
+from tests.fitting.models import DECAY, RAMP, TIMES, WIDE, fit, line, noise, problem
+from tests.fitting.targets import Curve, decay, least_squares, polynomial, wave
+
+QUIET = {"seed": 0, "progress": False, "workers": 1}
+
+
+def ends(result, *level):
+    return result.intervals(*level)[["lower", "upper"]].to_numpy(float)
+
+
+def test_profiles_of_a_linear_model_are_its_parabolas():
+    target = polynomial()
+    mean, covariance = least_squares(target)
+    result = si.profile(fit(target), level=0.9, **QUIET)
+    half = stats.norm.ppf(0.95) * np.sqrt(np.diag(covariance))
+    assert pytest.approx(np.array([mean - half, mean + half]), rel=1e-4) == ends(result).T
+    curve = result.curve("b")
+    assert curve.to_numpy() == pytest.approx((curve.index - mean[1]) ** 2 / covariance[1, 1] / 2, abs=1e-4)
+
+
+def test_profiles_with_estimated_noise_give_students_intervals():
+    result = fit(line(1 + 2 * TIMES + noise(0, 0.3)))
+    assert ends(si.profile(result, ["a", "k"], **QUIET)) == pytest.approx(ends(result)[:2], rel=2e-3)
+
+
+def test_a_skewed_profile_ends_where_the_likelihood_says():
+    target = Curve(lambda theta: np.exp(-theta), [0.3], 0.1, k=si.Uniform(0, 20))
+    expected = -np.log(0.3 + 0.1 * stats.norm.ppf([0.975, 0.025]))
+    assert ends(si.profile(fit(target), **QUIET))[0] == pytest.approx(expected, rel=0.01)
+
+
+def test_profiles_class_each_parameter():
+    priors = dict.fromkeys(["k", "fast", "slow", "idle"], WIDE)
+    target = Curve(lambda x: np.stack([x[:, 0], 1 / x[:, 1], x[:, 2]], axis=1), [1.0, 0, 0], 0.1, **priors)
+    table = si.profile(fit(target), **QUIET).intervals()
+    assert list(table["identifiability"]) == [
+        "identifiable",
+        "bounded below only",
+        "bounded above only",
+        "not identifiable",
+    ]
+    assert table["lower"]["fast"] == pytest.approx(1 / 0.196, rel=0.02)
+
+
+def test_a_product_is_not_identifiable_although_bounds_end_its_profiles():
+    result = si.profile(fit(decay(lambda a, b: a * b, k1=WIDE, k2=WIDE)), **QUIET)
+    assert set(result.intervals()["identifiability"]) == {"not identifiable"}
+    assert "determine only k1 * k2" in result.summary()
+    assert result.path("k1").prod(axis=1).median() == pytest.approx(0.6, rel=1e-3)
+
+
+def test_profiles_adopt_a_better_optimum():
+    target = Curve(lambda k: np.hstack([k**2, 0.5 * k]), [1.0, 0.5], 0.9, k=si.Uniform(-3, 3))
+    poor = fit(target, si.Multistart(0), start=[-1.0])
+    result = si.profile(poor, **QUIET)
+    assert poor.best["k"] < 0 and result.best["k"] == pytest.approx(1, abs=1e-3)
+    assert "adopted" in result.summary()
+
+
+def test_an_interval_spans_a_second_mode_beyond_a_barrier():
+    target = Curve(lambda k: k**2, [1.0], 0.05, k=si.Uniform(-3, 3))
+    assert ends(si.profile(fit(target), **QUIET))[0] == pytest.approx(
+        np.array([-1, 1]) * 1.098**0.5, rel=2e-3
+    )
+
+
+def test_profiles_refuse_mistakes():
+    with pytest.raises(si.Error, match="Did you mean 'amplitude'"):
+        si.profile(fit(wave()), "amplitud")
+    with pytest.raises(si.Error, match="takes a fit"):
+        si.profile(wave())
+
+
+def test_the_bootstrap_of_a_linear_model_has_its_covariance():
+    target = polynomial()
+    result = si.bootstrap(fit(target), 2000, **QUIET)
+    mean, covariance = least_squares(target)
+    sd = np.sqrt(np.diag(covariance))
+    assert len(result.replicates) == 2000
+    assert result.replicates.std().to_numpy() == pytest.approx(sd, rel=4 / np.sqrt(2 * 2000))
+    # The standard error of a 2.5% quantile is 2.7 / sqrt(n) standard deviations.
+    assert np.abs((ends(result) - mean[:, None]) / sd[:, None] - [-1.96, 1.96]).max() < 4 * 2.7 / np.sqrt(
+        2000
+    )
+
+
+def test_the_bootstrap_of_estimated_noise_is_the_chi_square_interval():
+    result = fit(line(1 + 2 * TIMES + noise(0, 0.3)))
+    expected = result.best["sd"] * np.sqrt(16 / stats.chi2.ppf([0.975, 0.025], 14))
+    assert ends(si.bootstrap(result, 2000, **QUIET))[2] == pytest.approx(expected, rel=0.06)
+
+
+def test_the_bootstrap_claims_nothing_along_a_flat_direction():
+    result = si.bootstrap(fit(decay(lambda a, b: a * b, k1=WIDE, k2=WIDE)), 40, **QUIET)
+    assert ends(result).tolist() == [[1e-3, 1e3]] * 2
+
+
+@pytest.mark.slow
+def test_intervals_cover_at_their_stated_rate():
+    """Six points and estimated noise, where intervals from the normal quantile cover too rarely."""
+    times, count, covered = np.linspace(0.3, 3, 6), 200, []
+    for seed in range(count):
+        values = 2 * np.exp(-0.6 * times) + noise(seed, 0.05, 6)
+        target = problem(DECAY, "s * x", "sd", values, {"k": WIDE, "s": WIDE, "sd": WIDE}, times=times)
+        result = fit(target, si.Multistart(0), start=[0.6, 2, 0.05])
+        naive = result.best["k"] + stats.norm.ppf([0.1, 0.9]) * result.intervals()["sd"]["k"]
+        profile = si.profile(result, "k", 0.8, **QUIET)
+        bootstrap = si.bootstrap(result, 128, **QUIET | {"seed": seed})
+        found = [ends(result, 0.8)[0], ends(profile)[0], ends(bootstrap, 0.8)[0], naive]
+        covered.append([lower < 0.6 < upper for lower, upper in found])
+    *rates, broken = np.mean(covered, axis=0)
+    tolerance = 3 * np.sqrt(0.8 * 0.2 / count)
+    assert rates == pytest.approx([0.8] * 3, abs=tolerance) and broken < 0.8 - tolerance
+
+
+def test_local_sensitivities_match_the_closed_form():
+    curve = np.exp(-0.6 * TIMES)
+    result = si.sensitivity(fit(problem(DECAY, "s * x", "0.1", 3 * curve, {"k": WIDE, "s": WIDE})))
+    assert result.derivatives["k"].to_numpy() == pytest.approx(-3 * TIMES * curve, rel=1e-3)
+    assert result.relative["y0"].to_numpy() == pytest.approx(
+        [-(0.6 * TIMES * curve).max() / curve[0], 1], rel=1e-3
+    )
+
+
+def test_sobol_indices_of_the_ishigami_function():
+    priors = dict.fromkeys("kbc", si.Uniform(-np.pi, np.pi))
+    formulas = ["sin(x) + 7 * sin(b)^2 + 0.1 * c^4 * sin(x)", "b"]
+    result = si.sobol(problem(RAMP, formulas, "1", [0, 0], priors, times=[1.0]), **QUIET)
+    assert 0 < result.error < 0.05
+    assert result.first_order["y0"].to_numpy() == pytest.approx(
+        [0.3139, 0.4424, 0], abs=min(result.error, 0.01)
+    )
+    assert result.total["y0"].to_numpy() == pytest.approx(
+        [0.5576, 0.4424, 0.2437], abs=min(result.error, 0.01)
+    )
+    assert result.total["y1"].to_numpy() == pytest.approx([0, 1, 0], abs=0.01)
+    with pytest.raises(si.Error, match="power of 2"):
+        si.sobol(result.problem, 1000)
