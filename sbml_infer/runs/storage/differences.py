@@ -13,9 +13,11 @@ import pandas as pd
 
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.overview import prior_text
+from sbml_infer.problem.priors import SciPyPrior
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Parameter
-from sbml_infer.runs.storage.codec import Encoder
+from sbml_infer.runs.storage.codec import Encoder, UserFunction
 
 # Moving or renaming the files of a problem changes no result.
 _LABELS = ("name", "notes", "sources")
@@ -41,6 +43,10 @@ def differences(old: Any, new: Any, what: str) -> Iterator[str]:
         case [*_], [*_] if len(old) == len(new):
             for i, (before, now) in enumerate(zip(old, new, strict=True)):
                 yield from differences(before, now, f"{what}[{i}]")
+        case UserFunction(), UserFunction() if old != new:
+            yield f"{what} is another function now"
+        case SciPyPrior(), SciPyPrior() if Encoder()(old) != Encoder()(new):
+            yield _change(prior_text(old), prior_text(new), what)
         case Real(), Real():
             if old != new and (old == old or new == new):
                 yield _change(old, new, what)

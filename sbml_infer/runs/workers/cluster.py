@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
-import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -24,14 +24,13 @@ class Cluster(Cores):
     def __init__(self, subject: Any, count: int, client: distributed.Client) -> None:
         super().__init__(subject, count)
         self._client = client
-        self._token = uuid.uuid4().hex
+        self._pickled = cloudpickle.dumps(subject)
+        self._token = hashlib.sha256(self._pickled).hexdigest()  # a fit and the sampling after it share one
         self._remote: Counts = {}
 
     def __enter__(self) -> Self:
         # A task's result, unlike scattered data, is made again if the workers that hold it die.
-        self._parcel = self._client.submit(
-            bytes, cloudpickle.dumps(self.subject), key=f"problem-{self._token}"
-        )
+        self._parcel = self._client.submit(bytes, self._pickled, pure=False)
         self._undo.callback(self._parcel.release)
         return super().__enter__()
 

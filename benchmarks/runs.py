@@ -1,0 +1,177 @@
+"""What checkpoints cost, how the methods scale with workers and with size, and how long a report takes."""
+
+import argparse
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import distributed
+import pandas as pd
+
+import sbml_infer as si
+from sbml_infer.inference.result import Result
+from sbml_infer.runs.driver import run
+from sbml_infer.runs.storage import archive
+from sbml_infer.runs.workers.local import Cores
+from sbml_infer.selection import for_models
+from sbml_infer.studies import jakstat
+
+Job = Callable[..., Result]
+
+
+def job(method: Any, subject: Any, start: Any = None) -> Job:
+    return lambda **options: run(method, subject, start, seed=1, progress=False, **options)
+
+
+def jobs(size: float) -> dict[str, Job]:
+    rivals = jakstat.load()
+    one = rivals["delay_x4"]
+    abc = si.AbcSmc(particles=round(4000 * size), tolerances=jakstat.TOLERANCES, sensitivity=False)
+    chains = {"steps": round(10_000 * size) + 2000, "until": None}
+    return {
+        "AbcSmc": job(abc, rivals),
+        "Multistart": job(si.Multistart(starts=round(2000 * size), together=512), one),
+        "Annealing": job(si.Annealing(), one),
+        "TemperedSmc": job(for_models(si.TemperedSmc(sensitivity=False)), rivals),
+        "PopulationMcmc": job(si.PopulationMcmc(**chains), one, one.nominal),
+        "Tempering": job(si.Tempering(**chains | {"steps": chains["steps"] // 2}), one, one.nominal),
+    }
+
+
+def timed(function: Callable[..., Any], log: list[float]) -> Callable[..., Any]:
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        began = time.perf_counter()
+        result = function(*arguments, **options)
+        log.append(time.perf_counter() - began)
+        return result
+
+    return wrapper
+
+
+def shares(all_jobs: dict[str, Job]) -> Iterator[list[str]]:
+    """One worker, with every write and every block timed."""
+    yield ["Method", "Run (s)", "Checkpoints", "Serial share", "Estimated gain, 2 workers", "8", "64"]
+    for name, task in all_jobs.items():
+        writes: list[float] = []
+        spreads: list[list[float]] = []
+
+        def spread(cores: Cores, function: Any, blocks: Any, spreads: list = spreads) -> list[Any]:
+            spreads.append(log := [])
+            return [timed(function, log)(cores.subject, block) for block in blocks]
+
+        with (
+            tempfile.TemporaryDirectory() as out,
+            mock.patch.object(archive, "write", timed(archive.write, writes)),
+            mock.patch.object(Cores, "spread", spread),
+            mock.patch.object(Result, "report"),
+        ):
+            seconds = task(workers=1, out=out).run.seconds
+        work = seconds - sum(
+            writes[1:-2]
+        )  # the problem, the last checkpoint and the result are off its clock
+        serial = work - sum(map(sum, spreads))
+        # A step can end no sooner than its longest block.
+        gains = [work / (serial + sum(max(sum(s) / n, *s) for s in spreads if s)) for n in (2, 8, 64)]
+        cells = [f"{seconds:.1f}", f"{sum(writes) / seconds:.1%}", f"{serial / work:.0%}"]
+        yield [name, *cells, *(f"{gain:.1f}" for gain in gains)]
+
+
+def workers(all_jobs: dict[str, Job]) -> Iterator[list[str]]:
+    yield [
+        "Method",
+        "1 thread (s)",
+        "2 threads (s)",
+        "Gain",
+        "1 Dask worker (s)",
+        "2 Dask workers (s)",
+        "Gain",
+    ]
+    names = ("AbcSmc", "Multistart")
+    seconds = {name: [all_jobs[name](workers=n).run.seconds for n in (1, 2)] for name in names}
+    loopback: dict[str, Any] = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "threads_per_worker": 1,
+    }
+    for count in (1, 2):
+        with distributed.LocalCluster(n_workers=count, **loopback) as cluster, cluster.get_client() as client:
+            for name in names:
+                jobs(0.05)[name](workers=client)  # so that the workers have imported and compiled
+                seconds[name].append(all_jobs[name](workers=client).run.seconds)
+    for name, (a, b, c, d) in seconds.items():
+        yield [name, *(f"{x:.2f}" for x in (a, b, a / b, c, d, c / d))]
+
+
+def sized(what: str, amount: int) -> tuple[float, float]:
+    """Seconds, and the peak memory in MB. It runs in a process of its own."""
+    problem = jakstat.load()["cycling"]
+    method: Any = si.AdaptiveMetropolis(steps=amount if what == "MCMC steps" else 5000)
+    start = problem.nominal
+    if what == "ABC-SMC particles":
+        method, start = si.AbcSmc(particles=amount, tolerances=jakstat.TOLERANCES), None
+    if what == "MCMC data points":
+        table = problem.description.measurements
+        copies = [table.assign(time=table["time"] + i / 1000) for i in range(amount // len(table))]
+        problem = problem.variant(measurements=pd.concat(copies, ignore_index=True))
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(Result, "report"):
+        seconds = job(method, problem, start)(out=out).run.seconds
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
+
+
+def growth(size: float) -> Iterator[list[str]]:
+    yield ["Quantity", "Usual", "Seconds", "Peak MB", "Ten times", "Seconds", "Peak MB"]
+    points = len(jakstat.load()["cycling"].measured)
+    usual = {
+        "ABC-SMC particles": round(5000 * size),
+        "MCMC steps": round(10_000 * size),
+        "MCMC data points": points,
+    }
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for what, amount in usual.items():
+            row = [what]
+            for scaled in (amount, 10 * amount):
+                seconds, memory = fresh.submit(sized, what, scaled).result()
+                row += [f"{scaled:,}", f"{seconds:.1f}", f"{memory:.0f}"]
+            yield row
+
+
+def reports(corpora: Path) -> Iterator[list[str]]:
+    yield ["Report on Bachmann", "Seconds", "MB"]
+    problem = si.Problem.load(next((corpora / "petab-benchmarks").glob("**/Bachmann_MSB2011/*.yaml")))
+    methods = {"Fit": si.Multistart(starts=0), "Posterior": si.AdaptiveMetropolis(chains=4, steps=400)}
+    for name, method in methods.items():
+        result, log = job(method, problem, problem.nominal)(), []
+        with tempfile.TemporaryDirectory() as out:
+            page = timed(result.report, log)(Path(out) / "report.html")
+            yield [name, f"{log[0]:.1f}", f"{page.stat().st_size / 1e6:.1f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--corpora", type=Path, default=os.environ.get("SBML_INFER_CORPORA"))
+    parser.add_argument("--size", type=float, default=1.0, help="scales the particles, starts and steps")
+    parser.add_argument("--only", choices=["shares", "workers", "growth", "reports"])
+    options = parser.parse_args()
+    if options.corpora is None and options.only in (None, "reports"):
+        parser.error("the report needs --corpora or $SBML_INFER_CORPORA")
+    all_jobs = jobs(options.size)
+    for table in (shares(all_jobs), workers(all_jobs), growth(options.size), reports(options.corpora)):
+        if options.only in (None, table.__name__):
+            header = next(table)
+            print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+            for row in table:
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+import pytest
+
+from sbml_infer.inference.result import Result
+from sbml_infer.runs.storage import folder
+from tests.runs import cases
+
+
+@pytest.fixture(scope="session")
+def rivals():
+    return cases.rivals()
+
+
+@pytest.fixture(scope="session")
+def problem(rivals):
+    return rivals["free"]
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Figures take far longer than these runs."""
+    monkeypatch.setattr(Result, "report", lambda _, path: path)
+
+
+@pytest.fixture
+def save_every_step(monkeypatch):
+    monkeypatch.setattr(folder, "SHORTEST_INTERVAL", 0)
+    monkeypatch.setattr(folder, "SHARE", float("inf"))

@@ -1,0 +1,161 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import sbml_infer as si
+from sbml_infer.engines.task import Status
+from sbml_infer.runs.driver import run
+from sbml_infer.runs.workers import guard
+from sbml_infer.runs.workers.choice import local_count
+from sbml_infer.runs.workers.guard import Guard, Solvers
+from sbml_infer.runs.workers.local import Cores
+from tests.runs.cases import DATA, PriorDraws, content, decay
+from tests.runs.faulty import CRASH, DIE_ONCE, HANG, PROCESS_ID, Faulty
+
+ROOT = Path(__file__).parents[2]
+
+
+def solve(tmp_path, rows, count=1):
+    engine = Guard(partial(Faulty, tmp_path / "marker"), (1, 1), np.ones(1), Solvers(count))
+    solution = engine.solve(np.array(rows)[:, None])
+    return solution.values.ravel(), solution.status
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_a_crash_or_a_hang_costs_its_row_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "SHORTEST_LIMIT", 1.0)
+    monkeypatch.setattr(guard, "PATIENCE", 0)
+    values, status = solve(tmp_path, [1, CRASH, 2, HANG, 3])
+    np.testing.assert_array_equal(values, [2, np.nan, 4, np.nan, 6])
+    assert status.tolist() == [0, Status.CRASHED, 0, Status.CRASHED, 0]
+
+
+def test_a_process_killed_from_outside_costs_nothing(tmp_path):
+    values, status = solve(tmp_path, [1, DIE_ONCE, 2])
+    assert (tmp_path / "marker").exists() and values.tolist() == [2, 2 * DIE_ONCE, 4] and not status.any()
+
+
+@pytest.mark.slow
+def test_a_large_call_is_shared_among_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(guard, "SHORTEST_CHUNK", 1e-12)
+    seen = set()
+    wait_for(lambda: seen.update(solve(tmp_path, [PROCESS_ID] * 4, count=2)[0]) or len(seen) >= 2)
+    assert os.getpid() not in seen
+
+
+def test_roadrunner_gives_the_same_bits_in_a_process_and_is_handed_back():
+    problem = decay(engine="roadrunner")
+    own = problem.engine.reference
+    result = run(PriorDraws(), problem, seed=1, workers=1)
+    assert problem.engine.reference is own
+    assert np.array_equal(result.values, problem.log_likelihood(result.theta))
+    assert content(run(PriorDraws(), problem, seed=1, workers=2), problem) == content(result, problem)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_blocks_run_on_as_many_threads_as_asked_for(problem, count):
+    together, before = threading.Barrier(count, timeout=60), problem.engine.threads
+
+    def block(target, _):
+        together.wait()
+        return threading.get_ident(), target.engine.threads
+
+    with Cores(problem, count) as cores:
+        assert problem.engine.threads == count
+        threads, shares = zip(*cores.spread(block, range(4)), strict=True)
+    assert len(set(threads)) == count and set(shares) == {1} and problem.engine.threads == before
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs processor affinity")
+def test_the_default_respects_affinity(problem):
+    allowed = os.sched_getaffinity(0)
+    try:
+        os.sched_setaffinity(0, {min(allowed)})
+        assert local_count(None, problem) == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+@pytest.mark.slow
+def test_stochastic_runs_are_counted_stored_and_the_same_on_two_workers(tmp_path, no_report):
+    model = "J: A -> ; k * A; A = 200; k = 0.5"
+    target = si.Stochastic(decay(model, DATA.assign(A=100 * DATA["A"], A_sd=5), A=None))
+    sample = partial(si.sample, target, si.AbcSmc(particles=50, tolerances=[300, 50]), seed=1)
+    one, two = sample(workers=1), sample(workers=2, out=tmp_path)
+    assert one.run.evaluations >= 100 and content(one, target) == content(two, target)
+    assert isinstance(si.load(tmp_path).problem, si.Stochastic)
+
+
+HANGING_SCRIPT = """
+import functools, sys, numpy
+from sbml_infer.runs.workers.guard import Guard, Solvers
+from tests.runs.faulty import HANG, Faulty
+build = functools.partial(Faulty, sys.argv[1])
+Guard(build, (1, 1), numpy.array([HANG]), Solvers(1)).solve(numpy.ones((1, 1)))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere a hung solver ends at its time limit")
+def test_a_hung_solver_does_not_outlive_a_killed_parent(tmp_path):
+    marker = tmp_path / "marker"
+    with subprocess.Popen([sys.executable, "-c", HANGING_SCRIPT, marker], cwd=ROOT) as parent:
+        try:
+            wait_for(lambda: marker.exists() and marker.read_text())
+            solver = psutil.Process(int(marker.read_text()))
+        finally:
+            parent.kill()
+
+    def has_ended():
+        try:
+            return solver.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(has_ended)
+
+
+UNGUARDED_SCRIPT = """
+import sys, sbml_infer as si
+from tests.runs.cases import decay
+print("started", flush=True)
+method = si.AdaptiveMetropolis(chains=2, steps=10**7)
+si.sample(decay(engine="roadrunner"), method, start=[0.5, 2], out=sys.argv[1], workers=2)
+print("went on")
+"""
+
+
+@pytest.mark.slow
+def test_a_script_without_a_main_guard_locks_its_folder_opens_no_port_and_saves_on_sigterm(tmp_path):
+    (script := tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
+    out, environment = tmp_path / "run", os.environ | {"PYTHONPATH": str(ROOT)}
+    with subprocess.Popen([sys.executable, script, out], env=environment, stdout=subprocess.PIPE) as parent:
+        try:
+            wait_for((out / "checkpoint.previous.zip").exists)
+            with pytest.raises(si.Error, match="Another process"):
+                run(PriorDraws(), decay(), out=out)
+            family = [process := psutil.Process(parent.pid), *process.children()]
+            assert len(family) > 1 and not any(member.net_connections() for member in family)
+            parent.terminate()
+            assert parent.communicate(timeout=120)[0] == b"started\n"
+        finally:
+            parent.kill()
+    assert parent.returncode == 128 + signal.SIGTERM
+    posterior = si.load(out)
+    assert not posterior.run.complete and len(posterior.draws) > 2
+    assert "Incomplete" in (out / "report.html").read_text()
