@@ -70,8 +70,8 @@ class Tolerances:
 
 class Status(IntEnum):
     SOLVED = 0
-    TOO_MANY_STEPS = 1
-    DIVERGED = 2
+    DIVERGED = 1
+    TOO_MANY_STEPS = 2
     NO_STEADY_STATE = 3
     CRASHED = 4
     STALLED = 5
@@ -80,8 +80,8 @@ class Status(IntEnum):
     def explanation(self) -> str:
         return (
             "it was solved",
-            "the solver ran out of steps; look for a switch that chatters or a very fast oscillation",
             "the solution blew up or became undefined; look for a division by zero or a missing value",
+            "the solver ran out of steps; look for a switch that chatters or a very fast oscillation",
             "the system did not reach a steady state",
             "the solver crashed or hung",
             "the solver could not go on; look for a value that becomes undefined, or a negative lag",

@@ -73,8 +73,7 @@ class BatchEngine:
             self.explicit(theta, explicit_steps) if explicit_steps else self.stiff(theta, stiff_steps)
         )
         statuses = results[:, :, STATUS]
-        if explicit_steps and statuses.any():
-            again = statuses.any(axis=1)
+        if explicit_steps and (again := (statuses > Status.DIVERGED).any(axis=1)).any():
             values[again], results[again] = self.stiff(theta[again], stiff_steps)
         fingerprints = results[:, :, FINGERPRINT]
         status = np.zeros(len(theta), np.int64)

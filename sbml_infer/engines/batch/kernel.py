@@ -232,9 +232,8 @@ class Kernel:
         restless = self.end.get().equals(math.inf) & (t > STEADY_BEFORE)
         stalled = stuck | self.history.is_broken() if self.history else stuck
         with code.when(failed := moving & (stalled | restless | (steps > self.most_steps))):
-            hopeless = stuck & (
-                t.equals(self.leg[table.START]) | (self.largest_state() > self.size.get() * 1e9)
-            )
+            has_exploded = (self.size.get() > 0.0) & (self.largest_state() > self.size.get() * 1e9)
+            hopeless = stuck & (t.equals(self.leg[table.START]) | has_exploded)
             status = code.where(
                 self.end.get() < math.inf, float(Status.TOO_MANY_STEPS), float(Status.NO_STEADY_STATE)
             )

@@ -1,0 +1,190 @@
+"""Likelihoods and their derivatives, against closed forms and SciPy."""
+
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.integrate import quad
+
+import sbml_infer as si
+from sbml_infer.engines.task import Period
+from sbml_infer.model.expression import number, symbol
+from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.space import Parameter
+
+ENGINES = pytest.mark.parametrize("engine", ["batch", "roadrunner"])
+TIMES = np.array([0.5, 1, 2, 4, 0.5, 1, 3])
+DOSES = np.array([1, 1, 1, 1, 3, 3, 3.0])
+DATA = np.array([1.3, 0.9, 0.4, 0.1, 2.0, 1.5, 0.3])  # synthetic
+THETA = np.array([0.7, 2.0, 1.1, 0.2])  # k, two gels' scales, noise
+
+
+def exact(theta):
+    return np.where(DOSES == 1, theta[1], theta[2]) * DOSES * np.exp(-theta[0] * TIMES)
+
+
+def decay(engine="batch", order=slice(None), box_draper=None, **noise):
+    model = si.Model.from_antimony("x' = -k * x; x = 1; k = 1")
+    table = pd.DataFrame({"observable": "y", "time": TIMES, "value": DATA})
+    table["experiment"] = table["series"] = np.where(DOSES == 1, "low", "high")
+    table["override_0"] = np.where(DOSES == 1, "gel1", "gel2")
+    names = ["k", "gel1", "gel2", "sd"]
+    formula = symbol("scale") * symbol("x")
+    description = Description(
+        model,
+        tuple(
+            Parameter(name, si.LogUniform(0.01, 10), x, True) for name, x in zip(names, THETA, strict=True)
+        ),
+        {"y": Observable(formula, symbol("sd") * (1 + symbol("x")), placeholders=("scale",), **noise)},
+        {"low": (Period(),), "high": (Period(0.0, {"x": number(3)}),)},
+        table.iloc[order].reset_index(drop=True),
+        box_draper=box_draper,
+    )
+    return si.Problem.from_description(description, engine, 1e-10)
+
+
+def density(theta, transformation, distribution):
+    size = theta[3] * (1 + DOSES * np.exp(-theta[0] * TIMES))
+    family = {"normal": stats.norm, "laplace": stats.laplace}[distribution]
+    if transformation == "lin":
+        return family.logpdf(DATA, exact(theta), size).sum()
+    size = size * (math.log(10) if transformation == "log10" else 1)
+    return (family.logpdf(np.log(DATA), np.log(exact(theta)), size) - np.log(DATA)).sum()
+
+
+def slopes(function, theta):
+    steps = 1e-6 * np.eye(len(theta))
+    return np.array([(function(theta + step) - function(theta - step)) / 2e-6 for step in steps]).T
+
+
+@ENGINES
+@pytest.mark.parametrize(
+    ("transformation", "distribution"), [("lin", "normal"), ("log10", "normal"), ("log", "laplace")]
+)
+def test_likelihood_and_gradient_match_scipy(engine, transformation, distribution):
+    problem = decay(engine, transformation=transformation, distribution=distribution)
+    assert problem.log_likelihood(THETA) == pytest.approx(
+        density(THETA, transformation, distribution), abs=1e-6
+    )
+    expected = slopes(lambda theta: density(theta, transformation, distribution), THETA)
+    np.testing.assert_allclose(problem.gradient(THETA), expected, rtol=1e-4)
+    np.testing.assert_allclose(problem.jacobian(THETA), slopes(exact, THETA), atol=1e-5)
+    np.testing.assert_allclose(problem.residual_jacobian(THETA), slopes(problem.residuals, THETA), 1e-2, 1e-3)
+
+
+@pytest.mark.parametrize("distribution", ["normal", "laplace"])
+def test_information_is_the_covariance_of_the_score(distribution):
+    problem = decay(transformation="log10", distribution=distribution)
+    rows = np.tile(THETA, (20_000, 1))
+    scores = problem.linearize(rows, problem.generate(rows, np.random.default_rng(0), noise=True)[0]).gradient
+    products = scores[:, :, None] * scores[:, None]
+    error = products.std(axis=0) / math.sqrt(len(rows))
+    information = problem.linearize(THETA).information
+    assert (np.abs(products.mean(axis=0) - information) < 4 * error).all()
+    assert not (np.abs(products.mean(axis=0) - 1.1 * information) < 4 * error).all()
+
+
+def test_box_draper_equals_integration_over_the_variance():
+    nu, s0 = 3, 0.15
+    problem = decay(box_draper=si.BoxDraper(nu, s0))
+    prior = stats.invgamma(nu / 2, scale=nu * s0**2 / 2)
+
+    def integral(errors):
+        return quad(lambda v: stats.norm.pdf(errors, 0, v**0.5).prod() * prior.pdf(v), 0, np.inf, epsabs=0)[0]
+
+    expected = sum(math.log(integral((DATA - exact(THETA))[dose == DOSES])) for dose in (1, 3))
+    assert problem.log_likelihood(THETA) == pytest.approx(expected, abs=1e-6)
+    np.testing.assert_allclose(problem.gradient(THETA), slopes(problem.log_likelihood, THETA), 1e-4, 1e-6)
+    np.testing.assert_allclose(problem.residual_jacobian(THETA), slopes(problem.residuals, THETA), 1e-3, 1e-4)
+
+
+def test_the_order_of_the_rows_does_not_matter():
+    order = np.random.default_rng(0).permutation(len(DATA))
+    np.testing.assert_allclose(decay(order=order).predict(THETA), exact(THETA)[order], rtol=1e-8)
+
+
+def test_scale_and_noise_parameters_cost_no_solve():
+    problem = decay()
+    problem.linearize(THETA)
+    assert problem.engine.tally.rows == 2
+
+
+@ENGINES
+@pytest.mark.parametrize(
+    ("model", "value"),
+    [
+        ("x' = -x; x = p^2", lambda p: p**2 * math.exp(-3)),
+        ("x' = piecewise(-x, time > p, 0); x = 1", lambda p: math.exp(p - 3)),
+        ("x' = -x; x = 1; at x < p / 20: x = 1", lambda p: math.exp(-3) * 20 / p),
+        ("x' = -delay(x, p); x = 1", lambda p: 1 - 3 + (3 - p) ** 2 / 2),
+    ],
+    ids=["initial value", "switch", "event", "lag"],
+)
+def test_derivatives_pass_through(engine, model, value):
+    table = pd.DataFrame({"time": [3], "x": [1], "x_sd": [1]})
+    problem = si.Problem(
+        si.Model.from_antimony(model + "; p = 1.7"), table, {"p": si.Uniform(1.6, 2)}, engine=engine
+    )
+    for p in (1.7, 2.0):
+        assert problem.jacobian([p])[0, 0] == pytest.approx(
+            slopes(lambda x: value(x[0]), np.array([p]))[0], 3e-3
+        )
+
+
+def test_derivatives_pass_through_a_steady_state():
+    model = si.Model.from_antimony("x' = p^2 * dose - x; x = 0; p = 1; dose = 0")
+    table = pd.DataFrame({"time": [1], "x": [1], "x_sd": [1]})
+    problem = si.Problem(model, table, {"p": si.Uniform(1, 2)}, equilibrate={"dose": 1})
+    assert problem.jacobian([1.5])[0, 0] == pytest.approx(3 / math.e, rel=1e-5)
+
+
+def test_derivatives_stay_right_when_a_moved_row_takes_other_steps(monkeypatch):
+    monkeypatch.setattr("sbml_infer.engines.differences.NARROW", 1e-4)
+    problem = decay()
+    rows = THETA * np.random.default_rng(0).uniform(0.5, 2, (300, 4))
+    found = problem.jacobian(rows)
+    assert problem.engine.tally.rows > 2 * len(rows)
+    np.testing.assert_allclose(found, [slopes(exact, row) for row in rows], 1e-3, 1e-4)
+
+
+def test_a_failed_row_is_data():
+    table = pd.DataFrame({"time": [1], "x": [2], "x_sd": [1]})
+    problem = si.Problem(
+        si.Model.from_antimony("x' = k * x^2; x = 1; k = 0.5"), table, {"k": si.Uniform(0, 3)}
+    )
+    first, failed, again = problem.log_likelihood([[0.5], [2], [0.5]])
+    assert (first, failed) == (again, -np.inf)
+    assert first == pytest.approx(stats.norm.logpdf(0))
+    assert problem.engine.tally.failures.total() == 1
+    assert np.isnan(problem.jacobian([2])).all()
+
+
+def test_theta_by_name_or_of_the_wrong_size():
+    problem = decay()
+    named = pd.Series(THETA, problem.parameter_ids)
+    assert problem.log_likelihood(named[::-1]) == problem.log_likelihood(THETA)
+    assert problem.log_likelihood(np.empty((0, 4))).shape == (0,)
+    with pytest.raises(si.Error, match="needs 4 values"):
+        problem.log_likelihood([1, 2])
+
+
+def test_trajectories_under_a_condition_that_was_not_measured():
+    times = np.array([0, 5, 2.5])
+    found = decay().trajectories(THETA, times, ["y", "2 * x"], experiment="high", values={"x": 7})
+    np.testing.assert_allclose(found, np.outer(7 * np.exp(-0.7 * times), [1.1, 2]), rtol=1e-7)
+
+
+def test_a_copy_for_a_worker_gives_the_same_numbers():
+    problem = decay("auto")
+    assert pickle.loads(pickle.dumps(problem)).log_likelihood(THETA) == problem.log_likelihood(THETA)
+
+
+def test_a_disagreement_at_the_best_point_is_reported(monkeypatch):
+    problem = decay("auto")
+    assert problem.recheck(THETA) is None
+    solve = problem.engine.batch.solve
+    monkeypatch.setattr(problem.engine.batch, "solve", lambda theta, *limits: solve(theta * 1.1, *limits))
+    assert "disagree" in problem.recheck(THETA)
