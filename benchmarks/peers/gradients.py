@@ -1,0 +1,53 @@
+"""Our gradient against AMICI's, in time and in value, at points near the nominal one."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks.peers.ladder import LIMIT, TIGHT, seconds_a_row
+from benchmarks.peers.tools import COMPILING
+from benchmarks.peers.worker import Failed
+
+MATCH = 1e-3  # of the norm
+REFERENCE = [(1e-8, 1e-12), (1e-7, 1e-8)]  # the second, where AMICI fails at the first
+
+
+def compare(us, amici, theta, our_rtol, their_tolerance):
+    def theirs(rows, rtol, atol, method, patience):
+        return amici.worker.call("gradient", rows, rtol, atol, method, patience, limit=2 * LIMIT)
+
+    for tolerance in [their_tolerance, *REFERENCE]:
+        trials = {}
+        for method in ("adjoint", "forward"):
+            values, seconds = theirs(theta[:1], *tolerance, method, min(trials.values(), default=LIMIT / 2))
+            if np.isfinite(values).all():
+                trials[method] = seconds
+        if trials:
+            break
+    else:
+        raise Failed("AMICI gives no gradient")
+    method = min(trials, key=trials.get)
+    theta, run = (
+        theta[: int(np.clip(0.1 / trials[method], 1, 5))],
+        partial(theirs, method=method, patience=LIMIT),
+    )
+    their_seconds = trials[method] if len(theta) == 1 else seconds_a_row(run, theta, *tolerance)
+    row = {"amici": their_seconds, "method": method}
+    for tight in REFERENCE:
+        if np.isfinite(expected := run(theta, *tight)[0]).all():
+            break
+    else:
+        raise Failed("AMICI gives no gradient at a tight tolerance")
+    stretch = amici.worker.call("stretch", theta, limit=LIMIT)
+    first = round(-np.log10(our_rtol))
+    for digits in range(first, max(first, 7) + 1):
+        rtol, atol = us.tolerance(digits, TIGHT)
+        found = us.worker.call("gradient", theta, rtol, atol, limit=COMPILING)[0] * stretch
+        difference = (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+        if difference <= MATCH:
+            break
+    return row | {
+        "ours": us.seconds(theta, rtol, atol, "gradient"),
+        "rtol": rtol,
+        "difference": float(difference),
+    }
