@@ -13,7 +13,6 @@ import sbml_infer as si
 from conformance.cases import Case, Verdicts, judge
 
 TIMES = np.linspace(0, 10, 21) * 1.0137  # off the whole numbers, at which models like to switch
-AGREEMENT = 1e-3  # of each species' largest value
 
 
 def cases(corpora: Path) -> list[Case]:
@@ -46,10 +45,13 @@ def check(path: Path) -> Verdicts:
     return verdicts
 
 
-def disagreement(found: np.ndarray, expected: np.ndarray, names: list[str]) -> str | None:
+def disagreement(
+    found: np.ndarray, expected: np.ndarray, names: list[str], agreement: float = 1e-3
+) -> str | None:
+    """`agreement` is a share of each column's largest value."""
     sizes = np.nan_to_num(np.abs(expected), posinf=0).max(axis=0)
     # A species that stays 12 orders of magnitude below the largest is rounding noise.
-    close = np.isclose(found, expected, rtol=0, atol=AGREEMENT * sizes + 1e-12 * sizes.max(), equal_nan=True)
+    close = np.isclose(found, expected, rtol=0, atol=agreement * sizes + 1e-12 * sizes.max(), equal_nan=True)
     for row, column in np.argwhere(~close):
         return f"{names[column]} is {found[row, column]} in row {row}, not {expected[row, column]}"
     return None

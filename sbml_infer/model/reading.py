@@ -58,10 +58,7 @@ def read_document(text: str, name: str) -> libsbml.SBMLDocument:
     document = libsbml.readSBMLFromString(text)
     for index in range(document.getNumErrors()):
         fault = document.getError(index)
-        matters = (
-            fault.getPackage() in ("core", "comp", "") and fault.getSeverity() >= libsbml.LIBSBML_SEV_ERROR
-        )
-        if matters and not any(fault.getErrorId() in codes for codes in _HARMLESS):
+        if _matters(fault):
             kind = Unsupported if fault.getErrorId() == libsbml.RequiredPackagePresent else Error
             raise kind(f"{name}, line {fault.getLine()}: {_explain(fault)}")
     if document.getModel() is None:
@@ -79,6 +76,12 @@ def read_flat(text: str, name: str, imports: Imports, key: str = "") -> tuple[li
     if document.getModel().getNumFunctionDefinitions():
         check_function_calls(text, name)
     return document, text
+
+
+def _matters(fault: libsbml.SBMLError) -> bool:
+    is_core = fault.getPackage() in ("core", "comp", "") and "The L3 package" not in fault.getMessage()
+    is_harmless = any(fault.getErrorId() in codes for codes in _HARMLESS)
+    return is_core and not is_harmless and fault.getSeverity() >= libsbml.LIBSBML_SEV_ERROR
 
 
 def _explain(fault: libsbml.SBMLError) -> str:

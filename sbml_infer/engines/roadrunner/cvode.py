@@ -16,7 +16,9 @@ from sbml_infer.engines.task import Status, Tolerances
 
 MAX_STEPS = 200_000  # between two output times
 # A pulse is approached in stages, each of which leaves this share of the way, until little is left.
-_STAGE, _STAGES = 0.2, 12
+_STAGE, _STAGES = 0.25, 12
+# A step may pass the end of its stage, and the solver has chosen the one after that already.
+_STEP = (1 - _STAGE) / 2
 
 
 class Cvode(Runner):
@@ -77,7 +79,7 @@ class Cvode(Runner):
         plan, origin = [], self.time
         for stop in stops:
             gaps = [(stop - origin) * _STAGE**stage for stage in range(1, _STAGES + 1)]
-            plan += [(stop - gap, gap) for gap in gaps if gap > 1e3 * ROUNDING * abs(stop)]
+            plan += [(stop - gap, _STEP * gap) for gap in gaps if gap > 1e3 * ROUNDING * abs(stop)]
             plan.append((stop, plan[-1][1] if plan else math.inf))
             origin = stop
         plan.append((math.inf, math.inf))
