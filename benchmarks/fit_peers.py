@@ -119,7 +119,7 @@ def main():
         if with_profiles:
             seconds, other = timed(si.profile, best, **alone)[1], theirs["profile_seconds"]
             profiles.append(
-                f"\nAll of Boehm's profiles: {seconds:.2f} s against {other:.1f} s, {other / seconds:.0f} times."
+                f"\nBoehm's profiles: {seconds:.2f} s against {other:.1f} s, {other / seconds:.0f} times."
             )
     print("| Time to a solved fit | Ours, s | pyPESTO, s | Ratio |\n|---|---|---|---|", *to_solved, sep="\n")
     print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |\n")

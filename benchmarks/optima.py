@@ -84,9 +84,7 @@ def main():
     parser.add_argument("--until-hit", action="store_true", help="end each fit at its first hit")
     parser.add_argument("--workers", type=int)
     options = parser.parse_args()
-    print(
-        "| Problem | Parameters | Solved | First hit, s | Stop, s | Above the best known | Solves, thousands |"
-    )
+    print("| Problem | Parameters | Solved | First hit, s | Stop, s | Above best known | Solves, thousands |")
     print("|---|---|---|---|---|---|---|")
     for name in options.problems:
         problem, rows, solved = si.Problem.load(path_of(options.corpora, name)), [], 0

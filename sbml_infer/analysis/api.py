@@ -79,7 +79,7 @@ def likelihood_ratio_test(
         return run(method, problems, **options)
     if len(alternative.theta) <= len(null.theta) or alternative.log_likelihood < null.log_likelihood - SAME:
         raise Error(
-            f"Chi-square needs {names[1]} to have more parameters than {names[0]}, and to fit at least as well. "
+            f"Chi-square needs {names[1]} to have more parameters than {names[0]}, and to fit as well. "
             "For models that are not nested, give a number of bootstrap replicates, such as 200."
         )
     return observed(problems, (null.theta, alternative.theta), None)

@@ -45,7 +45,10 @@ class Pool:
         return min(self.ended.cost.min(initial=np.inf), self.live.cost.min(initial=np.inf))
 
     def advance(self, new: Floats, lineage: Ints, spread: Spread) -> Pool:
-        """Start descents at the `new` positions, advance all, and retire the settled and the hopeless."""
+        """Start new descents, advance all, and retire the settled and the hopeless.
+
+        `new` is (descents, candidates, d): each descent starts from the best of its candidates.
+        """
         count = min(max(-(-(len(self.live) + len(new)) // BLOCK), 2), max(len(self.live), len(new)))
         parts = spread(_advance, [(self.live[i::count], new[i::count]) for i in range(count)])
         lineages = np.concatenate(
@@ -85,7 +88,7 @@ class Multistart:
     def step(self, subject: Any, state: Pool, rng: np.random.Generator, spread: Spread) -> Pool:
         count = max(min(self.together - len(state.live), self.starts - state.starts), 0)
         new = draw(subject.space, rng, count)
-        return state.advance(new, state.starts + np.arange(count), spread)
+        return state.advance(new[:, None], state.starts + np.arange(count), spread)
 
     def progress(self, state: Pool) -> Progress:
         done = state.starts >= self.starts and not len(state.live)
@@ -99,7 +102,10 @@ class Multistart:
 def _advance(target: Any, block: tuple[Descent, Floats]) -> tuple[Descent, Floats]:
     """The descents after a step, and what each would gain in a step at its latest pace."""
     objective = Objective(target)
-    start = Descent.join([block[0], Descent.at(objective, block[1])])
+    (count, choices, width), old = block[1].shape, block[0]
+    candidates = Descent.at(objective, block[1].reshape(-1, width))
+    best = candidates.cost.reshape(count, choices).argmin(axis=1) + choices * np.arange(count)
+    start = Descent.join([old, candidates[best]])
     halfway = descend(objective, start, ITERATIONS // 2)
     end = descend(objective, halfway, ITERATIONS // 2)
     solved = np.isfinite(end.cost)

@@ -9,16 +9,18 @@ import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.fitting.multistart import Pool
-from sbml_infer.fitting.objective import draw, units
+from sbml_infer.fitting.objective import extent, spans, units
 from sbml_infer.fitting.result import SAME, Fit
 from sbml_infer.fitting.settings import require_counts
 from sbml_infer.inference.method import BUDGET, Progress, Spread
 from sbml_infer.problem.space import Space
 
-FEWEST = 256  # descents: fresh starts would miss an optimum that 2% of them reach once in 200 runs
+FEWEST = 256  # descents, so that a rare optimum has its chance
+CANDIDATES = 8  # a descent starts from the best of these
+WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
 WORK = 600.0  # the default budget, in rough processor seconds
-HOPS = 0.5  # the share of descents that start from a shaken optimum
-PARENTS = 12  # the typical rank of the optimum that is shaken
+HOPS = 0.6  # the share of descents that start from a shaken optimum
+PARENTS = 40  # the best lineages, whose chances of a hop fall as 1 / rank
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Search:
         count = max(min(together, self._budget(state) - len(pool.ended)) - len(pool.live), 0)
         hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
         shaken, lineage = _hop(subject.space, pool, hops, rng)
-        new = np.concatenate([shaken, draw(subject.space, rng, count - hops)])
+        new = np.concatenate([shaken, _fresh(subject.space, count - hops, rng)])
         return replace(
             state, pool=pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
         )
@@ -107,9 +109,20 @@ def _hop(space: Space, state: Pool, count: int, rng: np.random.Generator) -> tup
     """New starts near the best ends of the best lineages, and those lineages."""
     order = np.argsort(state.ended.cost, kind="stable")
     leaders = order[np.sort(np.unique(state.ended_lineage[order], return_index=True)[1])]
-    parents = leaders[rng.exponential(PARENTS, count).astype(int) % max(len(leaders), 1)]
-    position = state.ended.position[parents]
-    redrawn = rng.random(position.shape) < rng.uniform(0, 0.4, (count, 1))
-    nudged = position + units(space) * rng.normal(size=position.shape) * rng.uniform(0, 1, (count, 1))
-    shaken = np.where(redrawn, draw(space, rng, count), np.clip(nudged, *space.position_bounds))
+    parents = leaders[(PARENTS ** rng.random(count) - 1).astype(int) % max(len(leaders), 1)]
+    position, shape = state.ended.position[parents, None], (count, CANDIDATES, len(space))
+    # A value at the edge of its range has often switched a reaction off, and no slope leads back from there.
+    stranded = np.abs((position - extent(space)[0]) / spans(space) - 0.5) > 0.4
+    redrawn = rng.random(position.shape) < rng.uniform(0, 0.3, (count, 1, 1)) + 0.5 * stranded
+    nudged = position + units(space) * rng.normal(size=shape) * rng.uniform(0, 0.7, (count, 1, 1))
+    shaken = np.where(redrawn, _fresh(space, count, rng), np.clip(nudged, *space.position_bounds))
     return shaken, state.ended_lineage[parents]
+
+
+def _fresh(space: Space, count: int, rng: np.random.Generator) -> Floats:
+    """Candidates from the middle of the ranges, or from all of them.
+
+    Far out, most rates are too fast or too slow to matter, and a descent has no slope to follow.
+    """
+    widths = rng.choice(WIDTHS, (count, 1, 1))
+    return space.position(space.starts(0.5 + widths * (rng.random((count, CANDIDATES, len(space))) - 0.5)))

@@ -15,9 +15,10 @@ def test_intervals_match_the_closed_form():
     target = polynomial()
     mean, covariance = least_squares(target)
     table, half = fit(target).intervals(0.9), stats.norm.ppf(0.95) * np.sqrt(np.diag(covariance))
-    assert pytest.approx(
-        np.array([mean - half, mean + half]), rel=1e-6
-    ) == table[["lower", "upper"]].to_numpy().T
+    assert (
+        pytest.approx(np.array([mean - half, mean + half]), rel=1e-6)
+        == table[["lower", "upper"]].to_numpy().T
+    )
 
 
 def test_estimated_noise_gives_students_intervals():
