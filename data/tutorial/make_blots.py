@@ -33,8 +33,8 @@ def solve(state, egf, times):
     return solve_ivp(rates, (0, times[-1]), state, "LSODA", times, args=(egf,), rtol=1e-10, atol=1e-12).y
 
 
-def rows():
-    rng = np.random.default_rng(1)
+def rows(seed=0):
+    rng = np.random.default_rng(seed)
     resting = solve(np.zeros(5), 0, [1e4])[:, -1]
     for gel, scales in GELS.items():
         for dose in DOSES:

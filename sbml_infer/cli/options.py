@@ -85,7 +85,7 @@ class ProblemSource:
             raise Error(
                 f"Give one PEtab file, or one model and one table, not {', '.join(map(str, self.files))}."
             )
-        return self._problem(*subjects[0], announce)
+        return self._problem(*subjects[0], self.table_options(), announce)
 
     def load_each(self) -> dict[str, "Problem"]:
         """A problem for each PEtab file or model, named after its file or, where those repeat, its path."""
@@ -95,7 +95,13 @@ class ProblemSource:
             names = [str(path) for path, _ in subjects]
         if len({*names}) < len(names):
             raise Error("A file is given twice. Name each problem once.")
-        return {name: self._problem(*subject, True) for name, subject in zip(names, subjects, strict=True)}
+        options = [self.table_options() for _ in subjects]
+        if "priors" in options[0] and subjects[0][1]:
+            _leave_to_owners([own["priors"] for own in options], [path for path, _ in subjects])
+        return {
+            name: self._problem(*subject, own, True)
+            for name, subject, own in zip(names, subjects, options, strict=True)
+        }
 
     @property
     def is_model_alone(self) -> bool:
@@ -110,15 +116,13 @@ class ProblemSource:
             raise Error("A problem is a PEtab YAML file, or a model followed by one table of measurements.")
         return [(path, tables[0]) for path in models]
 
-    def _problem(self, path: Path, table: Path | None, announce: bool) -> "Problem":
+    def _problem(self, path: Path, table: Path | None, options: dict[str, Any], announce: bool) -> "Problem":
         from sbml_infer.problem.overview import overview_text, problem_overview
         from sbml_infer.problem.problem import Problem
 
-        options = self.table_options()
         solver: dict[str, Any] = {"engine": self.engine, "rtol": self.rtol, "atol": self.atol}
         if table:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", ".* matches nothing")  # the overview says so
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # the overview says all
                 problem = Problem(path, table, **options, **solver)
         elif misplaced := [name for name in options if name != "noise"]:
             flag = {"priors": "estimate", "inputs": "input"}.get(misplaced[0], misplaced[0].replace("_", "-"))
@@ -160,6 +164,19 @@ class ProblemSource:
             "decimal": self.decimal,
         }
         return {name: value for name, value in options.items() if value or value == 0}
+
+
+def _leave_to_owners(priors: list[dict[str, Any]], paths: list[Path]) -> None:
+    """Rival models differ in their parameters, so an --estimate applies to those that have its ids."""
+    from sbml_infer.model.model import Model
+    from sbml_infer.problem.tables.estimates import names_any
+
+    models = [Model.load(path) for path in paths]
+    for name in list(priors[0]):
+        has_it = [names_any(model, name) for model in models]
+        for own, is_owner in zip(priors, has_it, strict=True):
+            if any(has_it) and not is_owner:
+                del own[name]
 
 
 def with_problem(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,9 +12,6 @@ from sbml_infer.model.model import Model
 
 def constants(model: Model) -> list[str]:
     evolving = set(model.equations.evolving)
-    if model.equations.algebraic:  # the unknowns of an algebraic rule are the ids not declared constant
-        document = model.document()
-        evolving -= {p.getId() for p in document.getModel().getListOfParameters() if p.getConstant()}
     return [name for name in model.equations.initial if name not in evolving]
 
 

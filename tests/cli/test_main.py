@@ -2,10 +2,12 @@ import json
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from sbml_infer.cli import main
+from sbml_infer.cli.options import ProblemSource
 
 MODEL = "species X = 1; X -> ; k * X; Y = 0; Y' = unseen * X; k = 2; unseen = 1; unused = 3"
 
@@ -62,6 +64,15 @@ def test_check_gives_the_likelihood_and_the_parameters_without_effect(run):
     assert sorted(found["no_effect"]) == ["unseen", "unused"]
     assert found["parameters"][0] == {"id": "k", "nominal": 2, "prior": "normal(1, 3) from -inf to inf"}
     assert "no effect: un" in run("check saved/problem.yaml --engine roadrunner")[1]
+
+
+def test_rival_models_take_the_estimates_that_they_have(run, capsys):
+    Path("rival.ant").write_text("species X = 1; X -> ; k * X^n; k = 2; n = 2")
+    files = [Path(name) for name in ("model.ant", "rival.ant", "data.csv")]
+    problems = ProblemSource(files, estimate=["k", "n=1:3", "unu*"]).load_each()
+    ids = {name: problem.parameter_ids for name, problem in problems.items()}
+    assert ids == {"model": ["k", "unused"], "rival": ["k", "n"]}
+    assert capsys.readouterr().err.count("Estimated parameters (2)") == 2
 
 
 def test_check_says_why_there_is_no_likelihood(run):

@@ -14,6 +14,8 @@ from sbml_infer.model.model import Model
 from sbml_infer.problem.sheets.grids import read_sheet
 from sbml_infer.problem.sheets.sheet import Sheet, plain
 
+MAX_BYTES = 1_000_000
+MAX_ALIASES = 20
 _TABLES = ("parameter", "observable", "measurement", "condition", "experiment", "mapping")
 _V2_COLUMNS = ["experimentId", "targetId", "targetValue", "petabEntityId", "modelEntityId"]
 _V2_COLUMNS += ["priorDistribution", "priorParameters", "observablePlaceholders", "noisePlaceholders"]
@@ -67,7 +69,14 @@ def _read_config(path: Path) -> tuple[dict[str, Any], int]:
     from petab.v1.yaml import validate_yaml_syntax
 
     try:
-        config = yaml.safe_load(path.read_bytes())
+        content = path.read_bytes()
+        # Aliases of aliases grow exponentially once anything walks through them.
+        if (
+            len(content) > MAX_BYTES
+            or sum(isinstance(x, yaml.AliasToken) for x in yaml.scan(content)) > MAX_ALIASES
+        ):
+            raise Error(f"{path.name} is over the limit of {MAX_BYTES:,} bytes or {MAX_ALIASES} aliases.")
+        config = yaml.safe_load(content)
     except OSError as error:
         raise Error(f"{path} cannot be read: {error.strerror}.") from None
     except (yaml.YAMLError, RecursionError) as error:

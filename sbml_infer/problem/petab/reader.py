@@ -16,10 +16,11 @@ from sbml_infer.model.expression import Expr
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.petab.experiments import Experiments, v1_experiments, v2_experiments
 from sbml_infer.problem.petab.files import Files, read_files
-from sbml_infer.problem.petab.formulas import split
+from sbml_infer.problem.petab.formulas import NUMBER, split
 from sbml_infer.problem.petab.names import Names
 from sbml_infer.problem.petab.observables import KINDS, Declared, read_observables
 from sbml_infer.problem.petab.parameters import read_parameters
+from sbml_infer.problem.series import series_labels
 from sbml_infer.problem.settable import refuse_computed
 from sbml_infer.problem.sheets.numbers import read_numbers
 from sbml_infer.problem.sheets.sheet import at
@@ -80,26 +81,28 @@ def _measurements(
         "is {}, which noise on a log scale cannot give. Use the linear scale, or delete the row.",
     )
 
-    # Rows repeat their overrides, so each combination is read once.
     keys = zip(
         data["observableId"], data["observableParameters"], data["noiseParameters"], labels, strict=True
     )
-    known: dict[tuple, list[float | str]] = {}
-    overrides = []
-    for row, (name, own, noise_own, label) in enumerate(keys):
-        periods = experiments[label]
-        key = (name, own, noise_own, label, sum(period.start <= time[row] for period in periods))
-        if key not in known:
-            with at(data.cells.index[row]):
-                changes = {x: v for period in periods[: key[-1]] for x, v in period.changes.items()}
-                known[key] = _overrides(name, declared[name], (own, noise_own), changes, names)
-        overrides.append(known[key])
+    in_force: dict[tuple[str, int], dict[str, Expr]] = {}
+    overrides: list[list[float | str]] = []
+    try:
+        for now, (name, own, noise_own, label) in zip(time.tolist(), keys, strict=True):
+            periods = experiments[label]
+            if (key := (label, sum(period.start <= now for period in periods))) not in in_force:
+                in_force[key] = {
+                    x: value for period in periods[: key[1]] for x, value in period.changes.items()
+                }
+            overrides.append(_overrides(name, declared[name], (own, noise_own), in_force[key], names))
+    except Error:
+        with at(data.cells.index[len(overrides)]):
+            raise
 
-    series = data["observableId"] + " in " + labels
-    series += data["datasetId"].where(data["datasetId"] == "", ", " + data["datasetId"])
-    columns = {"observable": data["observableId"], "experiment": labels, "series": series}
-    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()})
-    frame = frame.assign(time=time, value=value)[["observable", "experiment", "time", "value", "series"]]
+    columns = {"observable": data["observableId"], "experiment": labels, "series": data["datasetId"]}
+    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()}).assign(
+        time=time, value=value
+    )
+    frame["series"] = series_labels(frame, [frame.pop("series")])
     return frame.join(pd.DataFrame(overrides, dtype=object).add_prefix("override_").fillna(math.nan))
 
 
@@ -116,6 +119,10 @@ def _overrides(
 
 
 def _override(text: str, changes: dict[str, Expr], names: Names) -> float | str:
+    if NUMBER.fullmatch(text) and math.isfinite(float(text)):
+        return float(text)
+    if text in names.parameters and text not in changes:
+        return text
     value = changes.get(names.resolve(text)) or names.formula(text)
     if value.op == "number" and math.isfinite(value.value):
         return value.value

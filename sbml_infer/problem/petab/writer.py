@@ -171,8 +171,13 @@ def _observations(description: Description, columns: pd.DataFrame, version: int,
     rows, parts = [], []
     for label, own in points.groupby("observable", sort=False):
         observable = description.observables[label]
-        for _, members in own.groupby(portable.variants(observable, own)):
-            row, used = _observable_row(ids.new(str(label), "obs"), observable, version)
+        variants = own.groupby(portable.variants(observable, own))
+        for count, (_, members) in enumerate(variants, 1):
+            row, used = _observable_row(
+                ids.new(f"{label}_{count}" if variants.ngroups > 1 else str(label), "obs"),
+                observable,
+                version,
+            )
             rows.append(row)
             part = pd.DataFrame({"observableId": row["observableId"]}, members.index)
             for kind, positions in used.items():

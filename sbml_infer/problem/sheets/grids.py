@@ -16,11 +16,14 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from sbml_infer.errors import Error, unknown
+from sbml_infer.problem.sheets.numbers import is_number
 from sbml_infer.problem.sheets.sheet import Sheet, tidy
 
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
 HEADER_WITHIN = 100  # rows that are not blank
+# Scripts write formulas without results, and openpyxl reads those as blanks.
+_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
 Row = tuple[int, list[Any]]  # its number in an editor, and its cells
 Recognize = Callable[[str], bool]  # is this text a header that the caller knows?
@@ -92,7 +95,14 @@ def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str 
             if wanted not in sheets:
                 raise unknown(wanted, sheets, f"a sheet of {name}")
             place = name if len(sheets) == 1 else f"{name} (sheet {wanted})"
-            merges = _merges(sheets[wanted])
+            with sheets[wanted]._get_source() as source:
+                markup = source.read()
+            if cell := _UNCOMPUTED.search(markup):
+                raise Error(
+                    f"{place}: cell {cell[1].decode()} holds a formula but not its result. "
+                    "Open the workbook in a spreadsheet program and save it."
+                )
+            merges = _merges(markup)
             return _below_header(place, lambda: _filled(_worksheet_rows(sheets[wanted], merges)), recognize)
     except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
         raise Error(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx.") from None
@@ -110,15 +120,14 @@ def _only_table(name: str, sheets: dict[str, Any], recognize: Recognize) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def _merges(sheet: Any) -> dict[int, list[tuple[int, int, int]]]:
+def _merges(markup: bytes) -> dict[int, list[tuple[int, int, int]]]:
     """First row -> (first column, last column, last row). openpyxl's streaming mode leaves these out."""
     from openpyxl.utils import range_boundaries
 
     merges: dict[int, list[tuple[int, int, int]]] = {}
-    with sheet._get_source() as source:
-        for cells in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', source.read()):
-            left, top, right, bottom = range_boundaries(cells.decode())
-            merges.setdefault(top, []).append((left - 1, right, bottom))
+    for cells in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', markup):
+        left, top, right, bottom = range_boundaries(cells.decode())
+        merges.setdefault(top, []).append((left - 1, right, bottom))
     return merges
 
 
@@ -182,7 +191,7 @@ def _below_header(
 def _assemble(name: str, header: list[str], rows: Iterable[Row], separator: str = "") -> Sheet:
     numbers, cells, width = [], [], len(header)
     for number, row in rows:
-        if str(row[0]).startswith("# ") or (len(row) == 1 and str(row[0]).startswith("#")):
+        if str(row[0]).startswith("#") and not any(map(is_number, row)):
             continue
         if len(row) > len(header) and separator:
             raise Error(

@@ -34,6 +34,7 @@ _TYPOGRAPHY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}
 )
 _TYPOGRAPHY |= {0xFEE0 + code: chr(code) for code in range(33, 127)}  # full-width forms
+_UNMISTAKABLE = re.compile(r"-?\d+\.(\d{1,2}|\d{4,})", re.ASCII)
 _OTHER = {".": ",", ",": "."}
 _WITH_MARK = {
     mark: re.compile(
@@ -86,6 +87,8 @@ def is_number(cell: object) -> bool:
 
 def _readings(text: str) -> dict[str, float]:
     """The number that `text` is with each decimal mark that explains it."""
+    if _UNMISTAKABLE.fullmatch(text):  # most cells, so worth a short cut
+        return {".": float(text)}
     if text.lower() in MISSING:
         return dict.fromkeys(_OTHER, math.nan)
     text = text.lower().translate(_TYPOGRAPHY).lstrip("'")

@@ -81,6 +81,11 @@ def choose_parameters(
     return parameters, notes
 
 
+def names_any(model: Model, name: str) -> bool:
+    """Whether an id or a pattern names something in the model that can be set."""
+    return any(_fits(other, name) for other in model.equations.initial)
+
+
 def _fits(name: str, pattern: str) -> bool:
     """`k*` covers a reaction's local `J1.k` too."""
     return fnmatchcase(name, pattern) or (is_pattern(pattern) and fnmatchcase(name.split(".")[-1], pattern))

@@ -14,6 +14,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.series import series_labels
 from sbml_infer.problem.space import Parameter
 from sbml_infer.problem.tables import design
 from sbml_infer.problem.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
@@ -86,7 +87,7 @@ def describe(
         if name in input_columns:
             points = table.points.assign(experiment=labels)[table.points["observable"] == source]
         else:
-            points = _read_input(name, source, model, reading, table.notes).assign(experiment="")
+            points = _read_input(name, source, model, reading, table).assign(experiment="")
         model = design.add_input(model, name, points, during, before)
 
     taken = {*settings, *table.settings}
@@ -105,14 +106,14 @@ def describe(
         fixed=fixed,
         box_draper=box_draper(noise),
         name=Path(model.name).stem if model.path else "problem",
-        notes=(*table.unused, *table.notes, *observation.notes, *notes),
+        notes=(*table.warnings, *table.notes, *observation.notes, *notes),
         sources=tuple(
             Path(source).resolve()
             for source in (data, *filter(_is_table, inputs.values()))
             if not isinstance(source, pd.DataFrame)
         ),
     )
-    for note in table.unused:
+    for note in table.warnings:
         warnings.warn(note, stacklevel=3)
     if not (scales := {name: points for name, points in observation.scales.items() if name in free}):
         return description
@@ -129,21 +130,20 @@ def _is_table(source: Data) -> bool:
     return not isinstance(source, str) or source.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm"))
 
 
-def _read_input(name: str, source: Data, model: Model, reading: Reading, notes: list[str]) -> pd.DataFrame:
+def _read_input(name: str, source: Data, model: Model, reading: Reading, main: Table) -> pd.DataFrame:
     table = read_table(
         source, model, [name], {}, [], Reading(time_unit=reading.time_unit, decimal=reading.decimal)
     )
-    notes += table.notes
+    main.notes.extend(table.notes)
+    main.warnings.extend(table.warnings)
     return table.points[table.points["observable"] == name]
 
 
 def _measurements(table: Table, labels: pd.Series, overrides: list[pd.DataFrame]) -> pd.DataFrame:
-    """Indexed as the table's points are. Unless the table says, a series is one curve on one gel."""
+    """Indexed as the table's points are."""
     points = table.points.assign(experiment=labels)
-    sources = points["observable"] + (" in " + labels if len(table.settings.columns) else "")
-    for group, cells in table.groups.items():
-        sources += f", {group} " + cells
-    points["series"] = sources.where(points["series"] == "", sources + ", " + points["series"])
+    groups = [f"{group} " + cells for group, cells in table.groups.items()]
+    points["series"] = series_labels(points, [*groups, points["series"]])
     columns = ["observable", "experiment", "time", "value", "series"]
     return points[columns].join(pd.concat(overrides), how="inner").sort_index()
 

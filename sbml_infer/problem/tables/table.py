@@ -55,7 +55,7 @@ class Table:
     settings: pd.DataFrame  # for each point, the values that its row gives to ids
     groups: pd.DataFrame  # for each point, its labels in the columns that group the scale factors
     notes: list[str]
-    unused: list[str]  # notes on what matched nothing
+    warnings: list[str]  # notes that the user must not miss
 
     def refuse(self, points: pd.DataFrame, cell: str, why: str) -> None:
         """Complain about the first of `points`, if any, at its "column" or its "sd_column"."""
@@ -96,11 +96,13 @@ def read_table(
     for column in setters.values():
         sheet.refuse(is_measured & ~np.isfinite(numbers[column]), column, "is {}. Give each row its value.")
     notes: list[str] = []
+    is_converted = False
     if time:
         times, notes = _times(
             sheet, time, numbers[time], np.where(units == "", unit, units), is_measured, model, reading
         )
         points["time"] = times[rows]
+        is_converted = (times != numbers[time])[rows].any()
     elif float(reading.time or 0) >= 0:
         points["time"] = float(reading.time or 0)
     else:
@@ -117,9 +119,12 @@ def read_table(
         pd.DataFrame({name: numbers[column][rows] + 0.0 for name, column in setters.items()}, points.index),
         pd.DataFrame({group: cells[rows] for group, cells in labels.items()}, points.index),
         notes=notes,
-        unused=[_unused(f"{sheet.name}: the column", column, vocabulary) for column in layout.unused]
+        warnings=[_unused(f"{sheet.name}: the column", column, vocabulary) for column in layout.unused]
         + [_unused(f"{sheet.name}: the observable", name, vocabulary) for name in unmatched],
     )
+    if is_converted and not reading.time_unit:  # many published models declare seconds and mean minutes
+        table.warnings.extend(notes)
+        table.notes.clear()
     for column in layout.unused:
         _refuse_hidden_treatment(table, column)
     used = {**layout.values, **dict.fromkeys(setters.values())}

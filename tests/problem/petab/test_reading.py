@@ -193,6 +193,14 @@ def test_mistakes_are_named(petab, changes, message):
         read_petab(petab(V1, **changes))
 
 
+def test_aliases_cannot_blow_up_a_yaml_file(petab):
+    nested = ["x"]
+    for _ in range(30):
+        nested = [nested, nested]
+    with pytest.raises(si.Error, match="20 aliases"):
+        read_petab(petab(V1, {"problems": nested}))
+
+
 def test_a_required_extension_is_refused_by_name(petab):
     with pytest.raises(si.Unsupported, match="sciml"):
         read_petab(petab(V2, {"extensions": {"sciml": {"version": "1.0.0", "required": True}}}))

@@ -129,6 +129,12 @@ def test_box_draper_series_share_an_observable():
     assert description.measurements["series"].tolist() == ["X, Li", "X, Li", "X, Wu"]
 
 
+def test_a_series_is_a_time_course_or_a_dose_response():
+    data = pd.DataFrame({"time": [1, 1, 2], "u": [1, 2, 2], "X": 1, "y": [1, 1, None]})
+    series = describe(RELAXING, data, observe={"y": "X"}).measurements["series"]
+    assert series.tolist() == ["X in u=1", "X in u=2", "X in u=2", "y", "y"]
+
+
 PATTERNS = si.Model.from_antimony(
     "species X = 5, kinase = 1; X -> ; (k1 + k2 + k0 + kd + Km) * X; "
     "k1 = 1; k2 = 3; k0 = 0; kd = 2 * k1; Km = 7"

@@ -48,6 +48,7 @@ def file(tmp_path):
         "Observable,Time,Value\nB,1.5,7\nA,0,1234.5\na ,1.5,0.25\nB,0,\n",
     ],
 )
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_spellings_of_one_table(file, text):
     assert points(file(text)) == CLEAN
 
@@ -103,8 +104,8 @@ def test_every_digit_survives(values, mark):
 
 def test_units_of_time(file):
     table = file("Time (h),A\n2,1\n")
-    assert points(table) == [("A", 120, 1)]
-    assert "converted from 'h' to 'min'" in describe(MODEL, table).notes[0]
+    with pytest.warns(UserWarning, match="converted from 'h' to 'min'"):
+        assert points(table) == [("A", 120, 1)]
     assert points(table, time_unit="s") == [("A", 7200, 1)]
     undeclared = describe(si.Model.from_antimony(TEXT), table)
     assert undeclared.measurements["time"].tolist() == [2]
@@ -163,6 +164,16 @@ def test_a_workbook_with_a_title_merged_cells_and_other_sheets(tmp_path):
     with pytest.raises(si.Error, match=r"blots, again\. Choose one with --sheet"):
         points(path)
     assert points(path, sheet="again") == [("A", 3, 4)]
+
+    other.append([4, "=B2*2"])
+    book.save(path)
+    with pytest.raises(si.Error, match="cell B3 holds a formula but not its result"):
+        points(path, sheet="again")
+
+
+def test_comments_are_skipped_and_labels_are_not(file):
+    table = file("gel,time,A\n# scanned twice, see notes\n# 1,0,5\n#\xa01,1,6\n")
+    assert describe(MODEL, table, scale_per="gel").measurements["series"].tolist() == ["A, gel # 1"] * 2
 
 
 def test_a_dataframe_may_be_indexed_by_time():
