@@ -86,7 +86,7 @@ def main():
     )
     parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=list(BEST_KNOWN))
     parser.add_argument("--seconds", type=float, default=15, help="of the peer's starts on each problem")
-    parser.add_argument("--no-profiles", action="store_true")
+    parser.add_argument("--profile", default="Boehm", help="the problem to profile, if it is among them")
     options = parser.parse_args()
     to_solved, locally, profiles, ratios = [], [], [], []
     for name in options.problems:
@@ -98,7 +98,7 @@ def main():
         fits = [si.fit(problem, Watched(watch=w), seed=i, **alone) for i, w in enumerate(watches)]
         ours = fmean(watch.hit or watch.cap for watch in watches)
         best = max(fits, key=lambda fit: fit.log_likelihood)
-        with_profiles = name == "Boehm" and not options.no_profiles
+        with_profiles = name == options.profile
         starts = draw(problem.space, np.random.default_rng(0), 1000)
         theirs = peer(options, path, problem, starts, best.best.to_dict() if with_profiles else None)
         hits = int((np.array(theirs["costs"]) <= goal).sum())
@@ -119,7 +119,7 @@ def main():
         if with_profiles:
             seconds, other = timed(si.profile, best, **alone)[1], theirs["profile_seconds"]
             profiles.append(
-                f"\nBoehm's profiles: {seconds:.2f} s against {other:.1f} s, {other / seconds:.0f} times."
+                f"\n{name}'s profiles: {seconds:.2f} s against {other:.1f} s, {other / seconds:.0f} times."
             )
     print("| Time to a solved fit | Ours, s | pyPESTO, s | Ratio |\n|---|---|---|---|", *to_solved, sep="\n")
     print(f"| Geometric mean | | | {geometric_mean(ratios):.1f} |\n")

@@ -153,10 +153,10 @@ def _indices(predicted: Floats, labels: np.ndarray) -> tuple[Floats, float]:
     """One parameter's indices and errors, from (A | B | A with its values from B, samples, points)."""
     from scipy.stats import sobol_indices
 
-    solved = np.isfinite(predicted).all(axis=(0, 2))
-    if (failed := 1 - solved.mean()) > MOST_FAILED:
+    solved = np.flatnonzero(np.isfinite(predicted).all(axis=(0, 2)))
+    if (failed := 1 - len(solved) / predicted.shape[1]) > MOST_FAILED:
         raise Error(f"The model cannot be solved for {failed:.0%} of the samples. Narrow the priors.")
-    predicted = predicted[:, np.resize(np.flatnonzero(solved), len(solved))]
+    predicted = predicted[:, np.resize(solved, predicted.shape[1])]
     variance = predicted[:2].var(axis=(0, 1))
     weights = np.equal.outer(labels, np.arange(labels.max() + 1)) * variance[:, None]
     weights /= np.maximum(weights.sum(axis=0), 1e-300)

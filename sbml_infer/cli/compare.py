@@ -36,6 +36,7 @@ def compare(
     }
 
     def likelihood_ratio_test(_: Any, **options: Any) -> Any:
-        return si.likelihood_ratio_test(*fits.values(), replicates, tuple(fits), **options)
+        null, other = fits
+        return si.likelihood_ratio_test(fits[null], fits[other], replicates, (null, other), **options)
 
     conclude(running.run(likelihood_ratio_test, problems) if test else si.compare(fits), running)

@@ -75,7 +75,7 @@ def descend(objective: Objective, start: Descent, iterations: int, tolerance: fl
         now.iterations[rows] += 1
         # A failed trial says nothing about convergence until the radius is too small to promise a gain.
         enough = tolerance + 1e-9 * np.abs(cost)
-        stalled = (gain < enough) & (better | (model.slope * radii[:, 0] < enough) | (radii[:, 0] < 1e-7))
+        stalled = (gain < enough) & (better | (model.slope * radii[:, 0] < enough) | (radii[:, 0] < 1e-12))
         now.stalls[rows] = np.where(gain < enough, now.stalls[rows] + stalled, 0)
         now.stalls[rows[(gain < enough) & (model.promise < enough)]] = PATIENCE
     return now
@@ -90,7 +90,8 @@ def refine_spread(
     spread: Spread, position: Floats, held: Bools, iterations: int, tolerance: float
 ) -> Descent:
     """`refine` on the run's workers."""
-    parts = np.array_split(np.arange(len(position)), -(-len(position) // BLOCK))
+    size = min(max(256 // position.shape[1], 4), BLOCK)  # enough solves to fill the lanes
+    parts = np.array_split(np.arange(len(position)), -(-len(position) // size))
     return Descent.join(
         spread(_refine, [(position[rows], held[rows], iterations, tolerance) for rows in parts])
     )

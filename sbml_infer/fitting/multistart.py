@@ -49,7 +49,8 @@ class Pool:
 
         `new` is (descents, candidates, d): each descent starts from the best of its candidates.
         """
-        count = min(max(-(-(len(self.live) + len(new)) // BLOCK), 2), max(len(self.live), len(new)))
+        total = len(self.live) + len(new)
+        count = max(-(-total // BLOCK), 2 if total > 8 else 1)
         parts = spread(_advance, [(self.live[i::count], new[i::count]) for i in range(count)])
         lineages = np.concatenate(
             [np.append(self.live_lineage[i::count], lineage[i::count]) for i in range(count)]

@@ -16,7 +16,7 @@ from sbml_infer.problem.priors import Laplace
 from sbml_infer.problem.space import Space
 
 DECADE = math.log(10)
-LARGEST_JACOBIAN = 500_000  # numbers in a row; above it, descents keep only the curvature
+LARGEST_JACOBIAN = 200_000  # numbers in a row; above it, descents keep only the curvature
 _NUISANCES: WeakKeyDictionary[Any, Nuisance] = WeakKeyDictionary()
 
 

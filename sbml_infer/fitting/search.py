@@ -54,7 +54,9 @@ class Search:
 
     def step(self, subject: Any, state: SearchState, rng: np.random.Generator, spread: Spread) -> SearchState:
         pool, together = state.pool, min(self.together, state.affordable // 4)
-        count = max(min(together, self._budget(state) - len(pool.ended)) - len(pool.live), 0)
+        # The pool fills gradually, so that an easy problem shows its answer at once.
+        width = min(together, 8 + len(pool.ended) + len(pool.live), self._budget(state) - len(pool.ended))
+        count = max(width - len(pool.live), 0)
         hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
         shaken, lineage = _hop(subject.space, pool, hops, rng)
         new = np.concatenate([shaken, _fresh(subject.space, count - hops, rng)])

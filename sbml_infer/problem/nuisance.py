@@ -49,7 +49,7 @@ class Nuisance:
         self._model, self._likelihood = problem.measurement, problem.likelihood
         self._bounds, count = problem.space.bounds, len(problem.space)
         in_mean, in_noise = _uses(self._model.prediction, count), _uses(self._model.noise, count)
-        passive = np.flatnonzero(~problem.binding.affects.any(axis=0))
+        passive = np.flatnonzero(~problem.binding.affects.any(axis=0)).tolist()
         self.noise = np.isin(np.arange(count), [i for i in passive if i in in_noise and i not in in_mean])
         flat = [i for i in passive if problem.space.priors[i].flat]
 

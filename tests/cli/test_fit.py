@@ -103,3 +103,9 @@ def test_compare(command):
 )
 def test_mistakes_get_a_message(command, arguments, message):
     assert message in command(*arguments, code=2)
+
+
+def test_a_default_fit_can_be_told_to_go_on(command):
+    first = command("fit", *PROBLEM, "--out", "run")
+    second = command("fit", *PROBLEM, "--descents", "400", "--repeats", "999", "--out", "run")
+    assert second["run"]["evaluations"] > first["run"]["evaluations"]
