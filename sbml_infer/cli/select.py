@@ -56,7 +56,7 @@ def select(
         _option("Read each model as rate equations (default), as random reactions, or as both rivals."),
     ] = Reading.deterministic,
     error: Annotated[
-        float | None, _option("The standard error wanted of each log evidence. Default: 0.1.")
+        float | None, _option("The standard error wanted of each log evidence. Default: 0.15.")
     ] = None,
     evaluations: Annotated[int | None, _option("The budget of likelihoods for each model.")] = None,
     steps: Annotated[

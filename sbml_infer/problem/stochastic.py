@@ -19,6 +19,8 @@ from sbml_infer.problem.likelihood import Likelihood
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
+MOST_REACTIONS = 2_000_000  # in one run: beyond this, the many runs of ABC would take days
+
 
 @dataclass(frozen=True, eq=False)
 class Stochastic:
@@ -101,7 +103,7 @@ class _Seeded:
     def __init__(self, task: Task) -> None:
         from sbml_infer.engines.roadrunner.gillespie import GillespieEngine
 
-        self._engine, self._size = GillespieEngine(task), len(task.parameters)
+        self._engine, self._size = GillespieEngine(task, MOST_REACTIONS), len(task.parameters)
 
     def solve(self, theta: Floats) -> Solution:
         # A row that only times the solver comes without a seed.

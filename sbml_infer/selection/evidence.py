@@ -32,7 +32,7 @@ class TemperedSmc(Selector):
     """
 
     particles: int = 2000
-    error: float = 0.1
+    error: float = 0.15
     evaluations: int = field(default=5_000_000, metadata=BUDGET)
 
     def __post_init__(self) -> None:
@@ -46,7 +46,8 @@ class TemperedSmc(Selector):
 
     def _for_wider_priors(self, main: Clouds) -> Self | None:
         second = super()._for_wider_priors(main)
-        return second and replace(second, error=5 * self.error, evaluations=max(self.evaluations // 4, 1))
+        spent = max((cloud.evaluations for cloud in main.values() if isinstance(cloud, Islands)), default=1)
+        return second and replace(second, error=3 * self.error, evaluations=spent)
 
     def _advance(
         self, targets: Targets, spaces: Spaces, state: Clouds, rng: np.random.Generator, spread: Spread

@@ -87,9 +87,7 @@ class Islands:
     beta: float = 0.0
     first_beta: float = 0.0
     moves: MoveMix | None = None
-    origin: Floats | None = (
-        None  # where the particles stood after resampling; None once they have moved enough
-    )
+    origin: Floats | None = None  # their sides after resampling; None once they have moved enough
     sweeps: int = 0
 
     @property
@@ -136,7 +134,7 @@ class Islands:
             beta=beta,
             first_beta=self.first_beta or beta,
             moves=moves,
-            origin=_features(points, log_likelihood) if moves else None,
+            origin=_sides(points, log_likelihood) if moves else None,
             sweeps=0,
         )
 
@@ -154,8 +152,7 @@ class Islands:
         points = np.where(accepted[:, None], proposal.position, here).reshape(self.points.shape)
         log_likelihood = np.where(accepted, new, old).reshape(ISLANDS, -1)
         moved = (
-            self.sweeps + 1 >= MOST_SWEEPS
-            or _memory(self.origin, _features(points, log_likelihood)) < FORGOTTEN
+            self.sweeps + 1 >= MOST_SWEEPS or _memory(self.origin, _sides(points, log_likelihood)) < FORGOTTEN
         )
         jumps = _halves(points - self.points)
         return replace(
@@ -191,16 +188,14 @@ def _halves(points: Floats) -> Floats:
     return points.reshape(2, -1, points.shape[-1])
 
 
-def _features(points: Floats, log_likelihood: Floats) -> Floats:
-    """The coordinates and the log-likelihood, centred and of unit length."""
-    fit = log_likelihood.ravel() - log_likelihood.max()
-    columns = np.column_stack([np.concatenate(points), fit / max(-fit.min(), 1)])
-    columns -= columns.mean(axis=0)
-    return columns / (np.linalg.norm(columns, axis=0) + 1e-300)
+def _sides(points: Floats, log_likelihood: Floats) -> Floats:
+    """On which side of the median each coordinate and log-likelihood lies. Outliers cannot sway this."""
+    columns = np.column_stack([np.concatenate(points), log_likelihood.ravel()])
+    return np.sign(columns - np.median(columns, axis=0))
 
 
 def _memory(origin: Floats, now: Floats) -> float:
-    return float((origin * now).sum(axis=0).max())
+    return float((origin * now).mean(axis=0).max())
 
 
 def _log_likelihoods(name: str, target: Any, theta: Floats, spread: Spread) -> Floats:

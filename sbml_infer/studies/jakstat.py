@@ -14,7 +14,7 @@ RIVALS = ("delay_x3", "delay_x4", "cycling")
 TOLERANCES = (200, 100, 50, 35, 30, 25, 22, *range(20, 7, -1))
 PARTICLES = 4000
 ROADRUNNER_PARTICLES = 100
-REPEATS = 9  # for the quartiles in the paper's Figure 2
+REPEATS = 7  # for the quartiles in the paper's Figure 2
 REPEAT_PARTICLES = 500
 PAPER = (
     "Toni and Stumpf found very strong evidence for 'cycling' and 'delay_x4' over 'delay_x3', and moderate "
@@ -24,7 +24,11 @@ PAPER = (
 
 
 def load(engine: str = "auto") -> dict[str, si.Problem]:
-    return {name: si.Problem.load(DATA / "jakstat" / f"{name}.yaml", engine=engine) for name in RIVALS}
+    # RoadRunner's delay layer pays for every digit, and these are far more than the data have.
+    rtol = 1e-5 if engine == "roadrunner" else None
+    return {
+        name: si.Problem.load(DATA / "jakstat" / f"{name}.yaml", engine=engine, rtol=rtol) for name in RIVALS
+    }
 
 
 def run(
@@ -41,7 +45,7 @@ def run(
     if particles is None:
         particles = PARTICLES if fast else ROADRUNNER_PARTICLES
     abc = si.AbcSmc(particles=particles, tolerances=TOLERANCES, sensitivity=False)
-    exact = si.TemperedSmc(particles=max(particles // 2, 128), error=0.1 if fast else 1, sensitivity=fast)
+    exact = si.TemperedSmc(particles=max(particles // 2, 128), error=0.15 if fast else 1, sensitivity=fast)
     seed = secrets.randbelow(10**6) if seed is None else seed
     runs = out / "runs" / f"{engine}-{particles}-{seed}"
     options: dict[str, Any] = {"seed": seed, "progress": progress}

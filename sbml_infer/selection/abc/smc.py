@@ -99,9 +99,9 @@ class AbcSmc(Selector):
     def _advance(
         self, targets: Targets, spaces: Spaces, state: AbcState, rng: np.random.Generator, spread: Spread
     ) -> AbcState:
-        if state.goal is None:  # a resumed run was given further tolerances
-            return replace(state, goal=self._next_listed(state))
-        goal, lineages, ruler = state.goal, dict(state.lineages), self.ruler(state.units)
+        state = replace(state, goal=(goal := self._goal(state)))
+        assert goal is not None
+        lineages, ruler = dict(state.lineages), self.ruler(state.units)
         busy = self._busy(state.lineages, goal)
         allowance = math.ceil((self._budget(state) - state.simulations) / max(len(busy), 1))
         jobs, left = [], self._budget(state) - state.simulations
@@ -155,6 +155,10 @@ class AbcSmc(Selector):
         )
         return replace(state, goal=following, lineages=lineages, units=ruler.units)
 
+    def _goal(self, state: AbcState) -> float | None:
+        """A run that had ended may be resumed with further tolerances."""
+        return self._next_listed(state) if state.goal is None else state.goal
+
     def _next_listed(self, state: AbcState) -> float | None:
         if self.tolerances is None or state.reached is None:
             return None
@@ -169,7 +173,7 @@ class AbcSmc(Selector):
         return self.simulations or SIMULATIONS_A_PARTICLE * self.particles * len(state.lineages)
 
     def _status(self, state: AbcState) -> Progress:
-        goal = self._next_listed(state) if state.goal is None else state.goal
+        goal = self._goal(state)
         spent = state.simulations / self._budget(state)
         if goal is None or state.stuck or spent >= 1:
             return Progress(True, 1.0)
