@@ -12,7 +12,7 @@ from sbml_infer.model.expression import symbol
 # The batch engine's one-step methods reach CVODE's accuracy at a looser tolerance.
 RTOL = {"roadrunner": 1e-8, "batch": 1e-6}
 # By default a value is resolved to `rtol` down to this share of its scale, and its scale is at most 1.
-RESOLVED = 1e-5
+RESOLVED = 1e-4
 
 
 def tolerances(engine: str, rtol: float | None, atol: float | None, scales: dict[str, float]) -> Tolerances:

@@ -17,15 +17,15 @@ from sbml_infer.engines.batch.tableaus import RODAS5P, TSIT5, Tableau
 from sbml_infer.engines.task import Solution, Status, Task, Tolerances
 
 FEWEST_STEPS, MOST_STEPS = 10_000, 500_000  # allowed on each leg: to any row, and to the typical one
-SMALL = 40  # states up to which a vector of two registers pays, by hiding latency, and the explicit method is tried
+TINY, SMALL = 12, 40  # states; a larger model than SMALL is all but certainly stiff
 
 
 class Solver:
     """One method, compiled for one task."""
 
     def __init__(self, system: System, legs: Legs, tableau: Tableau, rtol: float) -> None:
-        self._lanes = machine.register_lanes() * (2 if len(system.states) <= SMALL else 1)
-        self._lanes = min(self._lanes, 8)
+        # Two registers' worth of lanes hide latency in a small model, but crowd the cache in a large one.
+        self._lanes = min(machine.register_lanes() * (2 if len(system.states) <= TINY else 1), 8)
         kernel = Kernel(system, legs, tableau, rtol, self._lanes)
         arguments = 1 + len(BUFFERS) + len(COUNTS)
         self._solve = machine.compile_function(str(kernel.code), "solve", arguments, machine.host())

@@ -26,7 +26,7 @@ COUNTS = ("rows", "first_leg", "jobs", "most_steps")
 STATUS, STEPS, FINGERPRINT, RESULTS = range(4)  # what `results` holds for each row and leg
 
 RUNGS = 8  # step sizes in each doubling; see `engines.differences` for why they are few
-SAFETY, SHRINK, GROW = 0.88, 1 / 16, 10.0
+SAFETY, SHRINK, GROW = 0.83, 1 / 16, 10.0
 IDLE, STOPPED, MOVING = 0.0, 1.0, 2.0
 
 

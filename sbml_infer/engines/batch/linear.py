@@ -6,14 +6,14 @@ rejected step and never a wrong one.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from sbml_infer.engines.batch.ir import Array, Code
-from sbml_infer.model.expression import Expr
+from sbml_infer.model.expression import Expr, apply
 
 # Up to this many multiplications are written out. Beyond it, loops over tables compile faster and run as fast.
-WRITTEN_OUT = 1500
+WRITTEN_OUT = 6000
 
 
 class Elimination:
@@ -80,30 +80,21 @@ class Elimination:
             for i in code.count(row, column):
                 a[i] = a[i] * inverse
 
-    def solve(self, code: Code, a: Array, x: Array) -> None:
-        """Overwrite `x` with the solution, given the factors."""
-        forward = [(i, self.position[i, k], k) for k, below, _ in self.pivots for i in below]
-        # Column by column, so that neighbouring operations do not wait for each other.
+    def solution(self, factors: Sequence[Expr], right: Sequence[Expr]) -> list[Expr]:
+        a, x = dict(zip(self.position, factors, strict=True)), list(right)
+        lower: list[list[int]] = [[] for _ in x]
+        for k, below, _ in self.pivots:
+            x[k] = _less(x[k], [a[k, j] * x[j] for j in lower[k]])
+            for i in below:
+                lower[i].append(k)
         rank = {k: index for index, (k, _, _) in enumerate(self.pivots)}
-        backward = [(k, self.position[k, j], j) for k, _, after in self.pivots for j in after]
-        backward.sort(key=lambda operation: -rank[operation[2]])
-        written_out = len(self.position) <= WRITTEN_OUT // 2
-        values = {i: x[i] for i in range(self.size)} if written_out else x
-        for i, entry, j in _each(code, forward, written_out):
-            values[i] = values[i] - a[entry] * values[j]
-        for i in range(self.size) if written_out else code.count(self.size):
-            values[i] = values[i] * a[i]
-        for i, entry, j in _each(code, backward, written_out):
-            values[i] = values[i] - a[entry] * values[j]
-        for i in range(self.size * written_out):
-            x[i] = values[i]
+        for k, _, after in reversed(self.pivots):
+            x[k] = _less(x[k] * a[k, k], [a[k, j] * x[j] for j in sorted(after, key=lambda j: -rank[j])])
+        return x
 
 
-def _each(code: Code, rows: list[tuple[int, int, int]], written_out: bool) -> Iterator[Sequence]:
-    if written_out:
-        yield from rows
-        return
-    table = code.table([item for row in rows for item in row])
-    for index in code.count(len(rows)):
-        row = table + 3 * index
-        yield row[0], row[1], row[2]
+def _less(value: Expr, terms: list[Expr]) -> Expr:
+    """The terms come oldest first. Long sums run as several chains, which the processor overlaps."""
+    early, late = terms[:-4], terms[-4:]
+    chains = [apply("add", *early[start : start + 6]) for start in range(0, len(early), 6)]
+    return apply("add", value, *(-term for term in chains + late))

@@ -54,7 +54,13 @@ class Stepper:
         self._linearize = compiler.routine([entries[i] for i in places], places=places)
         self._drift = code.array(len(self._drifts) + len(matrix))
         self._factors = self._drift + len(self._drifts)
-        self._solve = code.routine(lambda x: plan.solve(code, self._factors, x))
+        factors, right = (
+            [symbol(f"@{name} {i}") for i in range(size)]
+            for name, size in (("lu", len(matrix)), ("right", n))
+        )
+        compiler.bind(factors, self._factors, varying=True)
+        self._right = compiler.array(right, varying=True)
+        self._solve = compiler.routine(plan.solution(factors, right))
         stage = compiler.operations(system.slopes) + len(matrix) + 10 * n
         self.cost = len(self._stages) * stage + compiler.operations(matrix) + plan.multiplications
 
@@ -68,7 +74,7 @@ class Stepper:
         """
         code, method = self.code, self.tableau
         for index, (c, a) in enumerate(zip(method.c, method.a, strict=True)):
-            self._move(c, a)
+            self._move(c, a, method.a[index - 1] if index else ())
             if method.gamma and index == 0:
                 self._shift.set(1 / method.gamma / self.h.get())
                 self._factor()
@@ -77,7 +83,7 @@ class Stepper:
         error = code.array()
         error.set(0.0)
         for i in self.states():
-            self.proposal[i] = new = self._sum(method.b, i, self.y[i])
+            self.proposal[i] = new = self._position(method.b, method.a[-1], i)
             self._weights[i] = weight = 1.0 / (self.atol[i] + self.rtol * code.max(abs(self.y[i]), abs(new)))
             scaled = self._sum(method.error, i) * weight
             error.set(error.get() + scaled * scaled)
@@ -131,10 +137,16 @@ class Stepper:
     def _set_time(self, share: Value | float) -> None:
         self.time.set(self.t.get() + self.h.get() * share if share else self.t.get())
 
-    def _move(self, share: float, weights: Row) -> None:
+    def _move(self, share: float, weights: Row, previous: Row = ()) -> None:
         self._set_time(share)
         for i in self.states():
-            self.point[i] = self._sum(weights, i, self.y[i])
+            self.point[i] = self._position(weights, previous, i)
+
+    def _position(self, weights: Row, previous: Row, i: int | Value) -> Value:
+        """y + sum_j weights_j U_j. It goes on from `point` if that, with its `previous` weights, is on the way."""
+        if previous and tuple(weights[: len(previous)]) == tuple(previous):
+            return self._sum([0] * len(previous) + list(weights[len(previous) :]), i, self.point[i])
+        return self._sum(weights, i, self.y[i])
 
     def _factor(self) -> None:
         if self._written_out:
@@ -145,14 +157,14 @@ class Stepper:
         self._plan.factor(self.code, self._factors)
 
     def _stage(self, index: int, coupling: Row, drift: float) -> None:
-        stage = self._stages[index]
-        self._slopes(stage)
-        if self.tableau.gamma:
-            inverse_step = self._shift.get() * self.tableau.gamma
-            for i in self.states():
-                value = stage[i] + self._sum(coupling, i) * inverse_step if coupling else stage[i]
-                stage[i] = value + drift * self._drift[i] if drift and self._drifts else value
-            self._solve(stage)
+        if not self.tableau.gamma:
+            return self._slopes(self._stages[index])
+        self._slopes(right := self._right)
+        inverse_step = self._shift.get() * self.tableau.gamma
+        for i in self.states() if coupling or self._drifts else ():
+            value = right[i] + self._sum(coupling, i) * inverse_step if coupling else right[i]
+            right[i] = value + drift * self._drift[i] if drift and self._drifts else value
+        self._solve(self._stages[index])
 
     def _sum(self, weights: Row, i: int | Value, *start: Value) -> Value:
         terms = (

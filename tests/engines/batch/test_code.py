@@ -96,11 +96,14 @@ def test_sparse_lu_solves_what_lapack_does(size, density):
     matrices = rng.normal(size=(LANES, size, size)) * pattern + size * np.eye(size)
     right = rng.normal(size=(size, LANES))
     plan, code = Elimination([np.flatnonzero(row).tolist() for row in pattern]), Code(LANES)
-    factors, x = code.array(len(plan.position)), code.array(size)
+    compiler, entries = Compiler(code), [symbol(f"a{i}") for i in range(len(plan.position))]
+    unknowns = [symbol(f"b{i}") for i in range(size)]
+    factors, b, x = compiler.array(entries, True), compiler.array(unknowns, True), code.array(size)
+    solve = compiler.routine(plan.solution(entries, unknowns))
     with code.function("main"):
         plan.factor(code, factors)
-        plan.solve(code, factors, x)
-    found = run(code, a=(factors, [matrices[:, i, j] for i, j in plan.position]), x=(x, right))(x, size)
+        solve(x)
+    found = run(code, a=(factors, [matrices[:, i, j] for i, j in plan.position]), b=(b, right))(x, size)
     np.testing.assert_allclose(found.T, np.linalg.solve(matrices, right.T[:, :, None])[:, :, 0], atol=1e-12)
 
 
