@@ -1,4 +1,4 @@
-"""python -m conformance CORPORA: fails on any wrong case, and on fewer right ones than counts.json records."""
+"""Fails on any wrong case, and on fewer right ones than counts.json records."""
 
 from __future__ import annotations
 

@@ -63,7 +63,7 @@ def _outputs(model: si.Model) -> list[str]:
 
 
 def _changes(model: si.Model) -> dict[str, float]:
-    """Every stated parameter, size and initial value, each moved by up to 5%. Whole numbers may be switches."""
+    """Stated sizes and values, each moved by up to 5%. Whole numbers stay, as they may be switches."""
     rng, equations = np.random.default_rng(0), model.equations
     stated = {name: x.value for name, x in equations.initial.items() if x.op == "number"}
     sizes = set(equations.compartments.values())

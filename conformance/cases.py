@@ -62,6 +62,8 @@ def run(cases: Sequence[Case], workers: int) -> Iterator[tuple[Case, Verdicts, f
         except BrokenExecutor:
             worker = new_worker()
             return case, {"process": Verdict("wrong", f"crashed, or ran for {SECONDS} seconds")}, 0.0
+        except Exception as error:
+            return case, {"process": Verdict("wrong", f"the check failed: {error!r}")}, 0.0
         finally:
             idle.put(worker)
 

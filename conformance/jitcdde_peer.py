@@ -14,9 +14,9 @@ OPERATIONS = {
     "mul": symengine.Mul,
     "div": lambda a, b: a / b,
     "pow": lambda a, b: a**b,
-    "lt": symengine.Lt,
-    "le": symengine.Le,
-    "select": lambda condition, a, b: symengine.Piecewise((a, condition), (b, True)),
+    # jitcdde needs every look at the past to be made at every step, so choices are weighted sums.
+    "lt": lambda a, b: (1 + symengine.sign(b - a)) / 2,
+    "select": lambda condition, a, b: condition * a + (1 - condition) * b,
 }
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import sbml_infer as si
 from conformance.cases import Case, Verdicts, judge
@@ -43,10 +44,35 @@ def _reference(folder: Path, path: Path) -> Reference:
         return entry["theta"], entry["log_likelihood"]
     if not (tables := sorted(folder.glob("simulat*.tsv"))):
         return {}, []
+    return {}, [_log_likelihood_of_table(path, tables[0])]
+
+
+def _log_likelihood_of_table(path: Path, table: Path) -> float:
+    """What petab's `calculate_llh` gives, without its search through the table for each row."""
     import petab.v1 as petab
+    from petab.v1 import calculate
 
     problem = petab.Problem.from_yaml(path)
-    simulated = petab.get_simulation_df(tables[0]).rename(columns={"measurement": "simulation"})
-    return {}, [
-        petab.calculate_llh(problem.measurement_df, simulated, problem.observable_df, problem.parameter_df)
-    ]
+    keys = ["observableId", "simulationConditionId", "time"]
+    simulated = petab.get_simulation_df(table).rename(columns={"measurement": "simulation"})
+    if len(simulated) == len(measured := problem.measurement_df) and (simulated.time == measured.time).all():
+        rows = measured.assign(simulation=simulated.simulation)
+    else:
+        rows = measured.merge(simulated[[*keys, "simulation"]].drop_duplicates(keys), "left", keys)
+    formulas = calculate.get_symbolic_noise_formulas(problem.observable_df)
+    observables, noises, total = problem.observable_df.to_dict("index"), {}, 0.0
+    for row in rows.to_dict("records"):
+        name, value = row["observableId"], row["simulation"]
+        key = (
+            name,
+            str(row.get("noiseParameters")),
+            value if name in map(str, formulas[name].free_symbols) else 0,
+        )
+        if key not in noises:
+            noises[key] = calculate.evaluate_noise_formula(
+                pd.Series(row), formulas, problem.parameter_df, value
+            )
+        scale = observables[name].get("observableTransformation", "lin")
+        distribution = observables[name].get("noiseDistribution", "normal")
+        total += calculate.calculate_single_llh(row["measurement"], value, scale, distribution, noises[key])
+    return total

@@ -20,7 +20,7 @@ def take_algebraic_rules(model: libsbml.Model) -> list[libsbml.Rule]:
 def solve_algebraic_rules(
     model: libsbml.Model, algebraic: list[libsbml.Rule], equations: Equations, name: str
 ) -> None:
-    """Add assignment rules that satisfy them, by elimination. Each has to be linear in an id that it determines."""
+    """Add assignment rules that satisfy them, by elimination. Each must be linear in what it determines."""
     stated = [
         from_ast(rule.getMath(), functions=equations.functions) for rule in algebraic if rule.isSetMath()
     ]

@@ -54,7 +54,7 @@ def _last_error() -> str:
 
 
 class _Source:
-    """Checks a text and those that it imports. Antimony would open any path, so it gets copies in `folder`."""
+    """Checks a text and those that it imports. Antimony opens any path, so it gets copies in `folder`."""
 
     def __init__(self, imports: Imports, folder: Path) -> None:
         self._imports, self._folder = imports, folder

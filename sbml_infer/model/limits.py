@@ -98,7 +98,7 @@ def check_function_calls(text: str, name: str) -> None:
                 expected = bodies[callee][0]
                 if len(expected) != len(element) - 1:
                     raise Error(
-                        f"{name} calls {callee}({', '.join(expected)}) with {len(element) - 1} arguments."
+                        f"{name} calls {callee} with {len(element) - 1} arguments, not {len(expected)}."
                     )
                 size[""] += copies * sizes[callee][""]
                 uses = [max(sizes[callee][argument], 1) for argument in expected]

@@ -22,7 +22,7 @@ _REFUSED_PACKAGES = {
     "arrays": "has arrays",
     "dyn": "has dynamic structures",
 }
-# Faults that leave the mathematics alone: encoding, metaids, SBO terms, annotations, notes, units, empty lists.
+# Faults outside the mathematics: encoding, metaids, SBO terms, annotations, notes, units, empty lists.
 _HARMLESS = (
     range(10101, 10102),
     range(10307, 10310),

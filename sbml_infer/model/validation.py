@@ -78,7 +78,7 @@ def _refuse_features(model: libsbml.Model, name: str) -> None:
         nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
         meaning = stand_ins.get(node.getName(), "") if node.getType() == libsbml.AST_FUNCTION else ""
         is_draw = (
-            libsbml.AST_DISTRIB_FUNCTION_UNIFORM <= node.getType() <= libsbml.AST_DISTRIB_FUNCTION_RAYLEIGH
+            libsbml.AST_DISTRIB_FUNCTION_NORMAL <= node.getType() <= libsbml.AST_DISTRIB_FUNCTION_RAYLEIGH
         )
         if is_draw or "annotations/distribution" in meaning:
             raise Unsupported(

@@ -118,7 +118,7 @@ class Cvode(Runner):
 
 
 def _event_resolution(rewrite: Rewrite) -> float:
-    """RoadRunner drops events that are closer in time than its relative tolerance, whatever the unit of time."""
+    """RoadRunner drops events that are closer in time than its relative tolerance, in any unit of time."""
     spans = [e.times[-1] - first_time(e.periods[0].start) for e in rewrite.task.experiments if len(e.times)]
     shortest = min((span for span in spans if span > 0), default=math.inf)
     return max(1e-5 * shortest, 1e-13) if rewrite.equations.events else math.inf

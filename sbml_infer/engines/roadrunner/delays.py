@@ -55,7 +55,7 @@ class DelayLayer:
         self._width = len(outputs)
 
     def begin(self, start: float, experiment: int | None, parameters: Mapping[str, float]) -> None:
-        """Start a history. Before `start` lies the experiment's own past or, without one, the present state."""
+        """Start a history. Before `start` lies the experiment's own past, or else the present state."""
         present = np.array(self.runner.read(self._terms.value_keys))
 
         def before(term: int, times: Floats) -> Floats:
@@ -126,7 +126,7 @@ class DelayLayer:
         """
         lags = self._lags
         used = self._demand(window, self._values * _FLAT, lags)
-        if looks_ahead := window.ahead.any():
+        if looks_ahead := bool(window.ahead.any()):
             used.polynomials[window.ahead] = used.polynomials[window.ahead, :1]
         self._require_smooth(used, 1)
         previous = math.inf

@@ -47,7 +47,7 @@ class GillespieEngine:
         self._inputs = Inputs(rewrite)
 
     def solve(self, theta: Floats, seeds: ArrayLike) -> Solution:
-        """One run for each row of `theta`, which depends on nothing but that row and its seed, below 2**32."""
+        """One run for each row of `theta`. It depends only on that row and its seed, below 2**32."""
         task, runner = self.task, self._runner
         values = np.empty((len(theta), task.offsets[-1], len(task.outputs)))
         status = np.zeros(len(theta), np.int64)
@@ -72,8 +72,10 @@ class GillespieEngine:
 
 
 class _Direct(Runner):
-    """RoadRunner fires timed events late, and can miss others. So here they fire only at restarts: a run is split
-    wherever time switches something, and all reactions halt as soon as a trigger changes."""
+    """RoadRunner fires timed events late, and can miss others, so here they fire only at restarts.
+
+    A run is split wherever time switches something, and all reactions halt as soon as a trigger changes.
+    """
 
     def __init__(self, rewrite: Rewrite, max_reactions: int) -> None:
         equations, model = rewrite.equations, rewrite.model
@@ -199,13 +201,11 @@ def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
         amounts = substitute([amount(equations, name) for name in equations.flows], initial)
         for name, start in zip(equations.flows, amounts, strict=True):
             if start.op == "number" and abs(start.value - np.round(start.value)) > 0.01 * abs(start.value):
-                raise Unsupported(
-                    f"an amount of {start.value:g} for {name}; state amounts as numbers of molecules"
-                )
+                raise Unsupported(f"an amount of {start.value:g} for {name}; state numbers of molecules")
 
 
 def _smooth_between_stops(rewrite: Rewrite, propensities: list[Expr]) -> list[Expr]:
-    """The triggers and the propensities, with their switches read at CLOCK. RoadRunner stalls at a jump in time."""
+    """Triggers, then propensities, with switches read at CLOCK: RoadRunner stalls at a jump in time."""
     equations, evolving = rewrite.equations, set(rewrite.equations.evolving)
     triggers = with_rules(equations, [event.trigger for event in equations.events])
     frozen = timing([*triggers, *propensities], lambda node: node.name not in evolving).frozen

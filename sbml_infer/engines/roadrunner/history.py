@@ -46,7 +46,7 @@ class History:
         self._series = np.zeros((64, terms, DEGREE + 1))
 
     def draft(self, start: float, middle: float, radius: float, series: Floats) -> None:
-        """Put a piece after the last one. It can be looked up, and is replaced by the next draft unless kept."""
+        """Put a piece after the last one. It can be looked up, and the next replaces it unless kept."""
         if (last := self._count) == len(self._series):
             self._starts, self.middles, self._radii, self._series = (
                 np.concatenate([x, x]) for x in (self._starts, self.middles, self._radii, self._series)

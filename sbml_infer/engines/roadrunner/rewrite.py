@@ -30,7 +30,7 @@ RECALL_TIME = 1e300
 
 
 class Rewrite:
-    """The SBML of one task. Methods take the model's own ids and expressions, and return RoadRunner's keys."""
+    """The SBML of one task. Methods take the model's ids and expressions, and return RoadRunner's keys."""
 
     def __init__(self, task: Task) -> None:
         self.task, self.equations = task, task.model.equations
@@ -203,7 +203,7 @@ class Rewrite:
                         references.remove(index)
 
     def _follow_compartments(self) -> None:
-        """A reset keeps amounts, so a stated concentration needs an initial assignment to follow its volume."""
+        """A reset keeps amounts, so only an initial assignment lets a concentration follow its volume."""
         given = {name for experiment in self.task.experiments for name in experiment.periods[0].changes}
         for compartment in self.model.getListOfCompartments():
             if not compartment.isSetSize():

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import roadrunner
 
-from sbml_infer.arrays import Floats
 from sbml_infer.engines.roadrunner.rewrite import RECALL_TIME, Rewrite
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Unsupported
@@ -63,7 +62,8 @@ class Runner:
             raise Unsupported(f"RoadRunner cannot simulate {rewrite.task.model.name}: {reason}") from None
         self.roadrunner.timeCourseSelections = list(selected) or ["time"]
         self.width = len(selected)
-        self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
+        self.model: Any = self.roadrunner.model
+        self.integrator = self.roadrunner.integrator
         self.time = 0.0
         self._clock = -math.inf  # where the triggers' previous values are read; -inf gives the initial ones
         self._input_keys = list(rewrite.inputs)

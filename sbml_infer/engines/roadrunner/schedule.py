@@ -48,7 +48,7 @@ def stages(rewrite: Rewrite, experiment: Experiment) -> list[Stage]:
     """Periods that start after the last output are left out."""
     times = experiment.times
     periods = [p for i, p in enumerate(experiment.periods) if i == 0 or (len(times) and p.start <= times[-1])]
-    result = []
+    result: list[Stage] = []
     for period, end in zip(periods, [*(period.start for period in periods[1:]), math.inf], strict=True):
         changes = Changes(rewrite, period.changes) if result else None
         if period.start == -math.inf:

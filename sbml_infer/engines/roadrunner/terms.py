@@ -32,8 +32,8 @@ def delays_in(task: Task) -> list[Expr]:
 class Terms:
     """Rewrites each term as `weight * (its present value) + polynomial(time)`.
 
-    `knobs` are the parameters to set for a window: its middle and scale; a time from which to watch for events,
-    and the times of the first one seen and of the last; then each term's weight, slack and coefficients.
+    `knobs` are the parameters to set for a window: its middle and scale; a time from which to watch for
+    events, and the times of the first seen and of the last; then each term's weight, slack and coefficients.
     A value below 0 by less than the slack becomes 0, which keeps a fit's error out of roots and powers.
     """
 
@@ -76,7 +76,7 @@ class Terms:
 
 
 def _before_start(equations: Equations, changes: Mapping[str, Expr], roots: list[Expr]) -> list[Expr]:
-    """As functions of time. Rules and initial assignments hold then, but nothing reacts, so a delay is a shift."""
+    """As functions of time. Rules and initial assignments hold, nothing reacts, and a delay is a shift."""
     initial = {
         name: value for name, value in equations.at_start(changes).items() if name in equations.initial
     }

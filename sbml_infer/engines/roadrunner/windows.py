@@ -17,7 +17,7 @@ _GENERATIONS = 6
 
 
 class Rejected(Exception):
-    """A window was too long. The cause may be an event in it, or a discontinuity in the past that it looks up."""
+    """A window was too long. The cause may be an event in it, or a discontinuity in its past."""
 
     def __init__(self, rough_past: bool = False, event: float | None = None) -> None:
         self.rough_past, self.event = rough_past, event
