@@ -94,7 +94,7 @@ def exported(result: si.Posterior) -> str:
 
 
 def without_own_values(problem: si.Problem, model: si.Model, best: dict[str, float]) -> si.Problem:
-    """The problem on `model`, whose ids keep the values in its text. Its nominal point is the rest of `best`."""
+    """The problem on `model`, whose ids keep the values in its text. The rest of `best` is fixed."""
     description, held = problem.description, model.equations.initial
     given = description.fixed | best
     inside = {name: value for name, value in given.items() if name in held}

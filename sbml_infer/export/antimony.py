@@ -26,11 +26,11 @@ def calibrated_antimony(estimates: Estimates, model: Model, uncertainty: bool, w
 
 
 def renamed_ids(source: Model, reloaded: Model) -> dict[str, str]:
-    """Antimony has no local parameters, and puts "_" after ids that are its keywords."""
+    """Antimony has no local parameters, puts "_" after its keywords, and renames a default compartment."""
     added = set(reloaded.equations.ids).difference(source.equations.ids)
     renamed = {}
     for name in set(source.equations.ids).difference(reloaded.equations.ids):
-        guesses = (name.replace(".", "_") + ending for ending in ("", "_", "_0", "_1", "__"))
+        guesses = [*(name.replace(".", "_") + end for end in ("", "_", "_0", "_1")), "default_compartment"]
         renamed[name] = next((guess for guess in guesses if guess in added), name)
     return renamed
 

@@ -1,6 +1,6 @@
 """Ready-to-run SBML for each course: its condition, equilibration, later changes and observables built in."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import libsbml
 import numpy as np
@@ -11,9 +11,11 @@ from sbml_infer.export.estimates import Estimates
 from sbml_infer.export.markup import Markup
 from sbml_infer.export.note import add_note, remove_note
 from sbml_infer.export.values import set_values
-from sbml_infer.model.expression import TIME, apply, symbol, symbols
+from sbml_infer.model.expression import TIME, apply, number, symbol, symbols
 from sbml_infer.model.mathml import to_ast
 from sbml_infer.model.model import Model
+
+FIRST = 1e9  # a priority above any in a model
 
 
 def condition_models(
@@ -41,9 +43,8 @@ def condition_models(
             for event in core.getListOfEvents():
                 if event.isSetTrigger():  # whatever fires at the start has acted on that state already
                     event.getTrigger().setInitialValue(True)
-        for period in course.periods:
-            if period.start > course.times[0] and period.changes:
-                _add_event(core, period, renamed)
+        later = [period for period in course.periods if period.start > course.times[0] and period.changes]
+        _add_events(core, later, rename)
         for curve in course.curves:
             add_parameter(core, curve.id).setName(curve.title)
             add_math(core.createAssignmentRule(), curve.id, to_ast(curve.formula, rename))
@@ -106,15 +107,24 @@ def _equilibrated(
     }
 
 
-def _add_event(core: libsbml.Model, period: Period, renamed: dict[str, str]) -> None:
-    event = core.createEvent()
-    event.setUseValuesFromTriggerTime(True)
-    trigger = event.createTrigger()
-    trigger.setInitialValue(True)
-    trigger.setPersistent(True)
-    trigger.setMath(to_ast(apply("le", period.start, TIME)))
-    for name, value in period.changes.items():
-        target = renamed.get(name, name)
-        element = core.getParameter(target) or core.getSpecies(target) or core.getElementBySId(target)
-        element.setConstant(False)
-        add_math(event.createEventAssignment(), target, to_ast(value, lambda x: renamed.get(x, x)))
+def _add_events(core: libsbml.Model, periods: list[Period], rename: Callable[[str], str]) -> None:
+    """A period changes volumes, then the rest, and only then do the model's own events act."""
+    for position, event in enumerate(core.getListOfEvents() if periods else ()):
+        if not event.isSetPriority():
+            event.createPriority().setMath(to_ast(number(-position)))
+    for period in periods:
+        volumes = [name for name in period.changes if core.getCompartment(name) is not None]
+        others = [name for name in period.changes if name not in volumes]
+        for priority, names in ((2 * FIRST, volumes), (FIRST, others)):
+            if not names:
+                continue
+            event = core.createEvent()
+            event.setUseValuesFromTriggerTime(True)
+            event.createPriority().setMath(to_ast(number(priority)))
+            trigger = event.createTrigger()
+            trigger.setInitialValue(True)
+            trigger.setPersistent(True)
+            trigger.setMath(to_ast(apply("le", period.start, TIME)))
+            for name in names:
+                (core.getParameter(rename(name)) or core.getElementBySId(name)).setConstant(False)
+                add_math(event.createEventAssignment(), rename(name), to_ast(period.changes[name], rename))

@@ -18,7 +18,7 @@ from sbml_infer.problem.binding import OUTPUT, OVERRIDE, PARAMETER, group
 
 STEPS = np.arange(400, 1001)  # the fewest of these that put every measured time on the grid
 SETTLED = 1e-5  # a course to the steady state ends this close to it
-MOMENT = 1e-6  # as a share of a course
+MOMENT, JUMP = 1e-7, 1e-4  # a curve jumps if, in this share of a course, it moves by that share of its peak
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +54,12 @@ class Expected:
 
     def errors(self, found: Floats) -> Floats:
         """Each curve's largest error, as a share of its peak."""
-        known = np.isfinite(self.around).all(axis=1)
-        around = np.where(known[:, None], self.around, 0)
-        beyond = np.maximum(around.min(axis=1) - found, found - around.max(axis=1))
-        largest = np.where(known, np.where(np.isnan(beyond), np.inf, beyond), 0).max(axis=0, initial=0)
-        floors = [curve.least_peak for curve in self.course.curves]
-        return largest / np.maximum(np.abs(around).max(axis=(0, 1)), floors)
+        known = np.isfinite(self.around).min(axis=1)
+        sides = np.where(known[:, None], self.around, 0)
+        peaks = np.maximum(np.abs(sides).max(axis=(0, 1)), [curve.least_peak for curve in self.course.curves])
+        distances = np.nan_to_num(np.abs(sides - found[:, None]), nan=np.inf) / peaks
+        jumps = np.ptp(sides, axis=1) > JUMP * peaks
+        return np.where(known, np.where(jumps, distances.min(axis=1), distances[:, 1]), 0).max(axis=0)
 
 
 def courses(estimates: Estimates) -> list[Course]:
@@ -144,9 +144,7 @@ def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]
             Experiment(_timed(e.periods), np.array([t, np.inf])) for e, t in zip(pending, ends, strict=True)
         ]
         values = solver.solve(replace(task, experiments=tuple(trials))).reshape(len(pending), 2, -1)
-        near = np.isclose(values[:, 0], values[:, 1], SETTLED, 100 * solver.least_atol, equal_nan=True).all(
-            axis=1
-        )
+        near = [np.allclose(*pair, SETTLED, 100 * solver.least_atol, equal_nan=True) for pair in values]
         found |= {
             e: t for e, t, done in zip(pending, ends, near, strict=True) if done or span >= STEADY_BEFORE
         }

@@ -1,10 +1,10 @@
 """An ODE approximation of a delay model, for tools that cannot solve delays.
 
-Each delayed term passes through a chain of filters, each of which stands for an equal part of the lag. A filter
-is the [3/4] Padé approximant of a delay, in the state-space form of the Legendre Memory Unit:
+Each delayed term passes through a chain of filters, one for each equal part of the lag. A filter is the [3/4]
+Padé approximant of a delay, in a basis of Legendre polynomials:
     (lag / filters) m_i' = (2i + 1) ((-1)^i u - sum_j c_ij m_j),   c_ij = 1 if i < j, else (-1)^(i - j),
-with input u and output sum_i m_i. It is stable, and exact at a steady state. The usual chain of first-order
-stages needs a thousand of them for an error of a thousandth.
+with input u and output sum_i m_i. It is stable, and exact at a steady state. The error of the usual chain of
+first-order stages falls only as one over their number.
 """
 
 from __future__ import annotations
@@ -101,7 +101,7 @@ def _with_filters(estimates: Estimates, filters: int, shortest: float) -> Model:
         )
         passed = value
         for k in range(filters):
-            states = [symbol(f"{name}_{k * ORDER + i + 1}") for i in range(ORDER)]
+            states = [symbol(f"{name}_m{k * ORDER + i + 1}") for i in range(ORDER)]
             for i, state in enumerate(states):
                 terms = [-m if i < j or (i - j) % 2 == 0 else m for j, m in enumerate(states)]
                 add(

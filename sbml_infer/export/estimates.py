@@ -101,7 +101,7 @@ class Estimates:
         return lines
 
     def _shared_by_experiments(self) -> dict[str, float]:
-        """Ids that every experiment ties to the same estimates, as PEtab does to estimate an initial value."""
+        """Ids that every experiment ties to the same estimates, as PEtab does for initial values."""
         experiments = [periods for periods in self.description.experiments.values() if periods]
         if len(experiments) < len(self.description.experiments):
             return {}

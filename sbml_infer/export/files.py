@@ -10,12 +10,12 @@ from sbml_infer.errors import Error
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
 
-MODEL_ENDINGS = (".xml", ".sbml", ".ant", ".antimony")
+MODEL_ENDINGS = (".xml", ".sbml", ".ant")
 
 
 @contextmanager
 def staged(path: Path, sources: Collection[Description]) -> Iterator[Path]:
-    """Where to write instead of `path`. If the block succeeds, all files in that folder move beside `path`."""
+    """Where to write instead of `path`. On success, all files in that folder move beside `path`."""
     _protect(path, sources)
     try:
         nearest = next(folder for folder in path.resolve().parents if folder.exists())
@@ -37,11 +37,13 @@ def _protect(path: Path, sources: Collection[Description]) -> None:
     if not path.is_file():
         return
     files = [file for source in sources for file in (source.model.path, *source.sources) if file]
+    models = [source.model for source in sources]
+    files += [model.path.parent / name for model in models if model.path for name in model.imports]
     is_source = any(Path(file).exists() and path.samefile(file) for file in files)
     # A result that was loaded from a run folder may know its model by content alone.
     if not is_source and path.suffix.lower() in MODEL_ENDINGS:
         with suppress(Error):
-            is_source = Model.load(path).sbml in [source.model.sbml for source in sources]
+            is_source = Model.load(path).sbml in [model.sbml for model in models]
     if is_source:
         raise Error(
             f"{path} is a source of this result, and an export never replaces one. Choose another name."

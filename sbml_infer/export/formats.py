@@ -142,8 +142,14 @@ class Export:
         model = self._runnable.model
         text = calibrated_antimony(self.estimates, model, self.options.uncertainty, self.warnings)
         file.write_bytes(text.encode())
-        reloaded = Model.load(file)
-        check_model(self.estimates, reloaded, model, renamed_ids(model, reloaded))
+        try:
+            reloaded = Model.load(file)
+            check_model(self.estimates, reloaded, model, renamed_ids(model, reloaded))
+        except Error as error:
+            fault = str(error).splitlines()[0].rstrip(".")
+            raise Mismatch(
+                f"{fault}. Antimony cannot state every SBML model: export this one to .xml"
+            ) from None
 
     def _write_petab(self, file: Path) -> None:
         write_calibrated_petab(self.estimates, self._sbml(self.estimates.description.model, []), file)

@@ -55,7 +55,9 @@ def initial_values(model: Model, values: Mapping[str, float]) -> dict[str, float
 
 
 def undelayed(roots: Collection[Expr]) -> list[Expr]:
-    done = fold(roots, lambda node, args: args[0] if node.op == "delay" else rebuild(node, args))
+    done: dict[Expr, Expr] = fold(
+        roots, lambda node, args: args[0] if node.op == "delay" else rebuild(node, args)
+    )
     return [done[root] for root in roots]
 
 

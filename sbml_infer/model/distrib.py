@@ -22,6 +22,7 @@ ARGUMENTS = {
     "chisquare": ("degrees of freedom",),
     "rayleigh": ("scale",),
 }
+_POWERS = (libsbml.AST_POWER, libsbml.AST_FUNCTION_POWER)
 _NAMES = {getattr(libsbml, f"AST_DISTRIB_FUNCTION_{name.upper()}"): name for name in ARGUMENTS}
 
 
@@ -69,9 +70,8 @@ def _distribution(call: libsbml.ASTNode | None, name: str, model: Model) -> Dist
     log_base = None
     if call is not None and call.getType() == libsbml.AST_FUNCTION_EXP:
         log_base, call = 1.0, call.getChild(0)
-    elif call is not None and call.getType() in (libsbml.AST_POWER, libsbml.AST_FUNCTION_POWER):
-        if call.getChild(0).isNumber() and call.getChild(0).getValue() > 1:
-            log_base, call = math.log(call.getChild(0).getValue()), call.getChild(1)
+    elif call is not None and call.getType() in _POWERS and call.getChild(0).getValue() > 1:
+        log_base, call = math.log(call.getChild(0).getValue()), call.getChild(1)
 
     kind = _NAMES.get(call.getType()) if call is not None else None
     if call is None or kind is None or (log_base and kind not in ("uniform", "normal", "laplace")):

@@ -80,6 +80,16 @@ def test_later_periods_become_events(no_report, tmp_path):
     assert found["rate"].to_numpy() == pytest.approx(np.where(t < 1, 0.25, 1) * a, rel=1e-4)
 
 
+def test_a_period_changes_volume_then_concentration_before_the_models_events(no_report, tmp_path):
+    model = si.Model.from_antimony(
+        "compartment c = 1; species S in c = 1; k = 1; at time >= 1, fromTrigger=false: c = 2 * c"
+    )
+    experiments = {"mix": [(0.0, {}), (1.0, {"S": "S + k", "c": 4})]}
+    result = examples.result(model, {"k": 2.0}, {"y": "S", "size": "c"}, experiments)
+    with ZipFile(result.export(tmp_path / "a.omex")) as archive:
+        assert run(archive, "mix").iloc[-1].tolist() == pytest.approx([2, 1.5, 8])
+
+
 def test_each_gel_has_its_curve_and_odd_names_are_safe(no_report, tmp_path):
     data = pd.DataFrame({"time": [1, 2, 1, 2], "gel": ["=1+1", "=1+1", "<b>", "<b>"], "A": [2, 1, 4, 2.0]})
     problem = si.Problem(
@@ -124,7 +134,8 @@ import sys, libsedml
 for path in sys.argv[1:]:
     document = libsedml.readSedMLFromFile(path)
     assert document.getNumErrors() == 0, document.getErrorLog().toString()
-    assert document.getNumTasks() == 1 and document.getNumOutputs() == 2 and document.getNumDataDescriptions() == 1
+    assert document.getNumTasks() == 1 and document.getNumOutputs() == 2
+    assert document.getNumDataDescriptions() == 1
 """
 
 

@@ -59,6 +59,12 @@ def test_an_estimated_local_lag_at_level_2(tmp_path):
     assert model.simulate(TIMES, ["A"])["A"].to_numpy() == pytest.approx(closed_form(0.8), abs=1e-3)
 
 
+def test_two_lags_of_one_state(tmp_path):
+    model = si.Model.from_antimony("x = 1; tau = 2; x' = -(delay(x, tau) + delay(x, 1)) / 2")
+    text = lagged(1.0, model).export(tmp_path / "a.xml", approximate=1e-3).read_text()
+    assert simulated(text) == pytest.approx(closed_form(1.0), abs=1e-3)
+
+
 def test_an_error_out_of_reach_is_said(tmp_path, monkeypatch):
     monkeypatch.setattr("sbml_infer.export.delays.FILTERS", (1, 2))
     with pytest.raises(si.Error, match=r"up to 8 states .* the least was 0\.00"):

@@ -189,3 +189,27 @@ def test_any_double_reads_back_exactly(values):
     initial = si.Model(markup.text()).equations.initial
     assert {name: initial[name].value for name in values} == values
     assert values or markup.text() == DECAY
+
+
+def test_a_model_that_imports_files_stands_alone(tmp_path):
+    comp = "http://www.sbml.org/sbml/level3/version1/comp/version1"
+    (tmp_path / "part.xml").write_text(si.Model.from_antimony(MODULE).sbml)
+    (tmp_path / "whole.xml").write_text(
+        f'<sbml xmlns="http://www.sbml.org/sbml/level3/version2/core" xmlns:comp="{comp}" '
+        'level="3" version="2" comp:required="true"><model id="whole"><comp:listOfSubmodels>'
+        '<comp:submodel comp:id="a" comp:modelRef="part"/></comp:listOfSubmodels></model>'
+        '<comp:listOfExternalModelDefinitions><comp:externalModelDefinition comp:id="part" '
+        'comp:source="part.xml"/></comp:listOfExternalModelDefinitions></sbml>'
+    )
+    result = examples.result(si.Model.load(tmp_path / "whole.xml"), {"a__k": 0.25}, {"x": "a__x"})
+    moved = si.Model.load(result.export(tmp_path / "elsewhere" / "a.xml"))
+    assert moved.simulate([1], ["a__x"]).iloc[0, 0] == pytest.approx(math.exp(-0.25))
+    with pytest.raises(si.Error, match="is a source"):
+        result.export(tmp_path / "part.xml")
+
+
+def test_a_stoichiometry(tmp_path):
+    model = si.Model.from_antimony("J: -> n A; 1; A = 0; n = 1")
+    text = exported(examples.result(model, {"n": 2.5}, {"a": "A"}), tmp_path)
+    assert 'stoichiometry="2.5"' in text
+    assert roadrunner.RoadRunner(text).simulate(0, 2, 2)[-1, 1] == pytest.approx(5)

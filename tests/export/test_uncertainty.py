@@ -101,7 +101,8 @@ def test_an_export_supplies_its_priors_to_the_next_problem(ending, tmp_path):
 def test_distributions_as_antimony_users_write_them():
     model = si.Model.from_antimony(
         "J: A -> ; k * A; A = 1; k = 1; m = 2; q = 1; m.mean = 3\n"
-        "k.distribution = normal(2 * m, 0.5, 0, 9); A.distribution = gamma(2, 3); q.distribution = 10^uniform(-3, 1)"
+        "k.distribution = normal(2 * m, 0.5, 0, 9); A.distribution = gamma(2, 3)\n"
+        "q.distribution = 10^uniform(-3, 1)"
     )
     assert read_distributions(model) == {
         "k": Distribution("normal", (4, 0.5), 0, 9),
@@ -114,3 +115,12 @@ def test_distributions_as_antimony_users_write_them():
 def test_a_distribution_that_is_no_prior_is_refused_by_name(statement):
     with pytest.raises(si.Unsupported, match="distribution of 'k'"):
         read_distributions(si.Model.from_antimony(f"k = 1; k.distribution {statement}"))
+
+
+def test_a_bootstrap_gives_its_own_interval(tmp_path):
+    problem = examples.problem(LINE, {"slope": 1}, {"x": "x"}, priors={"slope": si.Uniform(-9, 9)})
+    fit = si.Fit.at(problem, np.array([0.6]))
+    bootstrap = si.bootstrap(fit, replicates=40, seed=1, progress=False, workers=1)
+    found = stated(bootstrap.export(tmp_path / "a.xml"), "slope")["confidenceInterval"]
+    assert found == tuple(bootstrap.intervals().loc["slope", ["lower", "upper"]])
+    assert found != tuple(fit.intervals().loc["slope", ["lower", "upper"]])
