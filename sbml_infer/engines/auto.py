@@ -97,7 +97,8 @@ class AutoEngine:
         with self._lock:
             self.tally.rows += len(theta)
             self.tally.retried += len(retry)
-            self.tally.failures.update(map(Status, solution.status[solution.status != 0]))
+            if solution.status.any():
+                self.tally.failures.update(map(Status, solution.status[solution.status != 0]))
         return solution
 
     def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:

@@ -166,7 +166,7 @@ class Objective:
     def _with_jacobian(self, theta: Floats) -> Expansion:
         """With respect to theta."""
         likelihood = self.target.likelihood
-        predicted, noise, jacobians = self.target._differentiate(theta)
+        predicted, noise, jacobians = self.target.differentiate(theta)
         gradient, information = likelihood.derivatives(predicted, noise, jacobians, self.measured, True)
         errors = likelihood.errors(predicted, self.measured)
         spread = likelihood.spread(errors, noise)

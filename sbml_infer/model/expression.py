@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -51,7 +51,7 @@ class Expr:
     """A node: "number" (with `value`), "symbol" (with `name`), "time", or an operation on `args`."""
 
     __slots__ = ("__weakref__", "args", "name", "op", "value")
-    _known: WeakValueDictionary[tuple, Expr] = WeakValueDictionary()
+    _known: ClassVar[WeakValueDictionary[tuple, Expr]] = WeakValueDictionary()
     op: str
     args: tuple[Expr, ...]
     name: str

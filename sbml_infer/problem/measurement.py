@@ -101,7 +101,7 @@ class MeasurementModel:
 
     def table(self, theta: Floats, outputs: Floats) -> Floats:
         """What `prediction` and `noise` read. `outputs` are the values of a solution."""
-        numbers = np.broadcast_to(self._numbers, (len(theta), len(self._numbers)))
+        numbers = self._numbers[None].repeat(len(theta), axis=0)
         return np.concatenate([theta, outputs.reshape(len(theta), self._cells), numbers], axis=1)
 
     def _formulas(self, which: int) -> Formulas:

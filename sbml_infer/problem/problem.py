@@ -186,7 +186,7 @@ class Problem:
         """
 
         def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
-            predicted, noise, jacobians = self._differentiate(rows)
+            predicted, noise, jacobians = self.differentiate(rows)
             value = self.likelihood(predicted, noise, data)
             return rows, value, *self.likelihood.derivatives(predicted, noise, jacobians, data, reweigh)
 
@@ -199,20 +199,20 @@ class Problem:
     def jacobian(self, theta: ArrayLike) -> Floats:
         """Derivatives of the predictions: (points, parameters) for each row."""
         solves = 1 + len(self._differences.moved)
-        return self._by_rows(lambda rows, _: (self._differentiate(rows)[2][0].dense(),), theta, None, solves)[
+        return self._by_rows(lambda rows, _: (self.differentiate(rows)[2][0].dense(),), theta, None, solves)[
             0
         ]
 
     def residual_jacobian(self, theta: ArrayLike) -> Floats:
         """Derivatives of the residuals: (points, parameters) for each row."""
 
-        def differentiate(rows: Floats, _: None) -> tuple[Floats]:
-            predicted, noise, (of_prediction, of_noise) = self._differentiate(rows)
+        def of_residuals(rows: Floats, _: None) -> tuple[Floats]:
+            predicted, noise, (of_prediction, of_noise) = self.differentiate(rows)
             return (
                 self.likelihood.residual_jacobian(predicted, noise, of_prediction.dense(), of_noise.dense()),
             )
 
-        return self._by_rows(differentiate, theta, None, 1 + len(self._differences.moved))[0]
+        return self._by_rows(of_residuals, theta, None, 1 + len(self._differences.moved))[0]
 
     def recheck(self, theta: Floats) -> str | None:
         """Recompute one point on RoadRunner. Returns a warning if the batch engine disagrees."""
@@ -269,7 +269,8 @@ class Problem:
         errors = self.likelihood.errors(predicted)
         return errors / self.likelihood.spread(errors, noise)
 
-    def _differentiate(self, theta: Floats) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
+    def differentiate(self, theta: Floats) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
+        """Predictions, noise, and their sparse Jacobians, for one block of rows."""
         engine, model = self.engine, self.measurement
         base, slopes = self._differences(
             lambda rows: engine.solve(rows, smooth=True), theta, engine.name == "batch"

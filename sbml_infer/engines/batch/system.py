@@ -19,6 +19,8 @@ from sbml_infer.model.expression import (
     Expr,
     apply,
     dependents,
+    fold,
+    rebuild,
     substitute,
     symbol,
     walk,
@@ -88,7 +90,9 @@ class System:
         # History has a kink at the start, which comes back after each lag, smoother every time.
         echoes = [self._hold(TIME) + n * lag for lag in self.past.lags for n in (1, 2)]
         self.next_stop = apply("min", marks.next_stop, first_after_clock(echoes))
-        self.slopes, self.outputs = self.past.interpolated(slopes), self.past.interpolated(outputs)
+        self.slopes, self.outputs = (
+            self.past.interpolated(self._with_safe_powers(x)) for x in (slopes, outputs)
+        )
         self.conditions = self.past.interpolated(_conditions(slopes, triggers, {TIME, *varying}))
 
     def assignment(self, name: str, value: Expr) -> tuple[Expr, Expr]:
@@ -102,6 +106,21 @@ class System:
     def _meaning(self, roots: Iterable[Expr]) -> list[Expr]:
         """Expressions over the model's ids, as expressions over the variables."""
         return substitute(map(self._equations.without_rate_of, roots), self._meanings)
+
+    def _with_safe_powers(self, roots: list[Expr]) -> list[Expr]:
+        """A state that is below 0 only by the solver's error counts as 0 in a fractional power."""
+        rounded = {
+            state: apply("select", apply("lt", apply("abs", state + 50 * atol), 50 * atol), 0, state)
+            for state, atol in zip(self.states, self.atol, strict=True)
+        }
+
+        def visit(node: Expr, args: list[Expr]) -> Expr:
+            if node.op == "pow" and not (args[1].op == "number" and args[1].value.is_integer()):
+                args[:1] = substitute(args[:1], rounded)
+            return rebuild(node, args)
+
+        safe = fold(roots, visit)
+        return [safe[root] for root in roots]
 
     def _hold(self, value: Expr) -> Expr:
         """A variable that keeps this initial value."""
