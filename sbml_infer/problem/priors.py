@@ -28,13 +28,18 @@ class Prior(ABC):
             raise Error(f"{self}: the lower bound must be below the upper one.")
         if self.logarithmic and self.lower < 0:
             raise Error(f"{self}: a logarithmic prior cannot reach below 0. Raise its lower bound.")
-        if not self._span[1] > 0:
+        if not self.mass > 0:
             raise Error(f"{self}: it has no probability between its bounds. Check its spread and its bounds.")
+
+    @property
+    def mass(self) -> float:
+        """What the density on the prior's own scale integrates to between the bounds."""
+        return self._span[1]
 
     def log_density(self, x: Floats) -> Floats:
         with np.errstate(all="ignore"):
             scaled = self._scaled(x)
-            density = self._log_pdf(scaled) - math.log(self._span[1]) - (scaled if self.logarithmic else 0)
+            density = self._log_pdf(scaled) - math.log(self.mass) - (scaled if self.logarithmic else 0)
         return np.where((x >= self.lower) & (x <= self.upper) & ~np.isnan(density), density, -np.inf)
 
     def log_shape(self, x: Floats) -> Floats:

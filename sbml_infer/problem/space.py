@@ -9,7 +9,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.problem.priors import Prior
+from sbml_infer.problem.priors import LogNormal, Normal, Prior
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,18 @@ class Space:
             [[prior.lower for prior in self.priors], [prior.upper for prior in self.priors]], float
         )
         self.position_bounds = self.position(self.bounds)
-        # A prior that is flat in the position needs no more than its bounds, and most are.
-        self._curved = [
-            i for i, p in enumerate(parameters) if not p.prior.flat or p.prior.logarithmic != p.log_scale
-        ]
-        self._log_volume = np.log(np.delete(np.diff(self.position_bounds, axis=0), self._curved)).sum()
+        # Most priors are flat or normal in the position, and those are evaluated all at once.
+        direct = [i for i, p in enumerate(parameters) if p.prior.logarithmic == p.log_scale]
+        flat = [i for i in direct if self.priors[i].flat]
+        normals = {
+            i: p for i in direct if isinstance(p := self.priors[i], Normal) and type(p) in (Normal, LogNormal)
+        }
+        self._normal = np.array(list(normals), int)
+        self._means, self._sds = np.reshape([(p.mean, p.sd) for p in normals.values()], (-1, 2)).T
+        self._peaks = -np.log(self._sds * np.sqrt(2 * np.pi))
+        self._others = sorted({*range(len(self))} - {*flat, *normals})
+        masses = [self.priors[i].mass for i in (*flat, *normals)]
+        self._log_constant = self._peaks.sum() - np.log(masses).sum()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -84,18 +91,23 @@ class Space:
     def log_prior(self, position: Floats) -> Floats:
         """The normalised log density of positions, so with the Jacobian of the log scales: for samplers."""
         lower, upper = self.position_bounds
-        total = np.where(((position >= lower) & (position <= upper)).all(axis=-1), -self._log_volume, -np.inf)
-        if self._curved:
+        total = self._log_constant - (self._half_squares(position).sum(axis=-1) if self._normal.size else 0)
+        if self._others:
             theta = self.theta(position)
-            for i in self._curved:
+            for i in self._others:
                 total = (
                     total + self.priors[i].log_density(theta[..., i]) + self.log_scale[i] * position[..., i]
                 )
-        return total
+        return np.where(((position >= lower) & (position <= upper)).all(axis=-1), total, -np.inf)
 
     def log_shapes(self, theta: Floats) -> Floats:
         """What each prior adds to a fit's objective: no Jacobian, and nothing for a flat prior."""
         shapes = np.zeros(np.shape(theta))
-        for i in self._curved:
+        if self._normal.size:
+            shapes[..., self._normal] = self._peaks - self._half_squares(self.position(theta))
+        for i in self._others:
             shapes[..., i] = self.priors[i].log_shape(theta[..., i])
         return shapes
+
+    def _half_squares(self, position: Floats) -> Floats:
+        return 0.5 * ((position[..., self._normal] - self._means) / self._sds) ** 2

@@ -23,6 +23,23 @@ def test_the_prior_of_positions_has_its_jacobian(prior, log_scale):
     assert space.log_prior(np.array([lower - 0.01])) == -math.inf
 
 
+def test_the_joint_prior_is_the_product_of_its_parts():
+    priors = [
+        si.LogNormal(0, 2),
+        si.Uniform(0, 9),
+        si.Normal(1, 2, 0.5, 5),
+        si.Laplace(1, 2),
+        si.LogNormal(1, 1),
+    ]
+    space = Space([Parameter(f"k{i}", prior, 1.0, i == 0) for i, prior in enumerate(priors)])
+    theta = space.sample(np.random.default_rng(0), 4)
+    pairs = list(zip(priors, theta.T, strict=True))
+    expected = sum(prior.log_density(x) for prior, x in pairs) + np.log(theta[:, 0])
+    assert space.log_prior(space.position(theta)) == pytest.approx(expected)
+    assert pytest.approx(np.array([prior.log_shape(x) for prior, x in pairs])) == space.log_shapes(theta).T
+    assert space.log_prior(np.full(5, np.nan)) == -math.inf
+
+
 def test_flat_priors_add_nothing_to_a_fit_on_any_scale():
     space = Space([Parameter("a", si.Uniform(1, 9), 2, True), Parameter("b", si.LogUniform(1, 9), 2, False)])
     assert not space.log_shapes(np.array([[2.0, 3.0], [8.0, 1.5]])).any()

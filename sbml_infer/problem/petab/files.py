@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ import pandas as pd
 from sbml_infer.errors import Error, Unsupported
 from sbml_infer.model.model import Model
 from sbml_infer.problem.sheets.grids import read_sheet
+from sbml_infer.problem.sheets.numbers import is_number, read_numbers
 from sbml_infer.problem.sheets.sheet import Sheet, plain
 
 MAX_BYTES = 1_000_000
 MAX_ALIASES = 20
 _TABLES = ("parameter", "observable", "measurement", "condition", "experiment", "mapping")
+_NUMBERS_OR_IDS = ("time", "measurement", "observableParameters", "noiseParameters", "noiseFormula")
 _V2_COLUMNS = ["experimentId", "targetId", "targetValue", "petabEntityId", "modelEntityId"]
 _V2_COLUMNS += ["priorDistribution", "priorParameters", "observablePlaceholders", "noisePlaceholders"]
 
@@ -114,7 +116,22 @@ def _read_table(path: Path, names: list[str], kind: str) -> Sheet:
         _as_text(read_sheet(_locate(path, name), lambda text: plain(text) in _columns())) for name in names
     ]
     cells = pd.concat([sheet.cells for sheet in sheets]).fillna("")
-    return Sheet(", ".join(names), cells, separator=sheets[0].separator)
+    sheet = Sheet(", ".join(names), cells, separator=sheets[0].separator)
+    mixed = [
+        c for c in cells if c in _NUMBERS_OR_IDS or (kind == "condition" and not c.endswith(("Id", "Name")))
+    ]
+    return _with_decimal_points(sheet, mixed)
+
+
+def _with_decimal_points(sheet: Sheet, columns: list[str]) -> Sheet:
+    """A spreadsheet program may have written commas into the numbers that stand among ids and formulas."""
+    cells = sheet.cells[columns]
+    if not any("," in cell and is_number(cell) for cell in pd.unique(cells.to_numpy().ravel())):
+        return sheet
+    are_numbers = cells.map(is_number)
+    numbers = read_numbers(replace(sheet, cells=cells.where(are_numbers, "")), columns)
+    texts = {c: cells[c].mask(are_numbers[c], list(map(repr, numbers[c].tolist()))) for c in columns}
+    return replace(sheet, cells=sheet.cells.assign(**texts))
 
 
 @cache

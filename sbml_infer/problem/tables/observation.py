@@ -93,8 +93,10 @@ def observe_points(
 def _scales(observation: Observation, name: str, groups: pd.DataFrame) -> pd.Series:
     by_group = groups.groupby([groups[column] for column in groups] or np.zeros(len(groups)))
     ids = []
-    for _, members in by_group:
-        ids.append(observation.new_id("scale", name, *members.iloc[0]))
+    for count, (_, members) in enumerate(by_group, 1):
+        # An id holds only ASCII, so a label in another script is numbered instead.
+        labels = [x if re.search(r"[^\W_]", x, re.ASCII) else str(count) for x in members.iloc[0]]
+        ids.append(observation.new_id("scale", name, *labels))
         observation.scales[ids[-1]] = members.index
     return pd.Series(np.array(ids, object)[by_group.ngroup()], groups.index)
 

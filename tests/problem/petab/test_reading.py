@@ -193,6 +193,19 @@ def test_mistakes_are_named(petab, changes, message):
         read_petab(petab(V1, **changes))
 
 
+def test_tables_saved_with_decimal_commas(petab):
+    path = petab(
+        V1,
+        parameter=V1["parameter"].replace(".", ","),
+        observable="observableId|observableFormula|noiseFormula\ny|max(X,0)|noiseParameter1_y",
+        condition="conditionId|dose\nc|2,5\nd|k",
+        measurement=MEASUREMENTS + "y|c|1|1,250|0,5\ny|d|1|2|k",
+    )
+    description = read_petab(path)
+    assert description.measurements[["value", "override_0"]].to_numpy().tolist() == [[1.25, 0.5], [2, "k"]]
+    assert description.experiments["c"][0].changes["dose"].value == 2.5
+
+
 def test_aliases_cannot_blow_up_a_yaml_file(petab):
     nested = ["x"]
     for _ in range(30):
