@@ -22,13 +22,13 @@ JAKSTAT = ROOT / "data" / "jakstat"
 FIRST_VALUE = (
     "import sys, sbml_infer as si; p = si.Problem.load(sys.argv[1]); print(p.log_likelihood(p.nominal))"
 )
-# The peak so far, after each call. It is in kilobytes on Linux.
+# The peak so far, after each call. Linux only: getrusage would count the parent's peak too.
 PEAKS = """
-import resource, sys, numpy as np, sbml_infer as si
+import pathlib, sys, numpy as np, sbml_infer as si
 problem, rng = si.Problem.load(sys.argv[1]), np.random.default_rng(0)
 for _ in range(100):
     problem.log_likelihood(problem.space.sample(rng, int(sys.argv[2]) // 100))
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """
 
 
@@ -107,8 +107,7 @@ def cores(options):
 
 def memory(options):
     peaks = launch(sys.executable, "-c", PEAKS, JAKSTAT / "cycling.yaml", options.rows)[0].split()
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    rows = [[f"{options.rows * i // 100:,}", figure(int(peaks[i - 1]) / unit)] for i in (1, 10, 50, 100)]
+    rows = [[f"{options.rows * i // 100:,}", figure(int(peaks[i - 1]) / 1024)] for i in (1, 10, 50, 100)]
     show(["Rows of cycling so far", "Peak memory, MB"], rows)
 
 

@@ -67,7 +67,7 @@ def compare(row, tools, points, patience, attempt):
         for name, tool in tools.items():
             if name != ENGINE and len(own.theta):
                 with attempt(f"{name}, {kind} points"):
-                    row[kind][name] = result = loosest(tool, own, 4 * patience)
+                    row[kind][name] = result = loosest(tool, own, 3 * patience)
                     if name == "ours" and "seconds" in result:
                         result["engine"], result["reason"] = tool.choice((result["rtol"], result["atol"]))
 

@@ -42,7 +42,7 @@ class Objective:
         return -np.array(values), seconds
 
     def gradient(self, theta, rtol, atol, method, patience):
-        """The log-likelihood's gradients on the PEtab scales, and the seconds. A solve ends after `patience`."""
+        """Gradients on the PEtab scales, and the seconds. A solve ends after `patience`."""
         self.solver.set_sensitivity_method(getattr(SensitivityMethod, method))
         self.solver.set_max_time(patience)
         values, seconds = self._timed(self.objective.get_grad, theta, rtol, atol)
@@ -57,6 +57,8 @@ class Objective:
     def _timed(self, function, theta, rtol, atol):
         self.solver.set_relative_tolerance(rtol)
         self.solver.set_absolute_tolerance(atol)
+        # By default its test of a steady state loosens with rtol, which would cost it the loose tolerances.
+        self.solver.set_steady_state_tolerance_factor(min(100, 1e-7 / rtol))
         rows = [np.array(list(petab.map_scale(row[self.order], self.scales))) for row in theta]
         began = time.thread_time()
         return [function(row) for row in rows], time.thread_time() - began

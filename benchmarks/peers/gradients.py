@@ -1,5 +1,6 @@
 """Our gradient against AMICI's, in time and in value, at points near the nominal one."""
 
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -19,9 +20,12 @@ def compare(us, amici, theta, our_rtol, their_tolerance):
     for tolerance in [their_tolerance, *REFERENCE]:
         trials = {}
         for method in ("adjoint", "forward"):
-            values, seconds = theirs(theta[:1], *tolerance, method, min(trials.values(), default=LIMIT / 2))
-            if np.isfinite(values).all():
-                trials[method] = seconds
+            with suppress(Failed):
+                values, seconds = theirs(
+                    theta[:1], *tolerance, method, min(trials.values(), default=LIMIT / 2)
+                )
+                if np.isfinite(values).all():
+                    trials[method] = seconds
         if trials:
             break
     else:
@@ -39,12 +43,12 @@ def compare(us, amici, theta, our_rtol, their_tolerance):
     else:
         raise Failed("AMICI gives no gradient at a tight tolerance")
     stretch = amici.worker.call("stretch", theta, limit=LIMIT)
-    first = round(-np.log10(our_rtol))
+    first, deadline = round(-np.log10(our_rtol)), us.worker.spent + LIMIT
     for digits in range(first, max(first, 7) + 1):
         rtol, atol = us.tolerance(digits, TIGHT)
         found = us.worker.call("gradient", theta, rtol, atol, limit=COMPILING)[0] * stretch
         difference = (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
-        if difference <= MATCH:
+        if difference <= MATCH or us.worker.spent > deadline:
             break
     return row | {
         "ours": us.seconds(theta, rtol, atol, "gradient"),

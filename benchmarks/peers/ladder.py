@@ -70,15 +70,9 @@ def passes(tool, points, tolerance):
 def loosest(tool, points, seconds):
     """The faster of the loosest tolerances that pass with a tight atol and with a loose one.
 
-    After `seconds` of processor time the search keeps what it has, which is then marked as cut short.
+    Each atol gets `seconds` of processor time, or three times that while nothing has passed.
     """
-    deadline, found, cut, reason = tool.worker.spent + seconds, [], False, "no tolerance agrees"
-
-    def is_late(factor=1):
-        nonlocal cut
-        late = tool.worker.spent > deadline + (factor - 1) * seconds
-        cut |= late
-        return late
+    found, cut, reason, first = [], False, "no tolerance agrees", FIRST
 
     def works(digits, share):
         nonlocal reason
@@ -88,25 +82,24 @@ def loosest(tool, points, seconds):
             reason = str(failure)
             return False
 
-    first = FIRST
     for share in (TIGHT, LOOSE):
         # A loose atol that needs a far tighter rtol gains nothing.
-        for digits in range(first, min(first + 3, DIGITS.stop) if found else DIGITS.stop):
-            if is_late(1 if found else 3 if share == TIGHT else 4):
+        allowed = range(first, min(first + 3, DIGITS.stop)) if found else DIGITS
+        began, digits, passed, tried = tool.worker.spent, first, None, set()
+        while digits in allowed and digits not in tried:
+            if tool.worker.spent - began > seconds * (1 if found or passed else 3):
+                cut = True
                 break
+            tried.add(digits)
             if works(digits, share):
-                while (
-                    not found
-                    and DIGITS.start < digits <= FIRST
-                    and not is_late()
-                    and works(digits - 1, share)
-                ):
-                    digits -= 1
-                rtol, atol = tool.tolerance(first := digits, share)
-                found.append({"rtol": rtol, "atol": atol, "seconds": tool.seconds(points.theta, rtol, atol)})
-                break
-    best = min(found, key=lambda result: result["seconds"], default={"failure": reason})
-    return best | {"cut": cut}
+                passed, digits = digits, digits - 1
+            else:
+                digits += 1
+        if passed:
+            rtol, atol = tool.tolerance(first := passed, share)
+            found.append({"rtol": rtol, "atol": atol, "seconds": tool.seconds(points.theta, rtol, atol)})
+    failure = {"failure": reason + ", in the time allowed" * cut}
+    return min(found, key=lambda result: result["seconds"], default=failure) | {"cut": cut}
 
 
 def seconds_a_row(run, theta, *arguments):

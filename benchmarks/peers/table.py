@@ -11,24 +11,29 @@ from benchmarks.peers.ladder import SHARE
 PEERS = ["RoadRunner loop", "pyPESTO + AMICI", "bngsim"]
 TITLES = {"near": "Log-likelihoods near the nominal point", "prior": "Log-likelihoods over the whole prior"}
 METHOD = """\
-All tools run in one command, one at a time, on one thread each. Times are processor microseconds a point, the best
-of repeated passes, without loading or compiling. A ratio is the peer's time over ours, so below 1 we lose.
+All tools run in one command, one at a time, on one thread each. Times are processor microseconds a point,
+the best of repeated passes, without loading or compiling. A ratio is the peer's time over ours, so below
+1 we lose.
 
-- **Points.** Near points move each nominal value by a log-normal 5%. Prior points are drawn as a fit's starts are.
-  Up to 40 of each are drawn, fewer for a slow model. A point is kept if the reference's log-likelihoods at rtol
-  1e-9 and 1e-10 agree. "Points" shows how many were kept, of how many. The reference is our RoadRunner engine. Above 150
-  states, or where that solves no near point, it is AMICI and, failing that, our default engine; the notes say where.
-- **Tolerances.** A value agrees within 0.01 + 1e-4 |reference|. A tool has to agree on all near points and, separately,
-  on nine in ten prior points. It gets the loosest rtol from 1e-2 to 1e-10 that does, shown in brackets, with an atol of
-  0.1 or 1e-5 times rtol, whichever is faster. Our tight atol is our default. A star marks a search that ran out of time.
-- **Our time** is all of `Problem.log_likelihood` with `engine="auto"`, on up to 4,096 distinct rows: copies of the
-  points, each moved by 0.1%.
-- **The RoadRunner loop and bngsim** only set values and simulate each condition. They get their inputs and the likelihood
-  for free, solve a shared pre-equilibration once, and take the state at time 1e9 as steady. bngsim uses generated code
-  where that is faster. **pyPESTO with AMICI** is timed through its objective, without priors.
-- **Gradients** are taken at up to five near points. AMICI uses the faster of forward and adjoint sensitivities, at the
-  tolerance of its log-likelihood, and need not be accurate there. We tighten ours, as far as rtol 1e-7, until it is within
-  1e-3 of AMICI's at rtol 1e-8 (1e-7 where that fails). The difference is the largest share of the norm, on the PEtab scales.
+- **Points.** Near points move each nominal value by a log-normal 5%. Prior points are drawn as a fit's
+  starts are. Up to 40 of each are drawn, fewer for a slow model. A point is kept if the reference's
+  log-likelihoods at rtol 1e-9 and 1e-10 agree. "Points" shows how many were kept, of how many. The
+  reference is our RoadRunner engine. Above 150 states, or where that solves no near point, it is AMICI
+  and, failing that, our default engine; the notes say where.
+- **Tolerances.** A value agrees within 0.01 + 1e-4 |reference|. A tool has to agree on all near points
+  and, separately, on nine in ten prior points. It gets the loosest rtol from 1e-2 to 1e-10 that does,
+  shown in brackets, with an atol of 0.1 or 1e-5 times rtol, whichever is faster. Our tight atol is our
+  default. A star marks a search that ran out of time.
+- **Our time** is all of `Problem.log_likelihood` with `engine="auto"`, on up to 4,096 distinct rows:
+  copies of the points, each moved by 0.1%.
+- **The RoadRunner loop and bngsim** only set values and simulate each condition. They get their inputs
+  and the likelihood for free, solve a shared pre-equilibration once, and take the state at time 1e9 as
+  steady. bngsim uses generated code where that is faster. **pyPESTO with AMICI** is timed through its
+  objective, without priors, and tests for a steady state at 1e-7 or tighter.
+- **Gradients** are taken at up to five near points. AMICI uses the faster of forward and adjoint
+  sensitivities, at the tolerance of its log-likelihood, and need not be accurate there. We tighten ours,
+  as far as rtol 1e-7, until it is within 1e-3 of AMICI's at rtol 1e-8 (1e-7 where that fails). The
+  difference is the largest share of the norm, on the PEtab scales.
 - **The RoadRunner engine** runs at the loop's tolerance, and its time includes the likelihood."""
 
 

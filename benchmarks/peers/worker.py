@@ -80,7 +80,7 @@ def serve(kind):
     tool = None
     while sys.stdin.buffer.peek(1):
         method, arguments, limit = pickle.load(sys.stdin.buffer)
-        # This ends the process, even inside a solver. It also coarsens the process's clock, but not a thread's.
+        # This ends the process, even inside a solver. It coarsens the process's clock, but not a thread's.
         signal.setitimer(signal.ITIMER_PROF, limit)
         began = time.thread_time()
         try:
