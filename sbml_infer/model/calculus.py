@@ -1,10 +1,11 @@
 """Derivatives of expression graphs, in forward mode."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from sbml_infer.errors import Unsupported
-from sbml_infer.model.expression import COMPARISONS, LOGICAL, ONE, ZERO, Expr, apply, fold
+from sbml_infer.model.expression import COMPARISONS, LOGICAL, ONE, ZERO, Expr, apply, dependents, fold
 
 Key = TypeVar("Key")
 
@@ -55,11 +56,24 @@ def gradients(roots: Iterable[Expr], seeds: Mapping[Expr, Mapping[Key, Expr]]) -
                 slope = _partial(node, index)
                 for key, inner in gradient.items():
                     terms.setdefault(key, []).append(slope * inner)
-        return {key: total for key, parts in terms.items() if (total := apply("add", *parts)) is not ZERO}
+        totals = {key: total for key, parts in terms.items() if (total := apply("add", *parts)) is not ZERO}
+        if node.op == "div" and node.args[1] in steep:
+            # A steep Hill term or sigmoid is flat where its denominator overflows, though 0 * inf is NaN.
+            return {
+                key: apply("select", apply("lt", apply("abs", x), math.inf), x, 0)
+                for key, x in totals.items()
+            }
+        return totals
 
     roots = list(roots)
+    steep = steep_nodes(roots)
     results = fold(roots, visit)
     return [results[root] for root in roots]
+
+
+def steep_nodes(roots: Iterable[Expr]) -> set[Expr]:
+    """The nodes that can come near overflow for ordinary values, as the two sides of a Hill term do."""
+    return dependents(roots, lambda x: x.op == "exp" or (x.op == "pow" and not 0 < abs(x.args[1].value) <= 8))
 
 
 def jacobian(roots: Iterable[Expr], variables: Iterable[Expr]) -> list[dict[int, Expr]]:

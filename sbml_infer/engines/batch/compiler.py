@@ -8,7 +8,7 @@ from functools import partial, reduce
 
 from sbml_infer.engines.batch import vector_math
 from sbml_infer.engines.batch.ir import SCALAR, Array, Code, Routine, Value
-from sbml_infer.engines.batch.simplify import simplify
+from sbml_infer.engines.batch.simplify import expand_powers, gather_constants
 from sbml_infer.model.expression import LOGICAL, Expr, dependents, number, walk
 
 # LLVM's time grows faster than the length of a function, so long ones are cut into pieces of this many nodes.
@@ -58,15 +58,15 @@ class Compiler:
     def constants(self, roots: Sequence[Expr]) -> Array:
         """An array that `refresh` keeps up to date."""
         array = self.code.array(len(roots))
-        self._constants += [(root, array + i) for i, root in enumerate(self.simplified(roots))]
+        self._constants += [(root, array + i) for i, root in enumerate(self._simplified(roots))]
         return array
 
-    def simplified(self, roots: Iterable[Expr]) -> list[Expr]:
-        return simplify(roots, self._varying.__contains__)
+    def gathered(self, roots: Iterable[Expr]) -> list[Expr]:
+        return gather_constants(roots, self._varying.__contains__)
 
     def operations(self, roots: Sequence[Expr]) -> int:
         """Roughly how many instructions each evaluation takes."""
-        varying = dependents(self.simplified(roots), self._varying.__contains__)
+        varying = dependents(self._simplified(roots), self._varying.__contains__)
         return sum(25 if node.op in _FAST else max(len(node.args) - 1, 0) for node in varying)
 
     def routine(self, roots: Sequence[Expr], hoist: bool = True, places: Sequence[int] = ()) -> Routine:
@@ -74,7 +74,7 @@ class Compiler:
 
         Without `hoist` it needs no `refresh`.
         """
-        roots = self.simplified(roots)
+        roots = self._simplified(roots)
         varying = dependents(roots, self._varying.__contains__)
         places = places or range(len(roots))
         if not hoist:
@@ -93,6 +93,9 @@ class Compiler:
 
     def refresh(self) -> None:
         Routine(self.code, "refresh")()
+
+    def _simplified(self, roots: Iterable[Expr]) -> list[Expr]:
+        return expand_powers(self.gathered(roots), self._varying.__contains__)
 
     def _leaves(self) -> dict[Expr, Array]:
         return {node: cell for node, cell in self._cells.items() if not node.args}

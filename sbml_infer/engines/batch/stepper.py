@@ -43,7 +43,7 @@ class Stepper:
 
         self._slopes = compiler.routine(system.slopes)
         self._shift = compiler.array([SHIFT], varying=True)
-        rows = jacobian(compiler.simplified(system.slopes), [*system.states, TIME])
+        rows = jacobian(compiler.gathered(system.slopes), [*system.states, TIME])
         drifts = [STEP * row.pop(n, ZERO) for row in rows]
         self._drifts = drifts if any(drift is not ZERO for drift in drifts) else []
         self._plan = plan = Elimination(rows)

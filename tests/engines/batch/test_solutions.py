@@ -87,6 +87,16 @@ def test_a_large_dense_network_matches_the_matrix_exponential():
     )
 
 
+@pytest.mark.parametrize("hill", [100, 400])
+def test_a_hill_term_may_overflow(hill):
+    model = f"x' = 1 / (1 + x^n) + x^m / (1 + x^m) - x; x = 100; n = {hill}; m = 100"
+    assert curve(model, [1], "x")[0] == pytest.approx(1 + 99 / math.e, rel=1e-8)
+
+
+def test_a_fractional_power_may_start_at_zero():
+    assert curve("x' = 1; y' = x^n; x = 0; y = 0; n = 1.7", [1], "y")[0] == pytest.approx(1 / 2.7, rel=1e-8)
+
+
 def test_a_stiff_state_is_right_between_the_steps():
     times = np.linspace(1, 20, 39)
     found = curve("x' = -1e8 * (x - sin(time)); x = 0", times, "x", Tolerances(1e-6, 1e-8))
