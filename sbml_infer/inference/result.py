@@ -76,7 +76,7 @@ class Result(ABC):
     def summary(self) -> str:
         parts = ["\n".join([*self.cautions(), *self.verdict()])]
         for title, table in self.tables().items():
-            parts.append(f"{title}\n{table.to_string(float_format='{:.4g}'.format)}")
+            parts.append(f"{title}\n{table.to_string(float_format=rounded)}")
         return _Text("\n\n".join(parts))
 
     def __repr__(self) -> str:
@@ -123,6 +123,11 @@ class Calibration:
     best: Floats  # one coherent point
     log_likelihood: float
     draws: Floats | None = None  # equally weighted rows from the posterior
+
+
+def rounded(value: float) -> str:
+    """Four digits, or one decimal where that is more: log-likelihoods count by their differences."""
+    return f"{value:.1f}" if 1e3 <= abs(value) < 1e6 else f"{value:.4g}"
 
 
 class _Text(str):

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error
-from sbml_infer.inference.result import Result, Run
+from sbml_infer.inference.result import Result, Run, rounded
 from sbml_infer.problem.overview import overview_text, problem_overview
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic
@@ -112,7 +112,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, tuple):
         return " / ".join(map(_cell, value))
     if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else f"{value:.0f}" if 1e3 <= abs(float(value)) < 1e7 else f"{value:.4g}"
+        return "" if np.isnan(value) else rounded(float(value))
     return "" if value is None else str(value)
 
 

@@ -40,6 +40,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 8,
+    "axes.titley": 1.0,  # placing titles by measuring each axis takes longer than all the drawing
     "figure.labelsize": 8,
     "figure.titlesize": 9,
     "font.size": 8,

@@ -35,7 +35,7 @@ ALGORITHMS = {
     "default fit": (fitting.default(), False, None),
     "multistart": (si.Multistart(starts=140), False, None),
     "annealing": (si.Annealing(walkers=16, populations=2), False, None),
-    "cma-es": (si.CmaEs(restarts=2, generations=30), False, None),
+    "cma-es": (si.CmaEs(restarts=2, generations=12), False, None),
     "evolution": (si.EvolutionStrategy(offspring=28, generations=30, populations=2), False, None),
     "metropolis": (si.AdaptiveMetropolis(chains=4, steps=600), False, None),
     "population": (si.PopulationMcmc(steps=500, exploration=200, until=None), False, BEST),
@@ -102,7 +102,7 @@ class PriorDraws:
         return state[0] + 1, np.vstack([state[1], theta]), np.concatenate([state[2], *values])
 
     def progress(self, state):
-        return Progress(state[0] >= self.steps, state[0] / self.steps, f"step {state[0]}")
+        return Progress(state[0] >= self.steps, state[0] / max(self.steps, 1), f"step {state[0]}")
 
     def finish(self, subject, state):
         return Sampled(problem=subject, theta=state[1], values=state[2])

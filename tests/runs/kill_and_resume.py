@@ -1,14 +1,15 @@
-"""`python -m tests.runs.kill_and_resume DIR` runs each algorithm in DIR/<name>, with SIGKILLs on the way.
+"""`python -m tests.runs.kill_and_resume DIR` runs each algorithm in DIR/<name>, and kills it again and again.
 
-It forks, so that no attempt pays for imports. It prints the steps from which each run had to resume.
+It forks, so that no attempt pays for imports, and picks the moments by counting calls and returns, so that a
+busy machine changes nothing. It prints the step of the checkpoint that each kill left.
 """
 
+import itertools
 import json
 import os
 import random
 import signal
 import sys
-import time
 from pathlib import Path
 
 from sbml_infer.inference.result import Result
@@ -16,21 +17,29 @@ from sbml_infer.runs.storage import folder
 from tests.runs.cases import ALGORITHMS, rivals, run_algorithm
 
 
+def run_until(moment, name, problems, out):
+    """Returns the number of moments in the run, if it lives to its end."""
+    clock = itertools.count()
+    sys.setprofile(lambda *_: next(clock) == moment and os.kill(os.getpid(), signal.SIGKILL))
+    run_algorithm(name, problems, workers=1, out=out)
+    sys.setprofile(None)
+    return next(clock)
+
+
 def steps_at_kills(name, problems, out, chance):
     run_algorithm(name, problems, workers=1)  # imports what it needs
-    steps, life = [], 0.02
-    while True:
+    length, steps = run_until(-1, name, problems, out.with_name(f"{name} whole")), []
+    for _ in range(3):
+        moment = round(length * chance.uniform(0.2, 0.6))
         if not (child := os.fork()):
-            run_algorithm(name, problems, workers=1, out=out)
+            run_until(moment, name, problems, out)
             os._exit(0)
-        time.sleep(chance.uniform(life / 2, life))
-        os.kill(child, signal.SIGKILL)
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) == 0:
-            return steps
+            break
         assert status == -signal.SIGKILL
         if checkpoint := folder.Folder(out).read_checkpoint(problems):
             steps.append(checkpoint.step)
-        life *= 1.3
+    return steps
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -133,6 +134,23 @@ def test_blas_has_one_thread_during_a_run_and_its_own_number_after(problem):
         before = threads()
         run(Watching(), problem)
         assert seen == {1} and threads() == before
+
+
+@pytest.mark.slow
+def test_memory_is_flat_over_a_million_evaluations(problem):
+    class Forgetting(PriorDraws):
+        def step(self, subject, state, rng, spread):
+            count, theta, values = super().step(subject, state, rng, spread)
+            held.append(tracemalloc.get_traced_memory()[0])
+            return count, theta[:1].copy(), values[:1].copy()
+
+    held = []
+    tracemalloc.start()
+    try:
+        assert run(Forgetting(steps=100, rows=5000), problem, workers=2).run.evaluations > 10**6
+    finally:
+        tracemalloc.stop()
+    assert min(held[-10:]) - min(held[5:15]) < 200_000
 
 
 def test_a_result_as_json_keeps_every_digit_and_has_no_nan(problem):

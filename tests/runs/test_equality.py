@@ -16,6 +16,7 @@ from sbml_infer.cli import main
 from sbml_infer.runs.driver import run
 from sbml_infer.runs.storage.codec import dataclasses_of, our_modules
 from sbml_infer.runs.storage.folder import OpenFolder
+from sbml_infer.runs.workers.cluster import Cluster
 from sbml_infer.studies.files import DATA
 from tests.runs.cases import ALGORITHMS, PriorDraws, content, decay, run_algorithm
 
@@ -73,7 +74,7 @@ def test_two_workers_stopped_and_resumed_equal_one_unbroken(
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 @every_algorithm
-def test_a_run_killed_at_random_moments_equals_the_unbroken_one(name, rivals, unbroken, killed):
+def test_a_run_killed_at_random_moments_equals_the_unbroken_one(name, rivals, unbroken, killed, no_report):
     out, steps = killed
     assert steps[name], "no kill came after a checkpoint"
     assert content(run_algorithm(name, rivals, out=out / name), rivals) == unbroken(name)
@@ -110,7 +111,17 @@ def test_roadrunner_on_a_cluster_equals_one_worker(client):
 
 @pytest.mark.slow
 def test_the_command_uses_a_scheduler(client, tmp_path, capsys, no_report):
-    command = ["fit", str(DATA / "jakstat" / "cycling.yaml"), "--starts", "2", "--seed", "1", "--json"]
+    command = [
+        "fit",
+        str(DATA / "jakstat" / "cycling.yaml"),
+        "--method",
+        "multistart",
+        "--starts",
+        "2",
+        "--seed",
+        "1",
+        "--json",
+    ]
     with distributed.get_task_stream(client) as tasks, pytest.raises(SystemExit, match="0"):
         main([*command, "--scheduler", client.scheduler.address, "--out", str(tmp_path)])
     assert (
@@ -130,16 +141,13 @@ def die_once_then(target, job):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["multistart", "abc choice"])
 def test_a_worker_killed_at_work_changes_nothing(name, rivals, unbroken, client, tmp_path, monkeypatch):
-    from sbml_infer.runs.workers.cluster import Cluster
-
     def spread(self, function, blocks):
-        calls.append(function)
-        marker = tmp_path / "died" if len(calls) == 2 else None
+        marker = tmp_path / "died"
         return original(
             self, die_once_then, [(marker if i == 0 else None, function, b) for i, b in enumerate(blocks)]
         )
 
-    calls, original = [], Cluster.spread
+    original = Cluster.spread
     monkeypatch.setattr(Cluster, "spread", spread)
     assert content(run_algorithm(name, rivals, workers=client), rivals) == unbroken(name)
     assert (tmp_path / "died").exists()

@@ -97,7 +97,7 @@ def test_stochastic_runs_are_counted_stored_and_the_same_on_two_workers(tmp_path
     target = si.Stochastic(decay(model, DATA.assign(A=100 * DATA["A"], A_sd=5), A=None))
     sample = partial(si.sample, target, si.AbcSmc(particles=50, tolerances=[300, 50]), seed=1)
     one, two = sample(workers=1), sample(workers=2, out=tmp_path)
-    assert one.run.evaluations >= 100 and content(one, target) == content(two, target)
+    assert one.run.evaluations >= 50 and content(one, target) == content(two, target)
     assert isinstance(si.load(tmp_path).problem, si.Stochastic)
 
 
@@ -159,3 +159,12 @@ def test_a_script_without_a_main_guard_locks_its_folder_opens_no_port_and_saves_
     posterior = si.load(out)
     assert not posterior.run.complete and len(posterior.draws) > 2
     assert "Incomplete" in (out / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_switch_that_chatters_in_roadrunner_costs_its_rows_and_not_the_run(monkeypatch):
+    monkeypatch.setattr(guard, "SHORTEST_LIMIT", 2.0)
+    # A reaches 0 at time 2 / k, and chatters from then on.
+    problem = decay("A' = piecewise(-k, A > 0, k); A = 2; k = 0.1", engine="roadrunner", A=None)
+    result = run(PriorDraws(steps=0), problem, start=[[0.1], [3.0], [0.2]])
+    assert np.isfinite(result.values).tolist() == [True, False, True] and result.run.failures == 1

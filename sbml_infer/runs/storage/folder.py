@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from os import PathLike
 from pathlib import Path
@@ -168,7 +168,9 @@ class OpenFolder(Folder):
         self._due = now + max(SHORTEST_INTERVAL, (now - began) / SHARE)
 
     def save_result(self, plan: Plan, result: Result) -> None:
+        assert result.run
         self.report_file.unlink(missing_ok=True)
+        result = replace(result, run=replace(result.run, folder=None))  # folders move
         try:
             archive.write(self.result_file, {"plan": plan, "result": result}, self._targets)
         except Error as error:
