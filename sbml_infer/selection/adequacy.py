@@ -21,7 +21,8 @@ SLOW_REPLICATES = 200
 def adequacy(target: Any, best: Floats, rng: np.random.Generator) -> tuple[float, float]:
     """Chi-square, and the share of replicated data sets that lie at least as far from the model.
 
-    Both are measured from the mean of noise-free simulations, which for a deterministic model are all alike.
+    Under normal noise that share is known. Otherwise the data sets are simulated, and a stochastic model is
+    represented by the mean and variance of its runs.
     """
     if not hasattr(target, "generate"):
         return math.nan, math.nan
@@ -29,6 +30,11 @@ def adequacy(target: Any, best: Floats, rng: np.random.Generator) -> tuple[float
         # The best of a loose sample can fit far worse than the model could.
         found = refine(Objective(target), target.space.position(best[None]), ITERATIONS, tolerance=0.01)
         best = target.space.theta(found.position[0])
+    if has_likelihood(target) and not np.any(getattr(getattr(target, "likelihood", None), "laplace", False)):
+        from scipy.special import chdtrc
+
+        chi_square = float((target.generate(best[None], rng, False)[1] ** 2).sum())
+        return chi_square, float(chdtrc(len(target.measured), chi_square))
     rows = np.tile(best, (REPLICATES if in_lanes(target) else SLOW_REPLICATES, 1))
     clean = _finite(
         target.generate(rows if getattr(target, "stochastic", False) else rows[:1], rng, False)[1]

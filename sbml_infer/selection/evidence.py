@@ -67,7 +67,7 @@ class TemperedSmc(Selector):
         if not isinstance(cloud, Islands) or (error := cloud.evidence()[1]) <= self.error:
             return 0
         affordable = (self.evaluations - cloud.spent - cloud.evaluations) / cloud.evaluations
-        growth = min(max(1.5 * (error / self.error) ** 2, 2), 8, affordable)
+        growth = min(max(1.5 * (error / self.error) ** 2, 2), 4, affordable)
         return int(growth * cloud.log_likelihood.size) if growth >= 2 else 0
 
     def _status(self, state: Clouds) -> Progress:

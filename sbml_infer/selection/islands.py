@@ -24,7 +24,7 @@ from sbml_infer.selection.weights import effective_size, log_sum, normalised, re
 ISLANDS = 32
 KEPT = 0.6  # of the effective sample size, by each rise in beta
 FORGOTTEN = 0.3  # the correlation with their starts at which particles have moved enough
-MOST_SWEEPS = 50
+OUTLIER_SWEEPS, MOST_SWEEPS = 20, 50
 MOST_TRIES = 100  # draws from the prior for each particle wanted
 
 
@@ -87,7 +87,7 @@ class Islands:
     beta: float = 0.0
     first_beta: float = 0.0
     moves: MoveMix | None = None
-    origin: Floats | None = None  # their sides after resampling; None once they have moved enough
+    origin: Floats | None = None  # their features after resampling; None once they have moved enough
     sweeps: int = 0
 
     @property
@@ -134,7 +134,7 @@ class Islands:
             beta=beta,
             first_beta=self.first_beta or beta,
             moves=moves,
-            origin=_sides(points, log_likelihood) if moves else None,
+            origin=_features(points, log_likelihood) if moves else None,
             sweeps=0,
         )
 
@@ -151,9 +151,7 @@ class Islands:
         accepted = log_ratio + self.beta * (new - old) > -rng.exponential(size=len(here))
         points = np.where(accepted[:, None], proposal.position, here).reshape(self.points.shape)
         log_likelihood = np.where(accepted, new, old).reshape(ISLANDS, -1)
-        moved = (
-            self.sweeps + 1 >= MOST_SWEEPS or _memory(self.origin, _sides(points, log_likelihood)) < FORGOTTEN
-        )
+        moved = _moved_enough(self.origin, _features(points, log_likelihood), self.sweeps + 1)
         jumps = _halves(points - self.points)
         return replace(
             self,
@@ -188,14 +186,18 @@ def _halves(points: Floats) -> Floats:
     return points.reshape(2, -1, points.shape[-1])
 
 
-def _sides(points: Floats, log_likelihood: Floats) -> Floats:
-    """On which side of the median each coordinate and log-likelihood lies. Outliers cannot sway this."""
-    columns = np.column_stack([np.concatenate(points), log_likelihood.ravel()])
-    return np.sign(columns - np.median(columns, axis=0))
+def _features(points: Floats, log_likelihood: Floats) -> Floats:
+    """Each coordinate and the log-likelihood, twice: as its side of the median, and standardised."""
+    fit = log_likelihood.ravel() - log_likelihood.max()
+    columns = np.column_stack([np.concatenate(points), fit / max(-fit.min(), 1)])
+    standard = (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-12)
+    return np.stack([np.sign(columns - np.median(columns, axis=0)), standard])
 
 
-def _memory(origin: Floats, now: Floats) -> float:
-    return float((origin * now).mean(axis=0).max())
+def _moved_enough(origin: Floats, now: Floats, sweeps: int) -> bool:
+    """The bulk must forget its start. Outliers, which may hold a mode that is about to grow, get a while."""
+    bulk, outliers = (origin * now).mean(axis=1).max(axis=1)
+    return sweeps >= MOST_SWEEPS or (bulk < FORGOTTEN and (outliers < FORGOTTEN or sweeps >= OUTLIER_SWEEPS))
 
 
 def _log_likelihoods(name: str, target: Any, theta: Floats, spread: Spread) -> Floats:

@@ -73,16 +73,18 @@ def _fit(choice: Choice) -> Iterator[str]:
 
 
 def _priors(choice: Choice) -> Iterator[str]:
-    table = choice.sensitivity.drop(columns=["as given", "its error"], errors="ignore")
-    leaders = {width: table[width].idxmax() for width in table}
-    if moves := [f"{table[width][choice.winner]:.2f} with priors {width}" for width in table]:
-        turns = "".join(
-            f" With priors {width}, '{leader}' leads."
-            for width, leader in leaders.items()
-            if table[width][leader] > 1.5 * table[width][choice.winner]
-        )
+    table, winner = choice.sensitivity, choice.winner
+    errors = {"half as wide": choice.probability_errors, "twice as wide": table.get("its error")}
+    moves, turns = [], ""
+    for width, error in errors.items():
+        if width in table:
+            shares, leader = table[width], table[width].idxmax()
+            moves.append(f"{shares[winner]:.2f} with priors {width}")
+            if shares[leader] > max(1.5 * shares[winner], shares[winner] + 2 * error[leader]):
+                turns += f" With priors {width}, '{leader}' leads."
+    if moves:
         lead = "The verdict RESTS ON THE PRIORS: the" if turns else "The"
-        yield f"{lead} probability of '{choice.winner}' is {' and '.join(moves)}.{turns}"
+        yield f"{lead} probability of '{winner}' is {' and '.join(moves)}.{turns}"
 
 
 def _gaps(choice: Choice) -> Iterator[str]:

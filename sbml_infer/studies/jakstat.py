@@ -45,7 +45,8 @@ def run(
     if particles is None:
         particles = PARTICLES if fast else ROADRUNNER_PARTICLES
     abc = si.AbcSmc(particles=particles, tolerances=TOLERANCES, sensitivity=False)
-    exact = si.TemperedSmc(particles=max(particles // 2, 128), error=0.15 if fast else 1, sensitivity=fast)
+    error = 0.15 * (PARTICLES / particles) ** 0.5  # a smaller study stays small
+    exact = si.TemperedSmc(particles=max(particles // 2, 128), error=error, sensitivity=fast)
     seed = secrets.randbelow(10**6) if seed is None else seed
     runs = out / "runs" / f"{engine}-{particles}-{seed}"
     options: dict[str, Any] = {"seed": seed, "progress": progress}
@@ -59,8 +60,8 @@ def run(
     evidence = si.select(problems, exact, out=runs / "evidence", **options)
     winner = problems[choice.winner]
     fit = si.fit(winner, si.Annealing(), out=runs / "annealing", **options)
-    chains = si.AdaptiveMetropolis(until=si.Convergence())
-    posterior = si.sample(winner, chains, start=fit, out=runs / "chains", **options)
+    # A plain random walk sticks in a thin arm of this posterior, where k2 is small and k3 large.
+    posterior = si.sample(winner, start=fit, out=runs / "chains", **options)
 
     table = side_by_side(choice, evidence)
     table.to_csv(out / "probabilities.csv")
