@@ -102,7 +102,7 @@ class AutoEngine:
         return solution
 
     def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
-        """`function` of consecutive slices of the rows, each of which makes `solves` solves of `width` numbers."""
+        """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
         fewest = -(-256 // (solves * len(self.task.experiments)))  # keeps the lanes full
         blocks = -(-rows // max(BLOCK_NUMBERS // (width * solves), min(fewest, 2**24 // (width * solves)), 1))
         threads = self.threads if self.name == "batch" else 1

@@ -1,9 +1,9 @@
 """Derivatives of an engine's outputs, by differences.
 
 The batch engine picks its steps from a coarse ladder, so a slightly moved row nearly always takes the very
-steps of its base row. Their difference is then the derivative of one smooth map, free of solver noise, through
-initial values, events, lags and steady states alike. Fingerprints tell when that holds. Elsewhere, and on
-RoadRunner, a wide central difference rises above the noise.
+steps of its base row. Their difference is then the derivative of one smooth map, free of solver noise,
+through initial values, events, lags and steady states alike. Fingerprints tell when that holds. Elsewhere,
+and on RoadRunner, a wide central difference rises above the noise.
 """
 
 from __future__ import annotations

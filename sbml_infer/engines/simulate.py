@@ -17,7 +17,7 @@ from sbml_infer.model.model import Model
 def simulation_task(
     model: Model, times: ArrayLike, outputs: Sequence[str] | None, values: Mapping[str, float]
 ) -> tuple[Task, Floats, list[str], Ints]:
-    """The task, its one row of parameters, its outputs' names, and where each of `times` is in its solution."""
+    """The task, its one row of parameters, its outputs' names, and each time's place in its solution."""
     asked = np.atleast_1d(np.asarray(times, float))
     if asked.ndim != 1 or not len(asked) or not (asked >= 0).all():
         raise Error("times must be a list of numbers, none below 0: a simulation starts at time 0.")

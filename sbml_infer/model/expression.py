@@ -27,7 +27,7 @@ HYPERBOLIC = ("sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 COMPARISONS = ("lt", "le", "eq")
 LOGICAL = ("and", "or", "not")
 
-# What each operation means, on numbers or arrays. "delay" (value, lag) and "rate" (of a symbol) need a solver.
+# What each operation means, on numbers or arrays. "delay" (value, lag) and "rate" (symbol) need a solver.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ELEMENTARY + HYPERBOLIC},
     "add": lambda *terms: reduce(np.add, terms),

@@ -170,7 +170,7 @@ _ID = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)?(?![\w.]|\s*\()")
 
 
 def parse(text: str, ids: Collection[str] = (), functions: Mapping[str, Function] | None = None) -> Expr:
-    """A formula as users type it: `log` is natural, and `ids` win over built-in names such as `time` or `pi`."""
+    """A formula as users type it: `log` is natural, and `ids` win over built-in names such as `pi`."""
     names: dict[str, Expr] = {}
 
     def protect(match: re.Match[str]) -> str:

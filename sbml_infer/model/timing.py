@@ -78,7 +78,7 @@ def _constant(value: Expr) -> _Form:
 
 
 def timing(roots: Iterable[Expr], is_constant: Callable[[Expr], bool]) -> Timing:
-    """`roots` have their rules put in. `is_constant` tells the symbols that keep their value between stops."""
+    """`roots` have their rules put in. `is_constant` tells the symbols that change only at stops."""
     switches: dict[Expr, None] = {}
     peaks: dict[Expr, None] = {}
 

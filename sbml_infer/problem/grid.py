@@ -22,7 +22,7 @@ def on_grid(
 ) -> Description:
     """Its measurements are each output at each time, time by time.
 
-    `experiment` is by default the first one measured. `values` apply from the start of its first timed period.
+    `experiment` is by default the first one measured. `values` apply from its first timed period on.
     An observable takes its overrides from its first measurement, in that experiment if it has one there.
     """
     table, model = description.measurements, description.model

@@ -42,7 +42,8 @@ class Likelihood:
         if len(bad := self._logged[self.measured[self._logged] <= 0]):
             row = table.iloc[bad[0]]
             raise Error(
-                f"'{row['observable']}' is {row['value']:g} at time {row['time']:g}, but its noise is logarithmic. "
+                f"'{row['observable']}' is {row['value']:g} at time {row['time']:g}, "
+                "but its noise is logarithmic. "
                 "Use normal noise, add an offset, or remove the values that are not positive."
             )
         self._scaled_data = self.scaled(self.measured)
@@ -143,9 +144,7 @@ class BoxDraperLikelihood(Likelihood):
         sizes = np.where(self.log_factor > 0, 1, np.abs(self.measured))[self._order]
         scale = np.full(len(counts), s0) if s0 else 0.1 * np.maximum.reduceat(sizes, self._starts)
         if not scale.all():
-            raise Error(
-                f"The series '{names[scale.argmin()]}' is all zeros. Give the noise's size: BoxDraper(s0=...)."
-            )
+            raise Error(f"The series '{names[scale.argmin()]}' is all zeros. Give BoxDraper an s0.")
         self._prior_error, self._degrees = nu * scale**2, counts + nu
         self._constant = sum(math.lgamma(n / 2) - math.lgamma(nu / 2) for n in self._degrees)
         self._constant += (nu * np.log(self._prior_error) - counts * math.log(math.pi)).sum() / 2

@@ -24,6 +24,7 @@ from sbml_infer.problem.jacobian import Jacobian, Pattern
 from sbml_infer.problem.likelihood import BoxDraperLikelihood, Likelihood, Linearization
 from sbml_infer.problem.measurement import MeasurementModel
 from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.overview import overview_text, problem_overview
 from sbml_infer.problem.space import Space
 
 
@@ -112,7 +113,13 @@ class Problem:
         return Problem.from_description, (self.description, *self.settings, self.engine.decision)
 
     def __repr__(self) -> str:
-        return f"<Problem {self.description.name!r}: {len(self.space)} parameters, {len(self.measured)} measurements>"
+        return (
+            f"<Problem {self.description.name!r}: {len(self.space)} estimates, {len(self.measured)} points>"
+        )
+
+    def summary(self) -> str:
+        """What was understood: species, parameters and their priors, conditions and data."""
+        return overview_text(problem_overview(self.description))
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the problem as PEtab, to a folder or a YAML file, and return the YAML file."""
@@ -182,7 +189,7 @@ class Problem:
     ) -> Linearization:
         """The log-likelihood with its gradient and Fisher information.
 
-        `reweigh` weights Laplace noise by its residuals, which gives an optimiser the curvature that it needs.
+        `reweigh` weights Laplace noise by its residuals, which is the curvature that an optimiser needs.
         """
 
         def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
@@ -225,8 +232,9 @@ class Problem:
         if np.isclose(ours, theirs, rtol=1e-4, atol=0.01):
             return None
         return (
-            f"The engines disagree at the best point: the log-likelihood is {ours:.6g} on the batch engine and "
-            f"{theirs:.6g} on RoadRunner. Repeat the run with a smaller rtol and atol, or with engine='roadrunner'."
+            f"The engines disagree at the best point: the log-likelihood is {ours:.6g} on the batch engine "
+            f"and {theirs:.6g} on RoadRunner. Repeat the run with a smaller rtol and atol, "
+            "or with engine='roadrunner'."
         )
 
     def _by_rows(

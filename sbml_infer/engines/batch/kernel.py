@@ -1,7 +1,7 @@
 """The solver's main loop, written once for every model and method.
 
-A job is one row of parameters on one leg. Each lane has its own job, time and step size, and takes the next job
-when it is done. Lanes never affect each other: what one lane needs is computed in all, and kept under a mask.
+A job is one row of parameters on one leg. Each lane has its own job, time and step size, and takes the next
+when it is done. Lanes never affect each other: what one needs is computed in all, and kept under a mask.
 """
 
 from __future__ import annotations

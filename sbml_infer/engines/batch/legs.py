@@ -75,7 +75,7 @@ class Legs:
     ) -> Expr:
         """One expression for what every first, or every later, leg sets `name` to.
 
-        What differs between the legs becomes a setting in the table, so the code does not grow with their number.
+        What differs between the legs is a setting in the table, so the code does not grow with their number.
         """
         changes = [leg.period.changes.get(name) for leg in self.legs]
         mine = [change for change, leg in zip(changes, self.legs, strict=True) if bool(leg.depth) == later]

@@ -1,7 +1,7 @@
 """Sparse LU for the stiff method, planned once for all lanes.
 
-Pivots stay on the diagonal. The matrix I / (gamma h) - J nears the identity as h falls, so a poor pivot costs a
-rejected step and never a wrong one.
+Pivots stay on the diagonal. The matrix I / (gamma h) - J nears the identity as h falls, so a poor pivot
+costs a rejected step and never a wrong one.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from itertools import accumulate
 from sbml_infer.engines.batch.ir import Array, Code
 from sbml_infer.model.expression import Expr, apply
 
-# Up to this many multiplications are written out. Beyond it, loops over tables compile faster and run as fast.
+# Up to this many multiplications are written out. Beyond it, compiling would take too long, and loops serve.
 WRITTEN_OUT = 6000
 
 

@@ -143,7 +143,7 @@ class Stepper:
             self.point[i] = self._position(weights, previous, i)
 
     def _position(self, weights: Row, previous: Row, i: int | Value) -> Value:
-        """y + sum_j weights_j U_j. It goes on from `point` if that, with its `previous` weights, is on the way."""
+        """y + sum_j weights_j U_j. Goes on from `point` if its `previous` weights begin these."""
         if previous and tuple(weights[: len(previous)]) == tuple(previous):
             return self._sum([0] * len(previous) + list(weights[len(previous) :]), i, self.point[i])
         return self._sum(weights, i, self.y[i])

@@ -1,8 +1,8 @@
 """Methods, as their coefficients. The one stepper runs any of them.
 
-Stage i evaluates f at t + c_i h and y + sum_j a_ij U_j. An explicit method sets U_i = h f. A Rosenbrock method
-solves (I / (gamma h) - J) U_i = f + sum_j coupling_ij U_j / h + drift_i h df/dt (Hairer and Wanner, Solving
-Ordinary Differential Equations II, section IV.7).
+Stage i evaluates f at t + c_i h and y + sum_j a_ij U_j. An explicit method sets U_i = h f. A Rosenbrock
+method solves (I / (gamma h) - J) U_i = f + sum_j coupling_ij U_j / h + drift_i h df/dt (Hairer and Wanner,
+Solving Ordinary Differential Equations II, section IV.7).
 """
 
 from __future__ import annotations
