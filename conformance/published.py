@@ -59,8 +59,11 @@ def _log_likelihood_of_table(path: Path, table: Path) -> float:
         rows = measured.assign(simulation=simulated.simulation)
     else:
         rows = measured.merge(simulated[[*keys, "simulation"]].drop_duplicates(keys), "left", keys)
-    formulas = calculate.get_symbolic_noise_formulas(problem.observable_df)
-    observables, noises, total = problem.observable_df.to_dict("index"), {}, 0.0
+    # The table has no states, so noise that restates its observable's formula gets the observable's id.
+    stated = problem.observable_df
+    restated = [str(x.noiseFormula).replace(str(x.observableFormula), x.Index) for x in stated.itertuples()]
+    formulas = calculate.get_symbolic_noise_formulas(stated.assign(noiseFormula=restated))
+    observables, noises, total = stated.to_dict("index"), {}, 0.0
     for row in rows.to_dict("records"):
         name, value = row["observableId"], row["simulation"]
         key = (
@@ -75,4 +78,4 @@ def _log_likelihood_of_table(path: Path, table: Path) -> float:
         scale = observables[name].get("observableTransformation", "lin")
         distribution = observables[name].get("noiseDistribution", "normal")
         total += calculate.calculate_single_llh(row["measurement"], value, scale, distribution, noises[key])
-    return total
+    return float(total)

@@ -97,9 +97,7 @@ def check_function_calls(text: str, name: str) -> None:
             if (callee := _callee(element)) in sizes:
                 expected = bodies[callee][0]
                 if len(expected) != len(element) - 1:
-                    raise Error(
-                        f"{name} calls {callee} with {len(element) - 1} arguments, not {len(expected)}."
-                    )
+                    raise Error(f"{name} gives {callee} {len(element) - 1} of its {len(expected)} arguments.")
                 size[""] += copies * sizes[callee][""]
                 uses = [max(sizes[callee][argument], 1) for argument in expected]
                 pending += [(x, copies * n) for x, n in zip(element[1:], uses, strict=True)]

@@ -13,8 +13,9 @@ from sbml_infer.engines.roadrunner.pulses import Pulses, switches_on_state
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, Runner
 from sbml_infer.engines.task import Status, Tolerances
+from sbml_infer.model.timing import just_after
 
-MAX_STEPS = 200_000  # between two output times
+MAX_STEPS = 100_000  # between two output times
 # A pulse is approached in stages, each of which leaves this share of the way, until little is left.
 _STAGE, _STAGES = 0.25, 12
 # A step may pass the end of its stage, and the solver has chosen the one after that already.
@@ -27,7 +28,8 @@ class Cvode(Runner):
     ) -> None:
         super().__init__(rewrite, selected, rewrite.store_triggers() if resumes else {})
         self.integrator.setValue("relative_tolerance", min(tolerances.rtol, _event_resolution(rewrite)))
-        self.integrator.setValue("maximum_num_steps", MAX_STEPS)
+        self._burst = 2000 if rewrite.equations.events else 400  # steps between two checks for a stall
+        self.integrator.setValue("maximum_num_steps", self._burst)
         equations = rewrite.equations
         self._pulses = Pulses(rewrite)
         self._may_chatter = switches_on_state(equations)
@@ -55,13 +57,33 @@ class Cvode(Runner):
         return np.array(rows)[:, : self.width]
 
     def _reach(self, time: float) -> Floats:
-        if time > self.time + ROUNDING * abs(self.time) + 1e-290:
+        steps = stalls = 0
+        while time > self.time + ROUNDING * abs(self.time) + 1e-290:
             try:
                 self.integrator.integrate(time, 0.0)  # a start and a duration would round the time
+                break
             except RuntimeError as error:
-                if "TOO_CLOSE" not in str(error):  # to an event, within rounding
+                if "TOO_CLOSE" in str(error):  # to an event, within rounding
+                    break
+                if "TOO_MUCH_WORK" not in str(error) or (steps := steps + self._burst) >= MAX_STEPS:
                     raise
+            progress = self.integrator.getStatistics()
+            self.model.setTime(now := progress["current_time"])
+            self.integrator.integrate(now, 0.0)
+            if progress["current_step"] < ROUNDING * abs(now):
+                stalls = stalls + 1 if now - self.time < 1e-9 * abs(now) else 0
+                if stalls > 2:
+                    raise Failure(Status.DIVERGED)
+                self._hop(now, min(just_after(now), time))
         return self.roadrunner.getSelectedValues()
+
+    def _hop(self, now: float, time: float) -> None:
+        """Get over a jump in a rate. Where a value is still 0, the tolerance may ask for a step below rounding."""
+        self.model.setTime(now)
+        self.model.setIntegrationStartTime(now)
+        self.integrator.setIntegrationStartTime(time)
+        self.integrator.restart(time)
+        self.time = time
 
     def restart(self) -> None:
         volumes = self.model.getCompartmentVolumes()
@@ -104,14 +126,26 @@ class Cvode(Runner):
         self.restart()
         self.integrator.setValue("variable_step_size", True)
         try:
-            integrate = self.integrator.integrate
+            integrate, bounded_until, stalls = self.integrator.integrate, -math.inf, 0
             for _ in range(MAX_STEPS):
-                if (time := integrate(time, end - time)) >= end - ROUNDING * abs(end):
+                if (
+                    time > bounded_until
+                ):  # RoadRunner would repeat for ever a step too short to move the clock
+                    self.integrator.setValue("minimum_time_step", ROUNDING * abs(time) / 2)
+                    bounded_until = time + abs(time) / 2
+                try:
+                    time = integrate(time, end - time)
+                except RuntimeError:
+                    if (stalls := stalls + 1) > 1000:
+                        raise
+                    self._hop(time, time := just_after(time))
+                if time >= end - 1e3 * ROUNDING * abs(end):
                     break
             else:
                 raise Failure(Status.TOO_MANY_STEPS)
         finally:
             self.integrator.setValue("variable_step_size", False)
+            self.integrator.setValue("minimum_time_step", 0.0)
             self.integrator.syncWithModel(self.model)  # forgets an event that it was about to apply
             self._volumes = None
         self.restore(before)

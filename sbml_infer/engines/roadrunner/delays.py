@@ -22,7 +22,7 @@ from sbml_infer.engines.task import Status, Tolerances
 
 MAX_WINDOWS = 100_000  # attempts, in one period of an experiment
 _ITERATIONS = 12
-_SOLVER_FAILURES = 8  # a window's guess may be at fault, so a few are retried on a shorter one
+_SOLVER_FAILURES = 8  # retries for windows that rest on a guess, which may be at fault
 _FLAT = np.ones(len(NODES))
 
 
@@ -94,7 +94,7 @@ class DelayLayer:
                         outputs, error = self._solve(window, times[done:count])
                 except (Rejected, RuntimeError) as reason:
                     if isinstance(reason, RuntimeError):
-                        failures += 1
+                        failures += 1 if window.ahead.any() else _SOLVER_FAILURES + 1
                         if failures > _SOLVER_FAILURES or status_of(reason) != Status.DIVERGED:
                             raise
                     if self._moved:

@@ -201,7 +201,7 @@ def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
         amounts = substitute([amount(equations, name) for name in equations.flows], initial)
         for name, start in zip(equations.flows, amounts, strict=True):
             if start.op == "number" and abs(start.value - np.round(start.value)) > 0.01 * abs(start.value):
-                raise Unsupported(f"an amount of {start.value:g} for {name}; state numbers of molecules")
+                raise Unsupported(f"an amount of {start.value:g} for {name}; count molecules")
 
 
 def _smooth_between_stops(rewrite: Rewrite, propensities: list[Expr]) -> list[Expr]:

@@ -135,6 +135,12 @@ def test_no_brief_trigger_is_stepped_over(trigger):
     assert final(f"x = 0; on := time > 50 && time < 51; at {trigger}: x = x + 1", 1000) == 1
 
 
+@pytest.mark.parametrize("condition", ["time < 60", "time <= 60", "time < 60 || y < 0"])
+def test_a_large_jump_in_the_rate_of_a_value_at_zero(condition):
+    text = f"x = 0; y = 1; y' = 0.1; n = 0; x' = piecewise(0, {condition}, 1e6); at time > 60: n = n + 1"
+    close(solve(text, ["x", "n"], ({0: {}}, [60, 61])), [[0, 0], [1e6, 1]])
+
+
 def test_events_on_a_tiny_time_scale_all_fire():
     assert final("x = 0; c = 0; c' = 1; at c >= 1e-9: c = 0, x = x + 1", 1.005e-7) == 100
 
