@@ -10,11 +10,11 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from conformance import biomodels, delay_models, petab_suite, published, sbml_suite
+from conformance import biomodels, delay_models, exports, petab_suite, published, sbml_suite
 from conformance.cases import run
 
 COUNTS = Path(__file__).with_name("counts.json")
-SUITES = (published, delay_models, biomodels, petab_suite, sbml_suite)  # the longest cases first
+SUITES = (published, delay_models, biomodels, exports, petab_suite, sbml_suite)  # the longest cases first
 
 
 def main() -> int:

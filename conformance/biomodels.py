@@ -91,7 +91,9 @@ def _plain(model: si.Model, changed: bool) -> np.ndarray | None:
         ):
             runner.integrator.setValue(setting, value)
         runner.integrator.setValue("maximum_time_step", TIMES[1] / 20)
-        return np.array(runner.simulate(times=TIMES))
+        # It fires a trigger such as `time == 2` only if that is an output time.
+        grid = np.union1d(TIMES, np.arange(0, TIMES[-1], 0.25))
+        return np.array(runner.simulate(times=grid))[grid.searchsorted(TIMES)]
     except RuntimeError:
         return None
 

@@ -77,7 +77,8 @@ class Pulses:
             clock = values[CLOCK.name] = just_after(start)
             while fixed and fixed[-1] <= clock:
                 fixed.pop()
-            recurring = self._recurring(values) if self._recurring.roots else []
+            # Rounded, so that a trigger such as `time % 12 == 0` is met exactly.
+            recurring = [float(f"{x:.15g}") for x in self._recurring(values)] if self._recurring.roots else []
             start = min((float(stop) for stop in [*fixed[-1:], *recurring] if stop > clock), default=math.inf)
             if start < math.inf:
                 stops.append(start)

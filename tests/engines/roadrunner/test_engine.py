@@ -141,6 +141,11 @@ def test_a_large_jump_in_the_rate_of_a_value_at_zero(condition):
     close(solve(text, ["x", "n"], ({0: {}}, [60, 61])), [[0, 0], [1e6, 1]])
 
 
+@pytest.mark.parametrize("period", [7, 12, 49])
+def test_a_periodic_equality_fires_each_time(period):
+    assert final(f"x = 0; at time - {period} * floor(time / {period}) == 0: x = x + 1", 20.5 * period) == 20
+
+
 def test_events_on_a_tiny_time_scale_all_fire():
     assert final("x = 0; c = 0; c' = 1; at c >= 1e-9: c = 0, x = x + 1", 1.005e-7) == 100
 
