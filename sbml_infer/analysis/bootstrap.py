@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.fitting.curvature import NOT_IDENTIFIABLE, classify
 from sbml_infer.fitting.descent import BLOCK, refine
-from sbml_infer.fitting.objective import Objective
+from sbml_infer.fitting.objective import Objective, prior_derivatives
 from sbml_infer.fitting.result import Estimate, Fit, curvature_at, identifiability
 from sbml_infer.fitting.settings import require_counts
 from sbml_infer.inference.method import BUDGET, Progress, Spread
@@ -65,6 +65,7 @@ class Bootstrap(Estimate):
 class BootstrapState:
     theta: Floats
     refits: Floats
+    sway: Floats  # (d, d): how positions move when each prior moves by its own spread
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,16 @@ class Bootstrapping:
 
     def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> BootstrapState:
         assert start is not None
-        return BootstrapState(Fit.at(subject, start[0]).theta, start[:0])
+        curvature = Fit.at(subject, start[0]).curvature
+        of_priors = prior_derivatives(subject.space, subject.space.position(start[0]), expected=True)[1]
+        return BootstrapState(start[0], start[:0], np.sqrt(of_priors)[:, None] * curvature.covariance)
 
     def step(
         self, subject: Any, state: BootstrapState, rng: np.random.Generator, spread: Spread
     ) -> BootstrapState:
         count = min(BLOCKS, -(-(self.replicates - len(state.refits)) // BLOCK))
-        refits = spread(_refit, [(state.theta, own) for own in rng.spawn(count)])
-        return BootstrapState(state.theta, np.concatenate([state.refits, *refits]))
+        refits = spread(_refit, [(state.theta, state.sway, own) for own in rng.spawn(count)])
+        return replace(state, refits=np.concatenate([state.refits, *refits]))
 
     def progress(self, state: BootstrapState) -> Progress:
         return Progress(len(state.refits) >= self.replicates, min(len(state.refits) / self.replicates, 1))
@@ -99,8 +102,10 @@ class Bootstrapping:
         )
 
 
-def _refit(target: Any, block: tuple[Floats, np.random.Generator]) -> Floats:
-    theta, rng = block
+def _refit(target: Any, block: tuple[Floats, Floats, np.random.Generator]) -> Floats:
+    """A prior is a measurement too. Unless it varies as well, what rests on it would seem certain."""
+    theta, sway, rng = block
     rows = np.tile(theta, (BLOCK, 1))
     objective = Objective(target, measured=target.generate(rows, rng, True)[0])
-    return target.space.theta(refine(objective, target.space.position(rows)).position)
+    ends = refine(objective, target.space.position(rows)).position
+    return target.space.theta(ends + rng.normal(size=ends.shape) @ sway)

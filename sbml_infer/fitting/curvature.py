@@ -16,6 +16,7 @@ from sbml_infer.problem.space import Space
 IDENTIFIABLE = "identifiable"
 NOT_IDENTIFIABLE = "not identifiable"
 _CLASSES = np.array([[NOT_IDENTIFIABLE, "bounded above only"], ["bounded below only", IDENTIFIABLE]])
+NO_FREEDOM = 0.1  # stands for 0 degrees of freedom, and makes every interval open
 _LONGEST_NAMED = 6  # factors in a combination
 
 
@@ -61,7 +62,7 @@ class Curvature:
         values = np.linalg.eigvalsh(
             self.information[np.ix_(~self.noise, ~self.noise)] * np.outer(reach, reach)
         )
-        return max(self.points - int((values > 1).sum()), 1)
+        return max(self.points - int((values > 1).sum()), NO_FREEDOM)
 
     def multiplier(self, level: float) -> float:
         """Standard errors to an interval's end: the normal quantile, or Student's for estimated noise."""
@@ -94,6 +95,8 @@ class Curvature:
         multiplier, reach = self.multiplier(level), self._reach
         matters_alone = np.diag(self.precision) * reach**2 > multiplier**2
         loose = np.flatnonzero(matters_alone & (multiplier * np.sqrt(np.diag(self.covariance)) >= reach))
+        if self.freedom == NO_FREEDOM:
+            return []
         block = self.precision[np.ix_(loose, loose)] * np.outer(reach[loose], reach[loose])
         values, vectors = np.linalg.eigh(block)
         flat = vectors[:, values < multiplier**2]

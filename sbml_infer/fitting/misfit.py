@@ -38,3 +38,13 @@ def misfits(measurements: pd.DataFrame, scores: Floats) -> list[str]:
     ]
     smallest = pd.concat(p_values, axis=1).min(axis=1).sort_values(kind="stable")
     return [str(name) for name in smallest.index[smallest < FALSE_ALARMS / (len(p_values) * len(sums))]]
+
+
+def explains_little(problem: Any, theta: Floats) -> bool:
+    """Whether the fit misses a series, and does hardly better than a level line through each."""
+    table, likelihood = problem.description.measurements, problem.likelihood
+    series = table["series"].to_numpy()
+    data = pd.Series(likelihood.scaled(problem.measured)).groupby(series)
+    errors = pd.Series(likelihood.errors(problem.predict(theta)) ** 2).groupby(series).mean()
+    left = (errors / data.var(ddof=0))[data.max() > data.min()]
+    return bool(left.median() > 0.5 and misfits(table, normal_scores(problem, theta)))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
-from sbml_infer.fitting.curvature import IDENTIFIABLE, NOT_IDENTIFIABLE, Curvature
+from sbml_infer.fitting.curvature import IDENTIFIABLE, NO_FREEDOM, NOT_IDENTIFIABLE, Curvature
 from sbml_infer.fitting.descent import refine
 from sbml_infer.fitting.misfit import misfits, normal_scores
 from sbml_infer.fitting.objective import Objective, nuisance_of, units
@@ -124,6 +124,8 @@ class Fit(Estimate):
             lines.append(self.ending)
         if len(self.scores) and (missed := misfits(self.problem.description.measurements, self.scores)):
             lines.append(f"The fit misses these series by more than their noise explains: {listing(missed)}.")
+        if self.curvature.freedom == NO_FREEDOM:
+            lines.append("The model can pass through every point, so the noise is unknown. Give its SD.")
         lines += identifiability(self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, ")
         lines += self.curvature.flat_combinations(0.95)
         if set(self.curvature.intervals(0.95)[1]) != {IDENTIFIABLE}:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
+from sbml_infer.fitting.misfit import explains_little
 from sbml_infer.fitting.multistart import Pool
 from sbml_infer.fitting.objective import extent, spans, units
 from sbml_infer.fitting.result import SAME, Fit
@@ -16,6 +17,7 @@ from sbml_infer.inference.method import BUDGET, Progress, Spread
 from sbml_infer.problem.space import Space
 
 FEWEST = 256  # descents, so that a rare optimum has its chance
+FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
 CANDIDATES = 8  # a descent starts from the best of these
 WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
 WORK = 600.0  # the default budget, in rough processor seconds
@@ -27,6 +29,7 @@ PARENTS = 40  # the best lineages, whose chances of a hop fall as 1 / rank
 class SearchState:
     pool: Pool
     affordable: int  # descents, judged by the problem's size
+    poor: bool = False  # the best value repeats, but hardly explains the data
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Search:
 
     It stops once `repeats` lineages agree on the best value. A lineage is a start and all hops that descend
     from it, and lineages never mix, so their agreement is independent evidence. The default budget falls
-    with the problem's size, from 20,000 descents to 48.
+    with the problem's size, from 50,000 descents to 48.
     """
 
     descents: int | None = field(default=None, metadata=BUDGET)
@@ -50,7 +53,7 @@ class Search:
         nominal = np.clip(subject.space.nominal, *subject.space.bounds)[None]
         usable = np.isfinite(subject.space.position(nominal)).all(axis=1)
         pool = Pool.of(subject, nominal[usable] if start is None else start[: self.together])
-        return SearchState(pool, int(np.clip(WORK / _work(subject), 48, 20_000)))
+        return SearchState(pool, int(np.clip(WORK / _work(subject), 48, 50_000)))
 
     def step(self, subject: Any, state: SearchState, rng: np.random.Generator, spread: Spread) -> SearchState:
         pool, together = state.pool, min(self.together, state.affordable // 4)
@@ -60,9 +63,12 @@ class Search:
         hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
         shaken, lineage = _hop(subject.space, pool, hops, rng)
         new = np.concatenate([shaken, _fresh(subject.space, count - hops, rng)])
-        return replace(
-            state, pool=pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
-        )
+        pool = pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
+        state = SearchState(pool, state.affordable)
+        if self._confirmed(state) and hasattr(subject, "measurement"):
+            best = subject.space.theta(pool.ended.position[pool.ended.cost.argmin()])
+            return replace(state, poor=explains_little(subject, best))
+        return state
 
     def progress(self, state: SearchState) -> Progress:
         pool, budget = state.pool, self._budget(state)
@@ -86,7 +92,7 @@ class Search:
         return state.affordable if self.descents is None else self.descents
 
     def _confirmed(self, state: SearchState) -> bool:
-        fewest = min(FEWEST, state.affordable // 2, self._budget(state))
+        fewest = min(FEWEST_IF_POOR if state.poor else FEWEST, state.affordable // 2, self._budget(state))
         return len(state.pool.ended) >= fewest and _repeats(state.pool) >= self.repeats
 
 
@@ -126,5 +132,11 @@ def _fresh(space: Space, count: int, rng: np.random.Generator) -> Floats:
 
     Far out, most rates are too fast or too slow to matter, and a descent has no slope to follow.
     """
-    widths = rng.choice(WIDTHS, (count, 1, 1))
-    return space.position(space.starts(0.5 + widths * (rng.random((count, CANDIDATES, len(space))) - 0.5)))
+    shape, widths = (count, CANDIDATES, len(space)), rng.choice(WIDTHS, (count, 1, 1))
+    theta = space.starts(0.5 + widths * (rng.random(shape) - 0.5))
+    # A linear range such as 0 to 1000 says little about size, so some starts try up to six decades less.
+    least = np.clip(0, *space.bounds)
+    smaller = least + (theta - least) * 1e-6 ** (
+        rng.random((count, CANDIDATES, 1)) * rng.random(shape) ** 0.5
+    )
+    return space.position(np.where(~space.log_scale & (rng.random((count, 1, 1)) < 0.3), smaller, theta))

@@ -100,6 +100,12 @@ def test_the_bootstrap_claims_nothing_along_a_flat_direction():
     assert ends(result).tolist() == [[1e-3, 1e3]] * 2
 
 
+def test_the_bootstrap_keeps_the_uncertainty_of_a_prior():
+    target = Curve(lambda x: x * [1, 0], [1.0, 0], 0.5, a=si.Normal(0, 0.5), idle=si.Normal(3, 2))
+    spread = si.bootstrap(fit(target), 800, **QUIET).replicates.std().to_numpy()
+    assert spread == pytest.approx([0.5 / 2**0.5, 2], rel=4 / np.sqrt(2 * 800))
+
+
 @pytest.mark.slow
 def test_intervals_cover_at_their_stated_rate():
     """Six points and estimated noise, where intervals from the normal quantile cover too rarely."""

@@ -181,3 +181,15 @@ def test_stochastic_ranking_weighs_cost_against_penalty():
     # The members out of bounds have the lowest costs. They mostly lose, but not always.
     shares = [(cost[rank_stochastically(cost, (cost < 20) * 1.0, rng)[:20]] < 20).mean() for _ in range(50)]
     assert 0.05 < np.mean(shares) < 0.5
+
+
+def test_the_default_finds_a_small_value_in_a_huge_linear_range():
+    assert fit(decay(lambda k: k, k=si.Uniform(0, 1e6)), si.Search()).best["k"] == pytest.approx(0.6)
+
+
+def test_the_default_looks_longer_while_its_best_fit_explains_little():
+    def descents(values):
+        target = models.problem(models.DECAY, "s * x", "0.05", values, {"s": models.WIDE})
+        return int(fit(target, si.Search(descents=600)).ending.split()[4])
+
+    assert descents(np.exp(-0.6 * models.TIMES)) < 400 < descents(2 + np.sin(4 * models.TIMES))

@@ -82,3 +82,11 @@ def test_pure_noise_is_rarely_called_a_misfit():
 def test_a_level_in_percent_is_refused():
     with pytest.raises(si.Error, match=r"give 0\.95"):
         fit(polynomial()).intervals(95)
+
+
+def test_with_no_point_to_spare_for_the_noise_nothing_is_claimed():
+    result = fit(
+        problem(DECAY, "s * x", "sd", [1, 0.5], {"k": WIDE, "s": WIDE, "sd": WIDE}, times=[1.0, 2.0])
+    )
+    assert set(result.intervals()["identifiability"]) == {"not identifiable"}
+    assert "the noise is unknown" in result.summary()
