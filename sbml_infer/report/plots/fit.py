@@ -39,7 +39,8 @@ def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
     figure, panels = style.grid(len(names))
     for name, axes in zip(names, panels, strict=True):
         rows, curve = table[table["series"] == name], model[[name]].droplevel(0)
-        x = rows["time"] if (over_time := is_curve(rows)) else np.arange(1, len(rows) + 1)
+        over_time = is_curve(problem.description, rows)
+        x = rows["time"] if over_time else np.arange(1, len(rows) + 1)
         many = len(rows) > 2000
         axes.vlines(x, *bars[:, rows.index], color=style.GREY, linewidth=0.6, rasterized=many)
         axes.plot(x, rows["value"], "o", color=style.BLACK, markersize=2.5, rasterized=many)
