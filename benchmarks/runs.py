@@ -31,8 +31,7 @@ def job(method: Any, subject: Any, start: Any = None) -> Job:
     return lambda **options: run(method, subject, start, seed=1, progress=False, **options)
 
 
-def jobs(size: float) -> dict[str, Job]:
-    rivals = jakstat.load()
+def jobs(rivals: dict[str, si.Problem], size: float) -> dict[str, Job]:
     one = rivals["delay_x4"]
     abc = si.AbcSmc(particles=round(4000 * size), tolerances=jakstat.TOLERANCES, sensitivity=False)
     chains = {"steps": round(10_000 * size) + 2000, "until": None}
@@ -84,7 +83,9 @@ def shares(all_jobs: dict[str, Job]) -> Iterator[list[str]]:
         yield [name, *cells, *(f"{gain:.1f}" for gain in gains)]
 
 
-def workers(all_jobs: dict[str, Job]) -> Iterator[list[str]]:
+def workers(rivals: dict[str, si.Problem], size: float) -> Iterator[list[str]]:
+    """On runs three times as large as the others here, as those on a cluster would be."""
+    all_jobs = jobs(rivals, 3 * size)
     yield [
         "Method",
         "1 thread (s)",
@@ -104,7 +105,7 @@ def workers(all_jobs: dict[str, Job]) -> Iterator[list[str]]:
     for count in (1, 2):
         with distributed.LocalCluster(n_workers=count, **loopback) as cluster, cluster.get_client() as client:
             for name in names:
-                jobs(0.05)[name](workers=client)  # so that the workers have imported and compiled
+                jobs(rivals, 0.05)[name](workers=client)  # so that the workers have imported and compiled
                 seconds[name].append(all_jobs[name](workers=client).run.seconds)
     for name, (a, b, c, d) in seconds.items():
         yield [name, *(f"{x:.2f}" for x in (a, b, a / b, c, d, c / d))]
@@ -136,7 +137,8 @@ def growth(size: float) -> Iterator[list[str]]:
         "MCMC steps": round(10_000 * size),
         "MCMC data points": points,
     }
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+    # A spawned process would inherit the record of this one's peak memory.
+    with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as fresh:
         for what, amount in usual.items():
             row = [what]
             for scaled in (amount, 10 * amount):
@@ -164,8 +166,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.corpora is None and options.only in (None, "reports"):
         parser.error("the report needs --corpora or $SBML_INFER_CORPORA")
-    all_jobs = jobs(options.size)
-    for table in (shares(all_jobs), workers(all_jobs), growth(options.size), reports(options.corpora)):
+    rivals, size = jakstat.load(), options.size
+    for table in (shares(jobs(rivals, size)), workers(rivals, size), growth(size), reports(options.corpora)):
         if options.only in (None, table.__name__):
             header = next(table)
             print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")

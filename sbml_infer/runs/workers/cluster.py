@@ -27,6 +27,7 @@ class Cluster(Cores):
         self._pickled = cloudpickle.dumps(subject)
         self._token = hashlib.sha256(self._pickled).hexdigest()  # a fit and the sampling after it share one
         self._remote: Counts = {}
+        self._tasks = TASKS_PER_THREAD
 
     def __enter__(self) -> Self:
         # A task's result, unlike scattered data, is made again if the workers that hold it die.
@@ -37,8 +38,9 @@ class Cluster(Cores):
     def spread(self, function: Callable[[Any, Any], Any], blocks: Sequence[Any]) -> list[Any]:
         if not blocks:
             return []
-        threads = max(sum(self._client.nthreads().values()), 1)
-        count = min(len(blocks), TASKS_PER_THREAD * threads)
+        if len(blocks) > self._tasks:  # workers may have joined
+            self._tasks = TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)
+        count = min(len(blocks), self._tasks)
         edges = [len(blocks) * i // count for i in range(count + 1)]
         # As bytes, or Dask would search the blocks for tasks and rebuild their containers.
         bundles = [cloudpickle.dumps((function, blocks[first:end])) for first, end in pairwise(edges)]
