@@ -1,10 +1,12 @@
 """Do the 90% credible bands hold the true curves 90% of the time? On SYNTHETIC data for the ErbB1 model.
 
 Each replicate draws true parameters and each series' noise from their priors, simulates the paper's twelve
-series of eight observables, and calibrates as the study does, without knowing the truth.
+series of eight observables, then fits and samples with the study's sampler, without knowing the truth.
 """
 
 import argparse
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,7 @@ CURVE_TIMES = np.linspace(10, 300, 30)
 NOISE = si.BoxDraper(nu=4, s0=0.03)
 
 
-def replicate(real, seed):
+def replicate(real, method, seed):
     """For each observable, the share of its true curve inside the 90% band, and inside the 50% band."""
     rng = np.random.default_rng(seed)
     truth = real.space.sample(rng, 1)[0]
@@ -45,23 +47,29 @@ def replicate(real, seed):
             )
     priors = dict(zip(real.parameter_ids, real.space.priors, strict=True))
     problem = si.Problem(real.model, pd.concat(series), priors, noise=NOISE)
-    fit = si.fit(problem, si.Annealing(), seed=seed, progress=False)
-    posterior = si.sample(problem, erbb1.QUICK, start=fit, seed=seed, progress=False)
+    fit = si.fit(problem, si.Multistart(starts=16), seed=seed, progress=False)
+    posterior = si.sample(problem, method, start=fit, seed=seed, progress=False)
     prediction = posterior.predict(CURVE_TIMES, list(SOURCES))
     inside = {}
     for level in (0.9, 0.5):
         bands = prediction.bands(level)
         covered = curves.unstack().between(bands["credible lower"], bands["credible upper"])
         inside[level] = covered.groupby(level=0, sort=False).mean()
+    print(
+        f"Data set {seed}: {inside[0.9].mean():.0%} and {inside[0.5].mean():.0%}; {posterior.verdict()[0]}",
+        file=sys.stderr,
+    )
     return pd.DataFrame(inside), posterior.converged
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=10)
-    count = parser.parse_args().replicates
+    parser.add_argument("--steps", type=int, default=40_000, help="the most of each chain")
+    arguments = parser.parse_args()
+    count, method = arguments.replicates, replace(erbb1.QUICK, steps=arguments.steps)
     real = erbb1.load()
-    tables, converged = zip(*(replicate(real, seed) for seed in range(count)), strict=True)
+    tables, converged = zip(*(replicate(real, method, seed) for seed in range(count)), strict=True)
     shares = np.array([[*table.to_numpy(), table.mean()] for table in tables])
     means, errors = shares.mean(axis=0), shares.std(axis=0, ddof=1) / np.sqrt(count)
     print(f"{count} synthetic data sets; the chains converged on {sum(converged)}.\n")

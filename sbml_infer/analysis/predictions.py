@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
+from sbml_infer.model.expression import symbols
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.grid import on_grid
 from sbml_infer.problem.problem import Problem
@@ -122,24 +123,34 @@ def along_series(
         if name not in groups:
             raise unknown(name, groups, "a series of the problem")
         rows = groups[name]
-        if is_curve(rows):
+        if is_curve(description, rows):
             periods = description.experiments[rows["experiment"].iloc[0]]
             start = min((period.start for period in periods if np.isfinite(period.start)), default=0.0)
             # Closer together at first, where most responses are fastest.
             grid = start + (rows["time"].max() - start) * np.linspace(0, 1, times) ** 1.5
             grid = np.union1d(grid[:-1], rows["time"])
-            rows = rows.iloc[np.zeros(len(grid), int)].assign(time=grid)
+            noise = _stated_noise(description, rows).groupby(rows["time"]).mean()
+            between = {column: np.interp(grid, noise.index, noise[column]) for column in noise}
+            rows = rows.iloc[np.zeros(len(grid), int)].assign(time=grid, **between)
         parts.append(rows)
     points = pd.concat(parts)
     index = pd.MultiIndex.from_frame(points[["series", "time"]])
     return _simulated(posterior, replace(description, measurements=points), index, draws, seed)
 
 
-def is_curve(rows: pd.DataFrame) -> bool:
-    """Whether these measurements differ in nothing but their times, which are several, and their values."""
+def is_curve(description: Description, rows: pd.DataFrame) -> bool:
+    """Whether these measurements, at several times, follow one formula in one experiment."""
     settings = rows[["observable", "experiment", *rows.filter(like="override_")]]
-    alike = len(settings.drop_duplicates()) == 1
+    alike = len(settings.drop(columns=_stated_noise(description, rows).columns).drop_duplicates()) == 1
     return alike and rows["time"].nunique() > 1 and bool(np.isfinite(rows["time"]).all())
+
+
+def _stated_noise(description: Description, rows: pd.DataFrame) -> pd.DataFrame:
+    """The overrides that are numbers which only the noise uses, such as an SD for each row."""
+    observable = description.observables[rows["observable"].iloc[0]]
+    used = symbols(observable.formula)
+    columns = [f"override_{i}" for i, name in enumerate(observable.placeholders) if name not in used]
+    return rows[columns].apply(pd.to_numeric, errors="coerce").dropna(axis=1)
 
 
 def _simulated(

@@ -148,7 +148,9 @@ class Posterior(Result):
     def tables(self) -> dict[str, pd.DataFrame]:
         quantiles = np.quantile(self.theta, [0.5, 0.025, 0.975], axis=0).T
         main = pd.DataFrame(quantiles, self.problem.space.ids, ["median", "2.5%", "97.5%"])
-        main = pd.concat([self.best, main, self.rhat, self.ess.round()], axis=1).dropna(axis=1, how="all")
+        main = pd.concat([self.best, main, self.rhat, self.ess.round().astype("Int64")], axis=1).dropna(
+            axis=1, how="all"
+        )
         main["data bound it"] = readings.bounded_sides(self.problem.space, self.theta)
         title = "Parameters" if self.parameters_converged else "Parameters (NOT CONVERGED)"
         pairs = readings.correlated_pairs(self.problem.space, self.theta)

@@ -59,11 +59,20 @@ def test_two_sources_share_an_observable_but_not_their_box_draper_noise():
         assert marks[name] == ("model too low" if error.min() > 0 else "no")
 
 
-def test_points_with_their_own_noise_are_predicted_one_by_one(exact):
-    posterior = line.particles(line.problem(line.DATA.assign(sd=[0.1, 0.1, 0.1, 0.1, 9])), exact.theta)
-    bands = along_series(posterior).bands()
-    assert bands.index.get_level_values("time").tolist() == line.TIMES.tolist()
-    assert ((bands["predictive upper"] - bands["predictive lower"]) > 20).tolist() == [False] * 4 + [True]
+def test_an_sd_for_each_row_is_interpolated_along_the_curve():
+    problem = line.problem(line.DATA.assign(sd=[1, 1, 1, 1, 9]))
+    bands = along_series(line.particles(problem, np.tile(line.MEAN, (DRAWS, 1))), draws=DRAWS).bands()
+    times = bands.index.get_level_values("time")
+    half = (bands["predictive upper"] - bands["predictive lower"]) / 2
+    assert len(times) > 50
+    assert half.tolist() == pytest.approx(Z * np.interp(times, [3, 4], [1, 9]), rel=ERROR)
+
+
+def test_a_series_across_conditions_is_predicted_point_by_point():
+    problem = line.problem(line.DATA.assign(dose=[1, 1, 1, 2, 2]), set={"dose": "dose"})
+    problem = problem.variant(measurements=problem.description.measurements.assign(series="all"))
+    medians = along_series(line.particles(problem, np.tile([0.0, 1.0], (50, 1)))).bands()["median"]
+    assert medians.tolist() == pytest.approx([0, 1, 2, 6, 8])
 
 
 def test_rhat_of_predictions_falls_as_the_chains_forget_their_starts(exact):

@@ -13,7 +13,7 @@ from tests.sampling import line, targets
     ("engine", "method"),
     [
         ("auto", si.PopulationMcmc(exploration=200)),
-        ("roadrunner", si.AdaptiveMetropolis(chains=2, steps=2000)),
+        pytest.param("roadrunner", si.AdaptiveMetropolis(chains=2, steps=2000), marks=pytest.mark.slow),
     ],
 )
 def test_without_a_start_the_posterior_of_a_line_is_found(engine, method):

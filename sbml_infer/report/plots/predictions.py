@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,17 @@ from sbml_infer.sampling.result import Posterior
 
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
 RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")
+DRAWS = 1600
+MAP_ROWS = 12
+# Three figures of a report draw the same simulations.
+_LATEST: WeakKeyDictionary[Posterior, tuple[tuple[str, ...], Prediction]] = WeakKeyDictionary()
+
+
+class Panel(NamedTuple):
+    name: str
+    rows: pd.DataFrame
+    curve: bool
+    axes: Axes
 
 
 def _simulates(posterior: Posterior) -> bool:
@@ -33,25 +46,25 @@ def bands(posterior: Posterior, series: Sequence[str] | None = None, level: floa
     with 90% probability; the pale, predictive band holds a new measurement."""
     prediction, figure, panels = _panels(posterior, series)
     table = prediction.bands(level)
-    for name, rows, axes in panels:
-        _draw_bands(axes, table.loc[name], _abscissa(rows), is_curve(rows), level)
+    for name, rows, curve, axes in panels:
+        _draw_bands(axes, table.loc[name], _abscissa(rows), curve, level)
         _draw_measurements(axes, _abscissa(rows), rows["value"])
-    return _with_legend(figure, panels[0][2])
+    return _with_legend(figure, panels[0].axes)
 
 
 @plot(Posterior, title="Predictions by chain", when=lambda p: _simulates(p) and has_chains(p), order=42)
 def bands_by_chain(posterior: Posterior, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
     """Each chain's median (solid) and 90% credible band (dashed). Chains that have converged draw alike."""
-    prediction, figure, panels = _panels(posterior, series, draws=2000)
+    prediction, figure, panels = _panels(posterior, series)
     for chain, values in enumerate(prediction.values):
         table = replace(prediction, values=values[None], noisy=values[None]).bands(level)
-        for name, rows, axes in panels:
+        for name, rows, curve, axes in panels:
             band = table.loc[name]
-            x, shape = (band.index, "-") if is_curve(rows) else (_abscissa(rows), "_")
+            x, shape = (band.index, "-") if curve else (_abscissa(rows), "_")
             axes.plot(x, band["median"], shape, color=style.color(chain), linewidth=0.8)
             edges = band[["credible lower", "credible upper"]]
-            axes.plot(x, edges, "--" if is_curve(rows) else "_", color=style.color(chain), linewidth=0.5)
-    for _, rows, axes in panels:
+            axes.plot(x, edges, "--" if curve else "_", color=style.color(chain), linewidth=0.5)
+    for _, rows, _, axes in panels:
         _draw_measurements(axes, _abscissa(rows), rows["value"])
     return figure
 
@@ -59,16 +72,20 @@ def bands_by_chain(posterior: Posterior, series: Sequence[str] | None = None, le
 @plot(Posterior, title="R-hat of the predictions", when=lambda p: _simulates(p) and has_chains(p), order=41)
 def rhat_map(posterior: Posterior, series: Sequence[str] | None = None) -> Figure:
     """R-hat of each prediction, from the draws up to each step. Blue is below 1.2; white does not vary."""
-    prediction, figure, panels = _panels(posterior, series, draws=2000, times=12)
-    table = prediction.rhat_by_step()
+    prediction, figure, panels = _panels(posterior, series)
     norm = BoundaryNorm(RHAT_LEVELS, len(RHAT_COLORS), extend="max")
-    for name, rows, axes in panels:
-        part = table.loc[name]
-        y = part.index if is_curve(rows) else np.arange(len(part))
+    for name, _, curve, axes in panels:
+        own = np.flatnonzero(prediction.points.get_level_values("series") == name)
+        shown = np.unique(np.linspace(0, len(own) - 1, MAP_ROWS).round().astype(int))
+        few = replace(
+            prediction, points=prediction.points[own[shown]], values=prediction.values[..., own[shown]]
+        )
+        part = few.rhat_by_step(8).loc[name]
+        y = part.index if curve else shown + 1
         mesh = axes.pcolormesh(part.columns, y, part.clip(1, 10), cmap=ListedColormap(RHAT_COLORS), norm=norm)
-        axes.set(xlabel="step", ylabel="time" if is_curve(rows) else "measurement")
+        axes.set(xlabel="step", ylabel="time" if curve else "measurement")
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.set_ylim((y[0], y[-1]) if is_curve(rows) else None)
+        axes.set_ylim((y[0], y[-1]) if curve else None)
     figure.colorbar(mesh, ax=[axes for *_, axes in panels], label="R-hat", format="%g", shrink=0.8)
     return figure
 
@@ -106,19 +123,21 @@ def forecast(prediction: Prediction, measurements: pd.DataFrame | None = None, l
         return _with_legend(caution(figure, prediction.converged), panels[0])
 
 
-def _panels(
-    posterior: Posterior, series: Sequence[str] | None, **options: int
-) -> tuple[Prediction, Figure, list[tuple[str, pd.DataFrame, Axes]]]:
-    table = posterior.problem.description.measurements
+def _panels(posterior: Posterior, series: Sequence[str] | None) -> tuple[Prediction, Figure, list[Panel]]:
+    description = posterior.problem.description
+    table = description.measurements
     everything = table["series"].unique()
-    names = list(everything[:MOST_PANELS] if series is None else series)
-    prediction = along_series(posterior, names, **options)
-    figure, panels = style.grid(len(names))
-    parts = [(name, table[table["series"] == name], axes) for name, axes in zip(names, panels, strict=True)]
-    for name, rows, axes in parts:
+    names = tuple(everything[:MOST_PANELS] if series is None else series)
+    if _LATEST.get(posterior, ((),))[0] != names:
+        _LATEST[posterior] = names, along_series(posterior, names, draws=DRAWS)
+    figure, grid = style.grid(len(names))
+    panels = []
+    for name, axes in zip(names, grid, strict=True):
+        rows = table[table["series"] == name]
         axes.set(title=style.label(name), xlabel="time" if _over_time(rows) else "measurement")
+        panels.append(Panel(name, rows, is_curve(description, rows), axes))
     caution(figure, posterior.converged, len(names), len(everything if series is None else names), "series")
-    return prediction, figure, parts
+    return _LATEST[posterior][1], figure, panels
 
 
 def _over_time(rows: pd.DataFrame) -> bool:
