@@ -39,6 +39,9 @@ def check_problem(path: Path) -> Verdicts:
     def attempt() -> str | None:
         problem = si.Problem.load(path, engine="roadrunner")
         result = perturbed(problem)
+        if not np.isfinite(result.log_likelihood):  # RoadRunner comes first because it compiles less
+            problem = si.Problem.load(path, engine="batch", rtol=1e-8)
+            result = perturbed(problem)
         if not np.isfinite(result.log_likelihood):
             return "the perturbed point has no likelihood"
         text = exported(result)
@@ -137,8 +140,11 @@ def _plain_roadrunner(text: str, model: si.Model, names: list[str]) -> np.ndarra
 
 def _disagreement(text: str, model: si.Model, values: dict[str, float]) -> str | None:
     names = _followed(model)
-    expected = model.simulate(TIMES, names, values, rtol=1e-10).to_numpy()
-    found = _plain_roadrunner(text, model, names)
+    expected = model.simulate(TIMES, names, values).to_numpy()
+    try:
+        found = _plain_roadrunner(text, model, names)
+    except RuntimeError as error:
+        return str(error)
     slack = 1e-4 * np.abs(expected).max(axis=0) + 1e-9 * np.nanmax(np.abs(expected))
     for row, column in np.argwhere(~np.isclose(found, expected, 0, slack, equal_nan=True)):
         return f"{names[column]} at {TIMES[row]:g} is {found[row, column]}, not {expected[row, column]}"

@@ -144,7 +144,7 @@ def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]
             Experiment(_timed(e.periods), np.array([t, np.inf])) for e, t in zip(pending, ends, strict=True)
         ]
         values = solver.solve(replace(task, experiments=tuple(trials))).reshape(len(pending), 2, -1)
-        near = [np.allclose(*pair, SETTLED, 100 * solver.least_atol, equal_nan=True) for pair in values]
+        near = [np.allclose(a, b, SETTLED, 100 * solver.least_atol, equal_nan=True) for a, b in values]
         found |= {
             e: t for e, t, done in zip(pending, ends, near, strict=True) if done or span >= STEADY_BEFORE
         }
