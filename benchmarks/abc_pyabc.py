@@ -87,7 +87,7 @@ def main(job, folder):
         eps=pyabc.ListEpsilon(job["tolerances"]),
         sampler=pyabc.SingleCoreSampler(),
     )
-    run.new("sqlite://", {"y": np.array(job["measured"])}, stores_sum_stats=False)
+    run.new("sqlite://", {"y": np.array(job["measured"])}).stores_sum_stats = False
     began = time.process_time()
     history = run.run(max_nr_populations=len(job["tolerances"]))
     seconds = time.process_time() - began

@@ -40,30 +40,30 @@ def run(
 ) -> str:
     """Writes the figures, the tables and the calibrated SBML to `out`, and returns the text to print."""
     problems = load(engine)
-    # RoadRunner solves a delay model far more slowly, so there the study is smaller and has no repeats.
+    # RoadRunner solves a delay model far more slowly, so there the study is smaller.
     fast = all(problem.engine.name == "batch" for problem in problems.values())
     if particles is None:
         particles = PARTICLES if fast else ROADRUNNER_PARTICLES
     abc = si.AbcSmc(particles=particles, tolerances=TOLERANCES, sensitivity=False)
-    error = 0.15 * (PARTICLES / particles) ** 0.5  # a smaller study stays small
-    exact = si.TemperedSmc(particles=max(particles // 2, 128), error=error, sensitivity=fast)
     seed = secrets.randbelow(10**6) if seed is None else seed
     runs = out / "runs" / f"{engine}-{particles}-{seed}"
     options: dict[str, Any] = {"seed": seed, "progress": progress}
 
     choice = si.select(problems, abc, out=runs / "abc", **options)
-    small = replace(abc, particles=min(particles, REPEAT_PARTICLES))
-    repeats = [
-        si.select(problems, small, seed=(seed + 1) * 10**6 + i, progress=progress)
-        for i in range(REPEATS * fast)
-    ]
-    evidence = si.select(problems, exact, out=runs / "evidence", **options)
+    choices, repeats = {f"ABC at tolerance {choice.tolerance:g}": choice}, []
+    if fast:
+        small = replace(abc, particles=min(particles, REPEAT_PARTICLES))
+        for repeat in range(REPEATS):
+            repeats.append(si.select(problems, small, seed=(seed + 1) * 10**6 + repeat, progress=progress))
+        error = 0.15 * (PARTICLES / particles) ** 0.5  # a smaller study stays small
+        exact = si.TemperedSmc(particles=max(particles // 2, 128), error=error)
+        choices["exact evidence"] = si.select(problems, exact, out=runs / "evidence", **options)
     winner = problems[choice.winner]
     fit = si.fit(winner, si.Annealing(), out=runs / "annealing", **options)
     # A plain random walk sticks in a thin arm of this posterior, where k2 is small and k3 large.
-    posterior = si.sample(winner, start=fit, out=runs / "chains", **options)
+    posterior = si.sample(winner, si.PopulationMcmc(), start=fit, out=runs / "chains", **options)
 
-    table = side_by_side(choice, evidence)
+    table = side_by_side(choices)
     table.to_csv(out / "probabilities.csv")
     choice.populations.to_csv(out / "populations.csv")
     choice.plot("populations", repeats=repeats).savefig(out / "figure_2_populations.png", dpi=150)
@@ -71,8 +71,7 @@ def run(
     sbml = posterior.export(out / f"jakstat_{choice.winner}_calibrated.xml")
     return "\n\n".join(
         [
-            f"ABC-SMC\n{choice.summary()}",
-            f"EXACT EVIDENCE\n{evidence.summary()}",
+            *(f"{title.upper()}\n{one.summary()}" for title, one in choices.items()),
             f"ANNEALING AND MCMC ON '{choice.winner}'\n{posterior.summary()}",
             f"MODEL PROBABILITIES\n{table.to_string(float_format='{:.4f}'.format)}",
             f"{choice.verdict()[0]}\n{PAPER}",
@@ -81,12 +80,8 @@ def run(
     )
 
 
-def side_by_side(abc: si.Choice, exact: si.Choice) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            f"ABC at tolerance {abc.tolerance:g}": abc.probabilities,
-            "ABC error": abc.probability_errors,
-            "exact evidence": exact.probabilities,
-            "exact error": exact.probability_errors,
-        }
-    )
+def side_by_side(choices: dict[str, si.Choice]) -> pd.DataFrame:
+    columns = {}
+    for title, choice in choices.items():
+        columns[title], columns[f"{title.split()[0]} error"] = choice.probabilities, choice.probability_errors
+    return pd.DataFrame(columns)
