@@ -17,6 +17,8 @@ import pandas as pd
 import sbml_infer as si
 from sbml_infer.studies import jakstat
 
+PEER_REPEATS = 4
+
 
 class Stopwatch:
     """Adds up the processor time that the problems' engines spend solving."""
@@ -65,6 +67,11 @@ def pyabc(problems, peers, particles, tolerances):
     times = np.unique(table["time"])
     job = {
         "particles": particles,
+        "repeats": PEER_REPEATS,
+        "checks": [
+            (dict(zip(p.parameter_ids, p.nominal.tolist(), strict=True)), p.predict(p.nominal).tolist())
+            for p in problems.values()
+        ],
         "tolerances": tolerances,
         "priors": [
             dict(zip(p.parameter_ids, p.space.bounds.T.tolist(), strict=True)) for p in problems.values()
@@ -86,7 +93,8 @@ def versus(problems, peers, particles, last, set_up):
     while (found := run(problems, ours, tolerances))[0].probability_errors.max() > max(theirs["errors"]):
         ours = int(1.5 * ours)
     choice, seconds = found
-    print(f"\nTo tolerance {last:g}. Neither time includes set-up; ours took {set_up:.1f} s.\n")
+    print(f"\nTo tolerance {last:g}. Neither time includes set-up; ours took {set_up:.1f} s.")
+    print(f"pyABC's figures are means of {PEER_REPEATS} runs, and its errors their standard deviation.\n")
     print(f"| | Particles | Simulations | Seconds | {' | '.join(problems)} |\n{'|---' * 7}|")
     rows = [
         (
@@ -137,8 +145,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", type=Path, default=os.environ.get("SBML_INFER_PEERS"))
     parser.add_argument("--particles", type=int, nargs="+", default=[1000, 4000], help="ours, for each model")
-    parser.add_argument("--peer-particles", type=int, default=1000)
-    parser.add_argument("--tolerance", type=float, default=14, help="the last, against pyABC")
+    parser.add_argument("--peer-particles", type=int, default=500)
+    parser.add_argument("--tolerance", type=float, default=20, help="the last, against pyABC")
     parser.add_argument("--seeds", type=int, help="instead, compare stated errors with the spread over seeds")
     arguments = parser.parse_args()
     began = time.process_time()

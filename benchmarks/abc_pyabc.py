@@ -68,10 +68,9 @@ def simulators(job, folder):
     return [simulator(index) for index in range(3)]
 
 
-def main(job, folder):
-    logging.getLogger("ABC").setLevel(logging.ERROR)
-    np.random.seed(1)  # noqa: NPY002 (pyABC draws from the global generator)
-    np.seterr(all="ignore")
+def once(job, models, seed):
+    """Processor seconds, simulations, and the three probabilities."""
+    np.random.seed(seed)  # noqa: NPY002 (pyABC draws from the global generator)
     sd = np.array(job["sd"])
     priors = [
         pyabc.Distribution(
@@ -80,7 +79,7 @@ def main(job, folder):
         for prior in job["priors"]
     ]
     run = pyabc.ABCSMC(
-        simulators(job, folder),
+        models,
         priors,
         lambda x, y: np.fmin(np.linalg.norm((x["y"] - y["y"]) / sd), 1e300),
         population_size=job["particles"],
@@ -91,18 +90,20 @@ def main(job, folder):
     began = time.process_time()
     history = run.run(max_nr_populations=len(job["tolerances"]))
     seconds = time.process_time() - began
-    particles = history.get_population().particles
-    weights = np.array([particle.weight for particle in particles])
-    weights /= weights.sum()
-    members = np.array([particle.m for particle in particles])[:, None] == np.arange(3)
-    shares = weights @ members
-    errors = np.sqrt(weights**2 @ (members - shares) ** 2)  # of a self-normalised importance sample
-    return {
-        "seconds": seconds,
-        "simulations": int(history.total_nr_simulations),
-        "probabilities": shares.tolist(),
-        "errors": errors.tolist(),
-    }
+    shares = history.get_model_probabilities(history.max_t)["p"].reindex(range(3), fill_value=0)
+    return seconds, history.total_nr_simulations, *shares
+
+
+def main(job, folder):
+    logging.getLogger("ABC").setLevel(logging.ERROR)
+    np.seterr(all="ignore")
+    models = simulators(job, folder)
+    for model, (values, expected) in zip(models, job["checks"], strict=True):
+        np.testing.assert_allclose(model(values)["y"], expected, atol=1e-3)
+    runs = np.array([once(job, models, seed) for seed in range(job["repeats"])], float)
+    seconds, simulations, *shares = runs.mean(axis=0).tolist()
+    errors = runs[:, 2:].std(axis=0, ddof=1).tolist()  # pyABC states none
+    return {"seconds": seconds, "simulations": round(simulations), "probabilities": shares, "errors": errors}
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from sbml_infer.sampling.result import FEW_PARTICLES
+
 if TYPE_CHECKING:
     from sbml_infer.selection.result import Choice
 
@@ -88,7 +90,12 @@ def _priors(choice: Choice) -> Iterator[str]:
 
 
 def _gaps(choice: Choice) -> Iterator[str]:
-    best = choice.log_evidence[choice.winner]
+    best, draws = choice.log_evidence[choice.winner], choice.evidence[choice.winner].posterior
+    if draws and draws.goal is None and draws.diagnosis.smallest_ess < FEW_PARTICLES:
+        yield (
+            f"TOO FEW PARTICLES: the winner's are worth {draws.diagnosis.smallest_ess:.0f} draws, "
+            "so the errors may be understated. Use more."
+        )
     for name, one in choice.evidence.items():
         if one.failed >= MANY_FAILURES:
             yield f"The solver failed on {one.failed:.0%} of the prior of '{name}', which counts against it."

@@ -102,6 +102,11 @@ def test_widened_priors_are_densities_that_keep_their_sign(prior, ends):
     assert np.trapezoid(np.exp(wide.log_density(grid)), grid) == pytest.approx(0.8, rel=1e-4)
 
 
+def test_too_few_particles_are_said_so():
+    few, enough = (select({"a": boxed(2)}, si.AbcSmc(particles=n, tolerances=2)).summary() for n in (30, 300))
+    assert "TOO FEW PARTICLES" in few and "TOO FEW" not in enough
+
+
 def test_whether_the_winner_fits():
     good = select({"a": boxed(2)})
     assert good.evidence["a"].p_value == pytest.approx(stats.chi2.sf((DATA[2:] ** 2).sum(), 4), abs=0.03)
