@@ -11,6 +11,8 @@ import numpy as np
 
 import sbml_infer as si
 from conformance.cases import Case, Verdicts, judge
+from sbml_infer.model.expression import number, substitute, symbol, walk
+from sbml_infer.model.usage import stated_math
 
 TIMES = np.linspace(0, 10, 21) * 1.0137  # off the whole numbers, at which models like to switch
 
@@ -92,10 +94,19 @@ def _plain(model: si.Model, changed: bool) -> np.ndarray | None:
             runner.integrator.setValue(setting, value)
         runner.integrator.setValue("maximum_time_step", TIMES[1] / 20)
         # It fires a trigger such as `time == 2` only if that is an output time.
-        grid = np.union1d(TIMES, np.arange(0, TIMES[-1], 0.25))
+        grid = np.union1d(TIMES, _instants(model, changed))
         return np.array(runner.simulate(times=grid))[grid.searchsorted(TIMES)]
     except RuntimeError:
         return None
+
+
+def _instants(model: si.Model, changed: bool) -> list[float]:
+    """The constants that the model tests for equality, and the whole numbers, within the simulated time."""
+    equations = model.equations
+    initial = equations.at_start({x: number(v) for x, v in _changes(model).items()} if changed else {})
+    sides = [side for node in walk(stated_math(equations)) if node.op == "eq" for side in node.args]
+    values = [x.value for x in substitute(sides, {symbol(name): x for name, x in initial.items()})]
+    return [value for value in [*values, *range(int(TIMES[-1]) + 1)] if 0 < value < TIMES[-1]]
 
 
 def _write(model: libsbml.Model, name: str, value: float, is_concentration: bool) -> None:

@@ -15,7 +15,7 @@ OPERATIONS = {
     "div": lambda a, b: a / b,
     "pow": lambda a, b: a**b,
     # jitcdde needs every look at the past to be made at every step, so choices are weighted sums.
-    "lt": lambda a, b: (1 + symengine.sign(b - a)) / 2,
+    "lt": lambda a, b: (1 + symengine.tanh(1e12 * (b - a))) / 2,
     "select": lambda condition, a, b: condition * a + (1 - condition) * b,
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from conformance.cases import Case, Verdicts, judge
 Reference = tuple[dict[str, list[float]], list[float]]
 
 
-# The collection's table for this problem gives -130669.49. This is the value from AMICI 1.2.0.
-CORRECTED = {"Chen_MSB2009": -130591.75}
+# Nominal values from AMICI 1.2.0. Chen's table gives -130669.49, and Oliveira has none.
+FROM_AMICI = {"Chen_MSB2009": -130591.75, "Oliveira_NatCommun2021": -9623407.1}
 
 
 def cases(corpora: Path) -> list[Case]:
@@ -45,8 +46,8 @@ def _reference(folder: Path, path: Path) -> Reference:
     recorded = folder.parents[2] / "references" / "log_likelihoods.json"
     if recorded.exists() and (entry := json.loads(recorded.read_text()).get(folder.name)):
         return entry["theta"], entry["log_likelihood"]
-    if folder.name in CORRECTED:
-        return {}, [CORRECTED[folder.name]]
+    if folder.name in FROM_AMICI:
+        return {}, [FROM_AMICI[folder.name]]
     if not (tables := sorted(folder.glob("simulat*.tsv"))):
         return {}, []
     return {}, [_log_likelihood_of_table(path, tables[0])]
@@ -61,13 +62,19 @@ def _log_likelihood_of_table(path: Path, table: Path) -> float:
     problem = petab.Problem.from_yaml(path)
     keys = ["observableId", "simulationConditionId", "time"]
     simulated = petab.get_simulation_df(table).rename(columns={"measurement": "simulation"})
-    if len(simulated) == len(measured := problem.measurement_df) and (simulated.time == measured.time).all():
+    measured = problem.measurement_df
+    if simulated[keys].to_numpy().tolist() == measured[keys].to_numpy().tolist():
         rows = measured.assign(simulation=simulated.simulation)
     else:
         rows = measured.merge(simulated[[*keys, "simulation"]].drop_duplicates(keys), "left", keys)
+        if rows.simulation.isna().any():  # the table has ids of its own, but the same rows
+            rows = measured.assign(simulation=simulated.simulation)
     # The table has no states, so noise that restates its observable's formula gets the observable's id.
     stated = problem.observable_df
-    restated = [str(x.noiseFormula).replace(str(x.observableFormula), x.Index) for x in stated.itertuples()]
+    restated = [
+        re.sub(rf"(?<!\w){re.escape(str(x.observableFormula))}(?!\w)", x.Index, str(x.noiseFormula))
+        for x in stated.itertuples()
+    ]
     formulas = calculate.get_symbolic_noise_formulas(stated.assign(noiseFormula=restated))
     observables, noises, total = stated.to_dict("index"), {}, 0.0
     nominal = problem.parameter_df.nominalValue.to_dict()
