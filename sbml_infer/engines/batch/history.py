@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from sbml_infer.engines.batch.compiler import Compiler
 from sbml_infer.engines.batch.ir import INTEGER, Array, Value
@@ -47,7 +48,7 @@ class History:
         self._newest.set(-1.0, where=fresh)
         for k in range(len(self._windows)):
             (self._cursors + k).set(0.0, where=fresh)
-        self._append(fresh)
+        self._append(fresh, range(1, WINDOW + 2))
         self.slide(fresh)
 
     def record(self, accepted: Value, rough: Value) -> None:
@@ -59,7 +60,7 @@ class History:
             for power, coefficient in enumerate(stepper.curve(i)):
                 self._entry[CURVES + COEFFICIENTS * k + power] = coefficient
         # A sliver of a step is rounding noise, useless to extrapolate from.
-        self._append(accepted & (h > abs(t) * 1e-11))
+        self._append(accepted & (h > abs(t) * 1e-11), [WINDOW + 1])
 
     def slide(self, moved: Value) -> None:
         """Move each window on to t - lag."""
@@ -94,15 +95,19 @@ class History:
         """A step longer than a lag extrapolates. This is the squared error that it made in doing so."""
         code, stepper = self.code, self._stepper
         stepper.fit_curve(self._states)
-        stepper.time.set(stepper.t.get() + stepper.h.get())
-        self._read(used := code.array(len(self._terms)))
-        error = code.value(0.0)
-        for index, (i, k) in enumerate(self._terms):
-            share = 1.0 - self._lags[k] / stepper.h.get()
-            # The miss is greatest at the step's end, and acts on the states only through their rates.
-            miss = (polynomial(share, stepper.curve(i)) - used[index]) * stepper.weight(i) * 0.2
-            error = code.where(share > 0.0, code.max(miss * miss, error), error)
-        return error
+        error, shortest = code.array(), code.value(math.inf)
+        error.set(0.0)
+        for k in range(len(self._windows)):
+            shortest = code.min(self._lags[k], shortest)
+        with code.when(shortest < stepper.h.get()):
+            stepper.time.set(stepper.t.get() + stepper.h.get())
+            self._read(used := code.array(len(self._terms)))
+            for index, (i, k) in enumerate(self._terms):
+                share = 1.0 - self._lags[k] / stepper.h.get()
+                # The miss is greatest at the step's end, and acts on the states only through their rates.
+                miss = (polynomial(share, stepper.curve(i)) - used[index]) * stepper.weight(i) * 0.2
+                error.set(code.max(miss * miss, error.get()), where=share > 0.0)
+        return error.get()
 
     def is_broken(self) -> Value:
         """Where a lag is negative or a ring is full."""
@@ -120,12 +125,13 @@ class History:
     def _stored(self, lane: Value, position: Value) -> Array:
         return self._rings + (lane * ring_size(self.past) + (position & (CAPACITY - 1)) * self.past.fields)
 
-    def _append(self, mask: Value) -> None:
+    def _append(self, mask: Value, unwritten: Iterable[int]) -> None:
+        """Entries that a window can reach before they are written start at infinity."""
         self._newest.set(self._newest.get() + 1.0, where=mask)
         for lane in self.code.lanes_of(mask):
             newest, mine = self._newest.lane(lane).whole(), self._entry.lane(lane)
             entry = self._stored(lane, newest)
             for index in range(self.past.fields):
                 entry[index] = mine[index]
-            for ahead in range(1, WINDOW + 2):
+            for ahead in unwritten:
                 self._stored(lane, newest + ahead)[START] = math.inf

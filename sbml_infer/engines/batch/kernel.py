@@ -108,13 +108,13 @@ class Kernel:
         self.wanted.set(rough_log2(self.leg[table.FIRST_STEP]), where=fresh)
         for index in range(RESULTS):
             (self.result + index).set(0.0, where=fresh)
+        self.size.set(0.0, where=fresh)
         stepper.rest()
         with code.when(first := fresh & (self.leg[table.LOAD] < 0.0)):
             self.update(self.begin, first)
         if self.legs.slots:
             with code.when(later := fresh & (self.leg[table.LOAD] >= 0.0)):
                 self.update(self.resume, later)
-        self.size.set(self.largest_state(), where=fresh)
         if self.history:
             self.compiler.refresh()
             self.history.start(fresh)
@@ -132,6 +132,7 @@ class Kernel:
             self.finish(ended)
         if self.react:
             self.settle(stopped & ~ended, just_after(t))
+        self.size.set(code.max(self.largest_state(), self.size.get()), where=stopped)
 
     def settle(self, stopped: Value, clock: Value) -> None:
         """Read the switches at `clock`, and execute events until none is left."""
@@ -227,18 +228,19 @@ class Kernel:
 
     def give_up(self, rejected: Value, moving: Value) -> None:
         code, t, steps = self.code, self.t.get(), self.result[STEPS]
-        smallest = code.max(abs(t) * 2e-15, self.leg[table.FIRST_STEP] * 1e-40)
-        stuck = rejected & ~(rough_exp2(self.wanted.get()) > smallest)
-        restless = self.end.get().equals(math.inf) & (t > STEADY_BEFORE)
+        h, elapsed = rough_exp2(self.wanted.get()), t - self.leg[table.START]
+        stuck = rejected & (h < code.max(abs(t) * 2e-15, self.leg[table.FIRST_STEP] * 1e-40))
         stalled = stuck | self.history.is_broken() if self.history else stuck
-        with code.when(failed := moving & (stalled | restless | (steps > self.most_steps))):
-            has_exploded = (self.size.get() > 0.0) & (self.largest_state() > self.size.get() * 1e9)
-            hopeless = stuck & (t.equals(self.leg[table.START]) | has_exploded)
-            status = code.where(
-                self.end.get() < math.inf, float(Status.TOO_MANY_STEPS), float(Status.NO_STEADY_STATE)
-            )
+        is_open = self.end.get().equals(math.inf)
+        spent = (steps > self.most_steps) | (is_open & (t > STEADY_BEFORE))
+        crawling = h < elapsed * 1e-9
+        with code.when(moving & (stalled | spent | crawling)):
+            # Near a singularity the steps collapse while the states grow without bound.
+            has_exploded = crawling & (self.size.get() > 0.0) & (self.largest_state() > self.size.get() * 1e6)
+            status = code.where(is_open, float(Status.NO_STEADY_STATE), float(Status.TOO_MANY_STEPS))
             status = code.where(stalled, float(Status.STALLED), status)
-            self.result.set(code.where(hopeless, float(Status.DIVERGED), status), where=failed)
+            status = code.where(has_exploded | (stuck & elapsed.equals(0.0)), float(Status.DIVERGED), status)
+            self.result.set(status, where=(failed := moving & (stalled | spent | has_exploded)))
             self.finish(failed)
 
     def report_within(self, accepted: Value, reached: Value) -> None:

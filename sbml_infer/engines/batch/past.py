@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from sbml_infer.errors import Unsupported
 from sbml_infer.model.expression import TIME, Expr, apply, fold, rebuild, substitute, symbol, walk
 
-WINDOW = 4  # stored steps that one step may reach into; the limit keeps it from missing a narrow past event
+WINDOW = 3  # stored steps that one step may reach into; the limit keeps it from missing a narrow past event
 COEFFICIENTS = 5
 START, INVERSE_STEP, ROUGH, CURVES = range(4)  # the fields of a stored step
 
