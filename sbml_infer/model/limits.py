@@ -97,7 +97,7 @@ def check_function_calls(text: str, name: str) -> None:
             if (callee := _callee(element)) in sizes:
                 expected = bodies[callee][0]
                 if len(expected) != len(element) - 1:
-                    raise Error(f"{name} gives {callee} {len(element) - 1} of its {len(expected)} arguments.")
+                    raise Error(f"{name} calls {callee} with the wrong number of arguments.")
                 size[""] += copies * sizes[callee][""]
                 uses = [max(sizes[callee][argument], 1) for argument in expected]
                 pending += [(x, copies * n) for x, n in zip(element[1:], uses, strict=True)]
@@ -105,7 +105,7 @@ def check_function_calls(text: str, name: str) -> None:
                 pending += [(x, copies) for x in element]
             if max(copies, size[""]) > MAX_EXPANDED:
                 raise Error(
-                    f"{name} has function calls that expand to more than the limit of {MAX_EXPANDED:,} terms. "
+                    f"{name} has function calls that expand past the limit of {MAX_EXPANDED:,} terms. "
                     "Give repeated parts an assignment rule."
                 )
         return size

@@ -154,7 +154,7 @@ def test_what_is_within_the_limits_simulates_and_pickles():
         (with_rule("<apply><divide/><cn>1</cn></apply>"), "number of operands"),
         (with_rule(call(0)), "'f0' is not supported"),
         (with_rule(call(0), functions(call(0))), "call themselves"),
-        (with_rule(call(0, "<cn>1</cn>" * 2), functions(SQUARE)), "2 of its 1 arguments"),
+        (with_rule(call(0, "<cn>1</cn>" * 2), functions(SQUARE)), "wrong number of arguments"),
         (with_rule("<cn>1</cn>").replace('id="x"', 'id="x" value="1,5"'), "line 1.*value"),
         (
             with_rule("<cn>1</cn>").replace("<parameter", '<parameter id="x" constant="true"/><parameter'),

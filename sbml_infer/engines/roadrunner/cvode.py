@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.roadrunner.pulses import Pulses, switches_on_state
+from sbml_infer.engines.roadrunner.pulses import Pulses, watch_switches
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, Runner
 from sbml_infer.engines.task import Status, Tolerances
@@ -26,13 +26,13 @@ class Cvode(Runner):
     def __init__(
         self, rewrite: Rewrite, selected: Sequence[str], resumes: bool, tolerances: Tolerances
     ) -> None:
+        self._may_chatter = watch_switches(rewrite)
         super().__init__(rewrite, selected, rewrite.store_triggers() if resumes else {})
         self.integrator.setValue("relative_tolerance", min(tolerances.rtol, _event_resolution(rewrite)))
         self._burst = 2000 if rewrite.equations.events else 400  # steps between two checks for a stall
         self.integrator.setValue("maximum_num_steps", self._burst)
         equations = rewrite.equations
         self._pulses = Pulses(rewrite)
-        self._may_chatter = switches_on_state(equations)
         ids = {rewrite.id(name): name for name in equations.initial}
         count = len(self.integrator.getAbsoluteToleranceVector())
         states = [ids[self.model.getStateVectorId(i)] for i in range(count)]
@@ -78,7 +78,7 @@ class Cvode(Runner):
         return self.roadrunner.getSelectedValues()
 
     def _hop(self, now: float, time: float) -> None:
-        """Get over a jump in a rate. Where a value is still 0, the tolerance may ask for a step below rounding."""
+        """Get over a jump in a rate, at which the tolerance asks for a step below rounding."""
         self.model.setTime(now)
         self.model.setIntegrationStartTime(now)
         self.integrator.setIntegrationStartTime(time)

@@ -193,7 +193,7 @@ def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
     ):
         if is_present:
             raise Unsupported(feature)
-    # Amounts that come from parameters are rounded. A stated fraction shows that the unit is not the molecule.
+    # Amounts from parameters are rounded. A stated fraction shows that the unit is not the molecule.
     for experiment in task.experiments:
         initial = {
             symbol(name): value for name, value in equations.at_start(experiment.periods[0].changes).items()
@@ -201,7 +201,7 @@ def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
         amounts = substitute([amount(equations, name) for name in equations.flows], initial)
         for name, start in zip(equations.flows, amounts, strict=True):
             if start.op == "number" and abs(start.value - np.round(start.value)) > 0.01 * abs(start.value):
-                raise Unsupported(f"an amount of {start.value:g} for {name}; count molecules")
+                raise Unsupported(f"{start.value:g} molecules of {name}; state amounts as counts")
 
 
 def _smooth_between_stops(rewrite: Rewrite, propensities: list[Expr]) -> list[Expr]:

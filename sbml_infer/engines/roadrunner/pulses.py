@@ -7,12 +7,14 @@ import math
 from sbml_infer.engines.roadrunner.rewrite import Rewrite
 from sbml_infer.engines.roadrunner.runner import Failure, Runner
 from sbml_infer.engines.task import Status
+from sbml_infer.model.calculus import STEPWISE
 from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import (
     LOGICAL,
     TIME,
     Evaluator,
     Expr,
+    apply,
     dependents,
     substitute,
     symbol,
@@ -25,13 +27,24 @@ from sbml_infer.model.usage import stated_math
 MAX_STOPS = 100_000
 
 
-def switches_on_state(equations: Equations) -> bool:
-    """Whether a piecewise function chooses by the state, and so may flip without end."""
-    if not any(node.op == "select" for node in walk([*equations.rules.values(), *equations.rates.values()])):
+def watch_switches(rewrite: Rewrite) -> bool:
+    """Have RoadRunner restart at each jump that the state causes in a rate, and say whether there is any.
+
+    It does so by itself only for `piecewise`. Otherwise a Jacobian taken across one jump can hide the next.
+    """
+    equations = rewrite.equations
+    if not any(node.op in STEPWISE for node in walk([*equations.rules.values(), *equations.rates.values()])):
         return False
     roots = with_rules(equations, [*equations.flows.values(), *equations.rates.values()])
     moving = dependents(roots, lambda node: node.name in equations.flows or node.name in equations.rates)
-    return any(node.op == "select" and node.args[0] in moving for node in walk(roots))
+    delayed = dependents(roots, lambda node: node.op == "delay")
+    numbers = {x for node in moving if node.op not in (*LOGICAL, "select") for x in node.args}
+    jumps = [node for node in walk(roots) if node in moving and node.op in STEPWISE]
+    for jump in jumps:
+        if jump not in delayed and (jump in numbers or jump.op in ("floor", "ceil")):
+            is_even = apply("lt", jump - 2 * apply("floor", jump / 2), 0.5)
+            rewrite.define(apply("select", is_even, 1, 0))
+    return bool(jumps)
 
 
 class Pulses:

@@ -146,6 +146,11 @@ def test_a_periodic_equality_fires_each_time(period):
     assert final(f"x = 0; at time - {period} * floor(time / {period}) == 0: x = x + 1", 20.5 * period) == 20
 
 
+@pytest.mark.parametrize("rate", ["ceil(x)^2", "1 + 3 * (x > 1) + 5 * (x > 2) + 7 * (x > 3)"])
+def test_each_step_of_a_staircase_in_the_state_is_taken(rate):
+    close(final(f"x = 4; x' = -({rate})", 1 / 16 + 1 / 9 + 1 / 4 + 0.5), 0.5)
+
+
 def test_events_on_a_tiny_time_scale_all_fire():
     assert final("x = 0; c = 0; c' = 1; at c >= 1e-9: c = 0, x = x + 1", 1.005e-7) == 100
 

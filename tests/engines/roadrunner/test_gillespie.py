@@ -119,7 +119,7 @@ def test_a_row_depends_on_nothing_but_itself_and_its_seed():
         ("X => ; X; X = 5; at 1 after X < 3: X = 5", "events with a delay"),
         ("X => 0.5 Y; X; X = 5; Y = 0", "not a whole number"),
         ("X => n Y; X; n := time; X = 5; Y = 0", "variable stoichiometry"),
-        ("X => ; X; X = 0.3", "0.3 for X"),
+        ("X => ; X; X = 0.3", "0.3 molecules of X"),
         ("X => ; X; X = 5; at time > X: X = 9", "compares time"),
     ],
 )
