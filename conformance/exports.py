@@ -132,8 +132,8 @@ def _plain_roadrunner(text: str, model: si.Model, names: list[str]) -> np.ndarra
     import roadrunner
 
     runner = roadrunner.RoadRunner(text)
-    runner.integrator.setValue("relative_tolerance", 1e-10)
-    runner.integrator.setValue("absolute_tolerance", 1e-14)
+    runner.integrator.setValue("relative_tolerance", 1e-8)
+    runner.integrator.setValue("absolute_tolerance", 1e-13)
     selections = [f"[{name}]" if name in model.equations.compartments else name for name in names]
     return np.array(runner.simulate(times=TIMES, selections=selections))
 
