@@ -29,8 +29,9 @@ def run_until(moment, name, problems, out):
 def steps_at_kills(name, problems, out, chance):
     run_algorithm(name, problems, workers=1)  # imports what it needs
     length, steps = run_until(-1, name, problems, out.with_name(f"{name} whole")), []
-    for _ in range(3):
-        moment = round(length * chance.uniform(0.2, 0.6))
+    for attempt in range(4):
+        earliest = 0.2 if steps else 0.2 * (1 + attempt)  # a short run's first checkpoint comes late
+        moment = round(length * chance.uniform(earliest, earliest + 0.2))
         if not (child := os.fork()):
             run_until(moment, name, problems, out)
             os._exit(0)
