@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import roadrunner
@@ -56,14 +56,13 @@ class Runner:
         self._triggers = triggers
         try:
             with _quietly():
-                self.roadrunner = roadrunner.RoadRunner(rewrite.text())
+                self.roadrunner = cast(Any, roadrunner.RoadRunner(rewrite.text()))
         except RuntimeError as error:
             reason = re.split(r", at |\n", str(error))[0]
             raise Unsupported(f"RoadRunner cannot simulate {rewrite.task.model.name}: {reason}") from None
         self.roadrunner.timeCourseSelections = list(selected) or ["time"]
         self.width = len(selected)
-        self.model: Any = self.roadrunner.model
-        self.integrator = self.roadrunner.integrator
+        self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
         self.time = 0.0
         self._clock = -math.inf  # where the triggers' previous values are read; -inf gives the initial ones
         self._input_keys = list(rewrite.inputs)
