@@ -71,7 +71,7 @@ def main():
     for name in arguments.problems:
         [yaml] = (arguments.corpora / "petab-benchmarks" / name).glob("*.yaml")
         problem = si.Problem.load(yaml)
-        fit = si.fit(problem, start=problem.nominal, **options)
+        fit = si.fit(problem, si.Multistart(starts=8), start=problem.nominal, **options)
         began = time.process_time()
         ours = si.sample(problem, start=fit.best, **options)
         seconds, size = time.process_time() - began, ours.ess.min()
