@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 from sbml_infer.engines.batch import vector_math
-from sbml_infer.engines.batch.ir import SCALAR, Array, Code, Routine, Value
+from sbml_infer.engines.batch.ir import Array, Code, Routine, Value
 from sbml_infer.engines.batch.simplify import expand_powers, gather_constants
 from sbml_infer.model.expression import LOGICAL, Expr, dependents, number, walk
 
@@ -156,7 +156,7 @@ def _operate(node: Expr, args: list[Value], fast: bool) -> Value:
 def _lane_by_lane(function: str, *args: Value) -> Value:
     code = args[0].code
     result = code.value(0.0)
-    for lane in range(code.lanes):
-        one = code.call(function, *(code.emit(SCALAR, f"extractelement {x}, i32 {lane}") for x in args))
+    for lane, numbers in enumerate(zip(*map(code.each_lane, args), strict=True)):
+        one = code.call(function, *numbers)
         result = code.emit(code.VECTOR, f"insertelement {result}, {one}, i32 {lane}")
     return result

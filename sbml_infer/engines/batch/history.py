@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 
 from sbml_infer.engines.batch.compiler import Compiler
-from sbml_infer.engines.batch.ir import INTEGER, Array, Value
-from sbml_infer.engines.batch.past import COEFFICIENTS, CURVES, INVERSE_STEP, ROUGH, START, WINDOW, Past
+from sbml_infer.engines.batch.ir import Array, Operand, Value
+from sbml_infer.engines.batch.past import COEFFICIENTS, KINKED, START, WINDOW, Past
 from sbml_infer.engines.batch.stepper import Stepper
 from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.vector_math import polynomial
 
 CAPACITY = 2**13  # steps within the longest lag; a row that needs more is left to RoadRunner
+KINK = 300.0  # a jump in slope that moves a state by so many tolerances in a step is not stepped across
 
 
 def ring_size(past: Past) -> int:
@@ -36,58 +36,48 @@ class History:
         self._terms = [(system.states.index(state), past.lags.index(lag)) for state, lag in past.terms]
         self._read = compiler.routine(past.interpolated(past.terms.values()))
         self._newest, self._cursors = code.array(), code.array(len(past.lags))
-        self._entry = code.array(past.fields)
+        self._slopes = code.array(len(self._states))  # at the end of the newest entry
 
     def start(self, fresh: Value) -> None:
         """The first entry is the constant history."""
-        for index in range(self.past.fields):
-            self._entry[index] = 0.0
-        self._entry[START] = self._stepper.t.get()
-        for k, i in enumerate(self._states):
-            self._entry[CURVES + COEFFICIENTS * k] = self._stepper.y[i]
+        stepper = self._stepper
         self._newest.set(-1.0, where=fresh)
+        for k in range(len(self._states)):
+            (self._slopes + k).set(0.0, where=fresh)
+        self._append(fresh, [stepper.t.get(), 0.0, 0.0], [[stepper.y[i]] for i in self._states])
         for k in range(len(self._windows)):
             (self._cursors + k).set(0.0, where=fresh)
-        self._append(fresh, range(1, WINDOW + 2))
-        self.slide(fresh)
+            self._load(k)
 
-    def record(self, accepted: Value, rough: Value) -> None:
-        """Store the step that was just attempted. It is `rough` if it began at a stop."""
-        stepper = self._stepper
+    def record(self, accepted: Value, reached: Value) -> None:
+        """Store the step that was just attempted, and move the windows on."""
+        code, stepper, fields = self.code, self._stepper, self.past.fields
         t, h = stepper.t.get(), stepper.h.get()
-        self._entry[START], self._entry[INVERSE_STEP], self._entry[ROUGH] = t, 1.0 / h, rough
-        for k, i in enumerate(self._states):
-            for power, coefficient in enumerate(stepper.curve(i)):
-                self._entry[CURVES + COEFFICIENTS * k + power] = coefficient
         # A sliver of a step is rounding noise, useless to extrapolate from.
-        self._append(accepted & (h > abs(t) * 1e-11), [WINDOW + 1])
-
-    def slide(self, moved: Value) -> None:
-        """Move each window on to t - lag."""
-        fields = self.past.fields
-        scratch = self.code.array()
+        kept = accepted & (h > abs(t) * 1e-11)
+        curves, inverse, kink = [stepper.curve(i) for i in self._states], 1.0 / h, code.value(0.0)
+        for k, (i, curve) in enumerate(zip(self._states, curves, strict=True)):
+            kink = code.max(abs(curve[1] - self._slopes[k] * h) * stepper.weight(i), kink)
+            final = sum(coefficient * power for power, coefficient in enumerate(curve) if power)
+            (self._slopes + k).set(final * inverse, where=kept)
+        self._append(kept, [t, inverse, kink > KINK], curves)
         for k, window in enumerate(self._windows):
-            scratch.set(self._then(k))
-            for lane in self.code.lanes_of(moved):
-                cursors, then = self._cursors.lane(lane), scratch.lane(lane)[0]
-                cursor = old = cursors.whole(k)
-                for ahead in range(1, WINDOW + 2):
-                    cursor += (self._stored(lane, old + ahead)[START] <= then).cast("zext", INTEGER)
-                cursors[k] = cursor
-                mine = window.lane(lane)
-                for ahead in range(WINDOW + 1):
-                    entry = self._stored(lane, cursor + ahead)
-                    for index in range(fields if ahead < WINDOW else 1):
-                        mine[ahead * fields + index] = entry[index]
+            then = reached - self._lags[k] + (abs(reached) + self._lags[k]) * 1e-13
+            cursor = old = self._cursors[k]
+            for ahead in range(1, WINDOW + 1):
+                is_new = kept & self._newest.get().equals(old + ahead)
+                cursor += code.where(is_new, t, window[ahead * fields + START]) <= then
+            (self._cursors + k).set(cursor, where=accepted)
+            self._load(k)
 
     def horizon(self) -> Value:
-        """How far a step may go: to the end of its windows, or to where a past stop comes back."""
+        """How far a step may go: to the end of its windows, or to where a past kink comes back."""
         code, fields = self.code, self.past.fields
         horizon = code.value(math.inf)
         for k, window in enumerate(self._windows):
             end = window[WINDOW * fields + START]
             for step in reversed(range(fields, WINDOW * fields, fields)):
-                end = code.where(window[step + ROUGH] > 0.0, window[step + START], end)
+                end = code.where(window[step + KINKED] > 0.0, window[step + START], end)
             horizon = code.min(end + self._lags[k], horizon)
         return horizon
 
@@ -118,20 +108,41 @@ class History:
             )
         return ~broken
 
-    def _then(self, k: int) -> Value:
-        t = self._stepper.t.get()
-        return t - self._lags[k] + (abs(t) + self._lags[k]) * 1e-13
+    # Entries move in pairs of numbers, for all lanes at once: loops over lanes would cost twice as much.
 
-    def _stored(self, lane: Value, position: Value) -> Array:
-        return self._rings + (lane * ring_size(self.past) + (position & (CAPACITY - 1)) * self.past.fields)
+    def _append(self, mask: Value, head: list[Operand], curves: list[list[Value]]) -> None:
+        """Other lanes write to their next entry, which does not count yet."""
+        code = self.code
+        entry = head + [x for curve in curves for x in [*curve, *[0.0] * COEFFICIENTS][:COEFFICIENTS]] + [0.0]
+        places = self._places(self._newest.get() + 1.0)
+        for pair in range(self.past.fields // 2):
+            a, b = map(code.value, entry[2 * pair : 2 * pair + 2])
+            for lane, place in enumerate(places):
+                place[pair] = code.shuffle(a, b, [lane, code.lanes + lane])
+        self._newest.set(self._newest.get() + mask)
 
-    def _append(self, mask: Value, unwritten: Iterable[int]) -> None:
-        """Entries that a window can reach before they are written start at infinity."""
-        self._newest.set(self._newest.get() + 1.0, where=mask)
-        for lane in self.code.lanes_of(mask):
-            newest, mine = self._newest.lane(lane).whole(), self._entry.lane(lane)
-            entry = self._stored(lane, newest)
-            for index in range(self.past.fields):
-                entry[index] = mine[index]
-            for ahead in unwritten:
-                self._stored(lane, newest + ahead)[START] = math.inf
+    def _load(self, k: int) -> None:
+        code, fields, window = self.code, self.past.fields, self._windows[k]
+        for ahead in range(WINDOW + 1):
+            places = self._places(position := self._cursors[k] + ahead)
+            for pair in range(fields // 2 if ahead < WINDOW else 1):
+                parts = [place[pair] for place in places]
+                even, odd = self._join(parts[::2]), self._join(parts[1::2])
+                picks = [i + side for i in range(0, code.lanes, 2) for side in (0, code.lanes)]
+                first, second = (code.shuffle(even, odd, [i + which for i in picks]) for which in (0, 1))
+                if pair == 0:
+                    first = code.where(position <= self._newest.get(), first, math.inf)
+                window[ahead * fields + 2 * pair] = first
+                if ahead < WINDOW:
+                    window[ahead * fields + 2 * pair + 1] = second
+
+    def _join(self, pairs: list[Value]) -> Value:
+        if (half := len(pairs) // 2) == 0:
+            return pairs[0]
+        return self.code.shuffle(self._join(pairs[:half]), self._join(pairs[half:]), range(4 * half))
+
+    def _places(self, position: Value) -> list[Array]:
+        """Each lane's entry at its position."""
+        slots = self.code.each_lane((position + 2.0**52).cast("bitcast", self.code.BITS) & (CAPACITY - 1))
+        starts = (slot * self.past.fields + lane * ring_size(self.past) for lane, slot in enumerate(slots))
+        return [Array(self._rings.address(start), "<2 x double>") for start in starts]

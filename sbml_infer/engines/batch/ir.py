@@ -112,7 +112,11 @@ class Array:
         return self[0]
 
     def set(self, value: Operand, where: Value | None = None) -> None:
-        self[0] = value if where is None else self.base.code.where(where, value, self[0])
+        if where is not None:
+            # Volatile, or LLVM makes this a masked store, which is very slow on some processors.
+            old = self.base.code.emit(self.type, f"load volatile {self.type}, {self.address()}")
+            value = self.base.code.where(where, value, old)
+        self[0] = value
 
 
 @dataclass(frozen=True)
@@ -177,9 +181,7 @@ class Code:
             if type == SCALAR:
                 return x
             first = self.emit(type, f"insertelement {type} poison, {x}, i32 0")
-            return self.emit(
-                type, f"shufflevector {first}, {type} poison, <{self.lanes} x i32> zeroinitializer"
-            )
+            return self.shuffle(first, first, [0] * self.lanes)
         text = "0x" + struct.pack(">d", x).hex() if SCALAR in type else "true" if FLAG in type else str(x)
         return Value(self, type, f"splat ({type[1:-1].split()[-1]} {text})" if "<" in type else text)
 
@@ -202,6 +204,18 @@ class Code:
 
     def intrinsic(self, name: str, x: Value) -> Value:
         return self.call(f"llvm.{name}.{'f64' if x.type == SCALAR else f'v{self.lanes}f64'}", x)
+
+    def each_lane(self, x: Value) -> list[Value]:
+        return [
+            self.emit(x.type[1:-1].split()[-1], f"extractelement {x}, i32 {i}") for i in range(self.lanes)
+        ]
+
+    def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
+        """The vector of these items of `a` and `b`, laid end to end."""
+        order = ", ".join(f"i32 {pick}" for pick in picks)
+        return self.emit(
+            f"<{len(picks)} x double>", f"shufflevector {a}, {b}, <{len(picks)} x i32> <{order}>"
+        )
 
     def array(self, length: int = 1) -> Array:
         """Vectors in the workspace, which starts as zeros."""

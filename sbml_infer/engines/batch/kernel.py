@@ -49,9 +49,7 @@ class Kernel:
         self.watch = Watch(compiler, system, self.stepper) if system.conditions else None
         self.next_stop = compiler.constants([system.next_stop])
         self.t, self.end, self.output = self.stepper.t, self.leg + table.END, self.leg + table.FIRST_OUTPUT
-        self.phase, self.row, self.job, self.due, self.wanted, self.rough, self.size = (
-            code.array() for _ in range(7)
-        )
+        self.phase, self.row, self.job, self.due, self.wanted, self.size = (code.array() for _ in range(6))
         self.result = code.array(RESULTS)
 
         self.staged = code.array(self.carried)
@@ -127,7 +125,6 @@ class Kernel:
             self.stepper.rest()
             self.report(due)
         self.phase.set(MOVING, where=stopped)
-        self.rough.set(1.0, where=stopped)
         with code.when(ended := stopped & ((t >= self.end.get()) | (self.result[STATUS] > 0.0))):
             self.finish(ended)
         if self.react:
@@ -185,16 +182,13 @@ class Kernel:
                     (stepper.proposal + i).set(stepper.point[i], where=turned)
         self.report_within(accepted, reached)
         if self.history:
-            self.history.record(accepted, self.rough.get())
-            self.rough.set(0.0, where=accepted)
+            self.history.record(accepted, reached)
         if self.has_steady_legs:
             stopped |= self.end_if_steady(accepted, reached)
         for i in stepper.states():
             (stepper.y + i).set(stepper.proposal[i], where=accepted)
         self.t.set(reached, where=accepted)
         self.phase.set(STOPPED, where=stopped)
-        if self.history:
-            self.history.slide(accepted)
         self.give_up(moving & ~accepted, moving)
 
     def choose_step(self, moving: Value, accepted: Value, cut: Value, error: Value) -> None:

@@ -9,7 +9,7 @@ from sbml_infer.model.expression import TIME, Expr, apply, fold, rebuild, substi
 
 WINDOW = 3  # stored steps that one step may reach into; the limit keeps it from missing a narrow past event
 COEFFICIENTS = 5
-START, INVERSE_STEP, ROUGH, CURVES = range(4)  # the fields of a stored step
+START, INVERSE_STEP, KINKED, CURVES = range(4)  # the fields of a stored step, in this order
 
 
 class Past:
@@ -28,7 +28,8 @@ class Past:
 
     @property
     def fields(self) -> int:
-        return CURVES + COEFFICIENTS * len(self.states)
+        """An even number, as they move in pairs."""
+        return (CURVES + COEFFICIENTS * len(self.states) + 1) // 2 * 2
 
     def window(self, lag: Expr) -> list[Expr]:
         """Symbols for the fields of the steps from t - lag on, and for the start of the next one."""

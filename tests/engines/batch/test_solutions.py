@@ -55,6 +55,14 @@ def test_a_narrow_pulse_survives_a_long_lag():
     assert curve(model, [1000], "y", Tolerances(1e-6, 1e-11))[0] == pytest.approx(1e-4, rel=1e-4)
 
 
+@METHODS
+def test_a_kink_that_comes_back_costs_no_accuracy(limits):
+    lags = np.linspace(0.5, 3, 20)
+    model = "x' = piecewise(1, time > 1.3, 0); y' = delay(x, tau); x = 1; y = 0; tau = 1"
+    found = engine(model, [5], ["y"], ["tau"], Tolerances(1e-6, 1e-9)).solve(np.c_[lags], *limits)
+    np.testing.assert_allclose(found.values.ravel(), 5 + (3.7 - lags) ** 2 / 2, rtol=1e-7)
+
+
 def test_a_negative_lag_fails_its_row_alone():
     found = engine("x' = -delay(x, tau); x = 1; tau = 1", [1], ["x"], ["tau"]).solve(
         np.array([[-1.0], [2.0]])
