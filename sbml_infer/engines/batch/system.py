@@ -26,6 +26,7 @@ from sbml_infer.model.expression import (
     walk,
 )
 from sbml_infer.model.timing import first_after_clock, timing
+from sbml_infer.model.usage import stated_math
 
 
 class System:
@@ -82,7 +83,7 @@ class System:
             ZERO
         ]
         slopes, outputs = self.past.lower(slopes), self.past.lower(self._meaning(task.outputs))
-        self._refuse_delays(legs)
+        self._refuse_delays(task, legs)
         varying = {*self.states, *self.past.terms.values()}
         marks = timing([*slopes, *(event.trigger for event in self.events)], lambda leaf: leaf not in varying)
         slopes, triggers = marks.frozen[: len(slopes)], marks.frozen[len(slopes) :]
@@ -163,13 +164,15 @@ class System:
         if assigned & equations.influences(sizes):
             raise Unsupported("a rate rule for a concentration in a compartment that is suddenly resized")
 
-    def _refuse_delays(self, legs: Legs) -> None:
+    def _refuse_delays(self, task: Task, legs: Legs) -> None:
         in_events = [x for event in self.events for x in (event.trigger, *event.assignments.values())]
         if any(x.op == "delay" for x in walk([*in_events, *self.initial.values(), *self.resumed.values()])):
             raise Unsupported("a delay in an event, a condition or an initial value")
         if self.past.is_used:
             if self.events or len(legs.generations) > 1 or any(leg.end == math.inf for leg in legs.legs):
                 raise Unsupported("delays together with events, several periods or steady states")
+            if any(x.op == "rate" for x in walk([*stated_math(self._equations), *task.outputs])):
+                raise Unsupported("delays together with rateOf")  # nothing reacts before the start
             if TIME in set(walk(self.initial.values())):
                 raise Unsupported("delays together with an initial value that depends on time")
 
