@@ -101,12 +101,13 @@ def _plain(model: si.Model, changed: bool) -> np.ndarray | None:
 
 
 def _instants(model: si.Model, changed: bool) -> list[float]:
-    """The constants that the model tests for equality, and the whole numbers, within the simulated time."""
+    """0 and the values that the model tests for equality, and each whole time unit after, as for doses."""
     equations = model.equations
     initial = equations.at_start({x: number(v) for x, v in _changes(model).items()} if changed else {})
     sides = [side for node in walk(stated_math(equations)) if node.op == "eq" for side in node.args]
     values = [x.value for x in substitute(sides, {symbol(name): x for name, x in initial.items()})]
-    return [value for value in [*values, *range(int(TIMES[-1]) + 1)] if 0 < value < TIMES[-1]]
+    later = [x for value in [*values, 0.0] for x in np.cumsum([value, *[1] * int(TIMES[-1])])]
+    return [value for value in later if 0 < value < TIMES[-1]]
 
 
 def _write(model: libsbml.Model, name: str, value: float, is_concentration: bool) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.roadrunner.pulses import Pulses, watch_switches
+from sbml_infer.engines.roadrunner.pulses import Pulses, watch_switches, widen_moving_instants
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, Runner
 from sbml_infer.engines.task import Status, Tolerances
@@ -26,6 +26,7 @@ class Cvode(Runner):
     def __init__(
         self, rewrite: Rewrite, selected: Sequence[str], resumes: bool, tolerances: Tolerances
     ) -> None:
+        widen_moving_instants(rewrite)
         self._may_chatter = watch_switches(rewrite)
         super().__init__(rewrite, selected, rewrite.store_triggers() if resumes else {})
         self.integrator.setValue("relative_tolerance", min(tolerances.rtol, _event_resolution(rewrite)))

@@ -47,6 +47,19 @@ def watch_switches(rewrite: Rewrite) -> bool:
     return bool(jumps)
 
 
+def widen_moving_instants(rewrite: Rewrite) -> None:
+    """Turn `time == next_dose`, where events move `next_dose`, into a brief window that RoadRunner watches."""
+    equations, windows = rewrite.equations, {}
+    for node in walk(event.trigger for event in equations.events):
+        if node.op == "eq" and TIME in node.args:
+            instant = node.args[node.args[0] is TIME]
+            if equations.influences(symbols(instant)).intersection(equations.evolving):
+                end = instant + 1e-10 * apply("abs", instant)
+                windows[node] = apply("and", apply("le", instant, TIME), apply("le", TIME, end))
+    if windows:
+        rewrite.replace(windows)
+
+
 class Pulses:
     """The times at which something sudden happens: all of them, or those that RoadRunner would not find."""
 

@@ -135,6 +135,11 @@ def test_no_brief_trigger_is_stepped_over(trigger):
     assert final(f"x = 0; on := time > 50 && time < 51; at {trigger}: x = x + 1", 1000) == 1
 
 
+@pytest.mark.parametrize("delay", ["", "0 after", "0.1 after"])
+def test_a_dose_whose_time_each_dose_moves_on(delay):
+    assert final(f"x = 0; due = 0.5; at {delay} time == due: x = x + 1, due = due + 1.3", 10) == 8
+
+
 @pytest.mark.parametrize("condition", ["time < 60", "time <= 60", "time < 60 || y < 0"])
 def test_a_large_jump_in_the_rate_of_a_value_at_zero(condition):
     text = f"x = 0; y = 1; y' = 0.1; n = 0; x' = piecewise(0, {condition}, 1e6); at time > 60: n = n + 1"
