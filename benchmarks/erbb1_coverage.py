@@ -46,8 +46,8 @@ def replicate(real, method, seed):
                 pd.DataFrame({"observable": name, "series": f"synthetic {name} {source}", **columns})
             )
     priors = dict(zip(real.parameter_ids, real.space.priors, strict=True))
-    problem = si.Problem(real.model, pd.concat(series), priors, noise=NOISE)
-    fit = si.fit(problem, si.Multistart(starts=16), seed=seed, progress=False)
+    problem = si.Problem(real.model, pd.concat(series), priors, noise=NOISE, rtol=1e-4)
+    fit = si.fit(problem, si.Multistart(starts=64), seed=seed, progress=False)
     posterior = si.sample(problem, method, start=fit, seed=seed, progress=False)
     prediction = posterior.predict(CURVE_TIMES, list(SOURCES))
     inside = {}
@@ -65,7 +65,7 @@ def replicate(real, method, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=40_000, help="the most of each chain")
+    parser.add_argument("--steps", type=int, default=60_000, help="the most of each chain")
     arguments = parser.parse_args()
     count, method = arguments.replicates, replace(erbb1.QUICK, steps=arguments.steps)
     real = erbb1.load()

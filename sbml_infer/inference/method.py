@@ -30,7 +30,7 @@ class Method(Protocol[Subject, State, Outcome]):
     """A frozen dataclass of settings, with no I/O, clock, pool or seeding of its own.
 
     A state is a frozen dataclass of arrays, numbers, strings, None, and tuples, dicts and dataclasses of
-    these. A step is a block of work, from a tenth of a second to a few seconds, and leaves its input unchanged.
+    these. A step is a block of work, of up to a few seconds, and leaves its input unchanged.
     """
 
     def init(self, subject: Subject, rng: np.random.Generator, start: np.ndarray | None) -> State:

@@ -48,7 +48,7 @@ def watch_switches(rewrite: Rewrite) -> bool:
 
 
 def widen_moving_instants(rewrite: Rewrite) -> None:
-    """Turn `time == next_dose`, where events move `next_dose`, into a brief window that RoadRunner watches."""
+    """Turn `time == next_dose`, where events move `next_dose`, into a brief window, which is watched."""
     equations, windows = rewrite.equations, {}
     for node in walk(event.trigger for event in equations.events):
         if node.op == "eq" and TIME in node.args:
