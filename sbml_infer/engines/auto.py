@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -111,11 +112,15 @@ class AutoEngine:
             blocks = min(rows, -(-blocks // threads) * threads)
         slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)] or [slice(0)]
         if threads > 1:
-            return list(_pool(self.threads).map(function, slices))
+            return list(_pool(self.threads, os.getpid()).map(function, slices))
         started = time.perf_counter()
         results = [function(slices[0])]
         self._seconds_per_row = (time.perf_counter() - started) / max(slices[0].stop * solves, 8)
-        rest = _pool(self.threads).map if self.name == "batch" and self.threads > 1 and blocks > 2 else map
+        rest = (
+            _pool(self.threads, os.getpid()).map
+            if self.name == "batch" and self.threads > 1 and blocks > 2
+            else map
+        )
         return results + list(rest(function, slices[1:]))
 
     def _pilot(self, probes: Floats) -> dict[str, float]:
@@ -165,8 +170,7 @@ class AutoEngine:
         return None if compared else "it solved no probe point against which to check the batch engine"
 
 
-_pools: dict[int, ThreadPoolExecutor] = {}
-
-
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return _pools.get(threads) or _pools.setdefault(threads, ThreadPoolExecutor(threads, "sbml_infer"))
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it gets a pool of its own."""
+    return ThreadPoolExecutor(threads, "sbml_infer")

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from sbml_infer.model.expression import (
     COMPARISONS,
@@ -28,7 +29,7 @@ from sbml_infer.model.expression import (
 CLOCK = symbol("@clock")
 
 
-def just_after(time: float) -> float:
+def just_after(time: Any) -> Any:
     """Far enough to be past the rounding error of a switch's time. Works on anything with `abs`."""
     return time + abs(time) * 1e-13 + 1e-200
 

@@ -113,7 +113,10 @@ class History:
     def _append(self, mask: Value, head: list[Operand], curves: list[list[Value]]) -> None:
         """Other lanes write to their next entry, which does not count yet."""
         code = self.code
-        entry = head + [x for curve in curves for x in [*curve, *[0.0] * COEFFICIENTS][:COEFFICIENTS]] + [0.0]
+        entry = list(head)
+        for curve in curves:
+            entry += [*curve, *[0.0] * (COEFFICIENTS - len(curve))]
+        entry.append(0.0)
         places = self._places(self._newest.get() + 1.0)
         for pair in range(self.past.fields // 2):
             a, b = map(code.value, entry[2 * pair : 2 * pair + 2])

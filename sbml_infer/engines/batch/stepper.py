@@ -102,7 +102,7 @@ class Stepper:
                 error.set(middle.get(), where=interpolating & (middle.get() > error.get()))
         return error.get() * (1 / self.size)
 
-    def weight(self, i: int) -> Value:
+    def weight(self, i: int | Value) -> Value:
         """The inverse of the state's tolerance in the last attempt."""
         return self._weights[i]
 

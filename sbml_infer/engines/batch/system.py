@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from sbml_infer.engines.batch.legs import Legs
 from sbml_infer.engines.batch.past import Past
@@ -142,10 +143,11 @@ class System:
         for name in sorted(legs.changed(later=True), key=self._sizes.__contains__):
             variable, size = self.assignment(name, ONE)
             [size] = substitute([size], new)
-            new[variable] = legs.choice(
-                name, variable, True, lambda x, size=size: self._meaning([x])[0] * size
-            )
+            new[variable] = legs.choice(name, variable, True, partial(self._amount, size))
         return new
+
+    def _amount(self, size: Expr, value: Expr) -> Expr:
+        return self._meaning([value])[0] * size
 
     def _event(self, event: Event) -> Event:
         trigger, *values = self._meaning([event.trigger, *event.assignments.values()])
