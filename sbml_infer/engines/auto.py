@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 ENGINES = ("auto", "roadrunner", "batch")
 BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
+BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
 THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
 
 
@@ -64,7 +66,7 @@ class AutoEngine:
         self.tally = Tally()
         self.threads = cpu_count()
         self._lock = threading.Lock()
-        self._seconds_per_row = 0.0
+        self._seconds_per_solve = 0.0
         self._scales = decision.scales if decision else self._pilot(probes)
         self.decision = decision or self._decide(probes)
         self.name, self.reason = self.decision.name, self.decision.reason
@@ -104,24 +106,19 @@ class AutoEngine:
 
     def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
         """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
-        fewest = -(-256 // (solves * len(self.task.experiments)))  # keeps the lanes full
-        blocks = -(-rows // max(BLOCK_NUMBERS // (width * solves), min(fewest, 2**24 // (width * solves)), 1))
-        threads = self.threads if self.name == "batch" else 1
-        threads = min(threads, rows, int(rows * solves * self._seconds_per_row / THREAD_SECONDS))
-        if threads > 1:
-            blocks = min(rows, -(-blocks // threads) * threads)
-        slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)] or [slice(0)]
+        numbers, jobs = width * solves, solves * len(self.task.experiments)
+        size = max(BLOCK_NUMBERS // numbers, min(math.ceil(BLOCK_JOBS / jobs), MOST_NUMBERS // numbers), 1)
+        blocks = max(math.ceil(rows / size), 1)
+        worthwhile = max(blocks, int(rows * solves * self._seconds_per_solve / THREAD_SECONDS))
+        threads = max(min(self.threads if self.name == "batch" else 1, rows, worthwhile), 1)
+        blocks = math.ceil(blocks / threads) * threads
+        slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)]
         if threads > 1:
             return list(_pool(self.threads, os.getpid()).map(function, slices))
         started = time.perf_counter()
-        results = [function(slices[0])]
-        self._seconds_per_row = (time.perf_counter() - started) / max(slices[0].stop * solves, 8)
-        rest = (
-            _pool(self.threads, os.getpid()).map
-            if self.name == "batch" and self.threads > 1 and blocks > 2
-            else map
-        )
-        return results + list(rest(function, slices[1:]))
+        results = list(map(function, slices))
+        self._seconds_per_solve = (time.perf_counter() - started) / max(rows * solves, 8)
+        return results
 
     def _pilot(self, probes: Floats) -> dict[str, float]:
         from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
