@@ -16,6 +16,7 @@ from sbml_infer.engines.task import Status, Tolerances
 from sbml_infer.model.timing import just_after
 
 MAX_STEPS = 100_000  # between two output times
+FEW_TIMES = 20
 # A pulse is approached in stages, each of which leaves this share of the way, until little is left.
 _STAGE, _STAGES = 0.25, 12
 # A step may pass the end of its stage, and the solver has chosen the one after that already.
@@ -34,6 +35,7 @@ class Cvode(Runner):
         self.integrator.setValue("maximum_num_steps", self._burst)
         equations = rewrite.equations
         self._pulses = Pulses(rewrite)
+        self._is_plain = not (equations.events or self._pulses or self._may_chatter)
         ids = {rewrite.id(name): name for name in equations.initial}
         count = len(self.integrator.getAbsoluteToleranceVector())
         states = [ids[self.model.getStateVectorId(i)] for i in range(count)]
@@ -48,6 +50,12 @@ class Cvode(Runner):
         """The selected values at increasing `times`, none of them in the past."""
         if self._may_chatter:
             self._rehearse(times)
+        if self._is_plain and len(times) > FEW_TIMES and not longest_step:
+            before = self.snapshot()
+            try:
+                return self._sweep(times)
+            except RuntimeError:  # a long or hard stretch, which needs the care below
+                self.restore(before)
         self.restart()
         stops = self._pulses.between(self, self.time, times[-1]) if self._pulses else []
         if stops or longest_step:
@@ -56,6 +64,14 @@ class Cvode(Runner):
             rows = [self._reach(time) for time in times]
         self.pause(times[-1])
         return np.array(rows)[:, : self.width]
+
+    def _sweep(self, times: Sequence[float]) -> Floats:
+        """RoadRunner's own loop over the times is several times quicker than ours."""
+        self._scale_tolerances()
+        skipped = int(times[0] > self.time)
+        rows = np.array(self.roadrunner.simulate(times=[self.time] * skipped + list(times)))
+        self.pause(times[-1])
+        return rows[skipped:, : self.width]
 
     def _reach(self, time: float) -> Floats:
         steps = stalls = 0
@@ -87,13 +103,16 @@ class Cvode(Runner):
         self.time = time
 
     def restart(self) -> None:
+        self._scale_tolerances()
+        super().restart()
+
+    def _scale_tolerances(self) -> None:
         volumes = self.model.getCompartmentVolumes()
         if self.state_keys and (self._queues or volumes.tobytes() != self._volumes):
             self._volumes = volumes.tobytes()
             sizes = np.abs(np.append(volumes, 1.0)[self._volume_of])
             sizes[~np.isfinite(sizes) | (sizes == 0)] = 1
             self.integrator.setValue("absolute_tolerance", (self.atol * sizes).tolist())
-        super().restart()
 
     def _advance_warily(
         self, times: Sequence[float], stops: list[float], longest_step: float
