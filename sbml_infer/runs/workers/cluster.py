@@ -6,7 +6,6 @@ import hashlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, Self
 
 import cloudpickle
@@ -16,7 +15,7 @@ from sbml_infer.errors import Error
 from sbml_infer.runs.subject import Counts, total
 from sbml_infer.runs.workers.local import Cores
 
-TASKS_PER_THREAD = 4  # enough to even out their lengths; more blocks than that are bundled
+TASKS_PER_THREAD = 2  # enough to even out their lengths; more blocks than that are bundled
 KEPT_SUBJECTS = 4  # on a worker, which may serve several runs at once
 
 
@@ -41,9 +40,9 @@ class Cluster(Cores):
         if len(blocks) > self._tasks:  # workers may have joined
             self._tasks = TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)
         count = min(len(blocks), self._tasks)
-        edges = [len(blocks) * i // count for i in range(count + 1)]
+        # Dealt out in turn, since neighbouring blocks, such as one model's, cost alike.
         # As bytes, or Dask would search the blocks for tasks and rebuild their containers.
-        bundles = [cloudpickle.dumps((function, blocks[first:end])) for first, end in pairwise(edges)]
+        bundles = [cloudpickle.dumps((function, blocks[first::count])) for first in range(count)]
         futures = self._client.map(_work, bundles, token=self._token, parcel=self._parcel, pure=False)
         try:
             answers = [cloudpickle.loads(answer) for answer in self._client.gather(futures)]
@@ -52,7 +51,7 @@ class Cluster(Cores):
                 f"Dask workers keep dying on one block of work. Check their memory. ({error})"
             ) from None
         self._remote = total(self._remote, *(counts for _, counts in answers))
-        return [result for results, _ in answers for result in results]
+        return [answers[i % count][0][i // count] for i in range(len(blocks))]
 
     def counts(self) -> Counts:
         remote, self._remote = self._remote, {}
