@@ -24,7 +24,8 @@ scales = list(tables.parameter_df.loc[ids, "parameterScale"])
 start = np.clip(list(petab.map_scale([job["start"][name] for name in ids], scales)), problem.lb, problem.ub)
 
 quiet = {"show_progress": False}
-sampler = sample.AdaptiveMetropolisSampler(quiet)
+# At the default of 0.51 the proposal follows the chain so closely that the draws come out too narrow.
+sampler = sample.AdaptiveMetropolisSampler(quiet | {"decay_constant": 0.8})
 if job["sampler"] == "tempering":
     sampler = sample.AdaptiveParallelTemperingSampler(sampler, n_chains=4, options=quiet)
 began = time.process_time()
