@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from sbml_infer.inference.result import Result
@@ -25,3 +27,11 @@ def no_report(monkeypatch):
 def save_every_step(monkeypatch):
     monkeypatch.setattr(folder, "SHORTEST_INTERVAL", 0)
     monkeypatch.setattr(folder, "SHARE", float("inf"))
+
+
+@pytest.fixture(autouse=True)
+def ctrl_c_is_heard():
+    """A shell starts background jobs, as CI may be, with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
