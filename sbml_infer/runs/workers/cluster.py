@@ -6,6 +6,7 @@ import hashlib
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, Self
 
 import cloudpickle
@@ -15,7 +16,7 @@ from sbml_infer.errors import Error
 from sbml_infer.runs.subject import Counts, total
 from sbml_infer.runs.workers.local import Cores
 
-TASKS_PER_THREAD = 2  # enough to even out their lengths; more blocks than that are bundled
+TASKS_PER_THREAD = 4  # enough to even out their lengths; more blocks than that are bundled
 KEPT_SUBJECTS = 4  # on a worker, which may serve several runs at once
 
 
@@ -40,9 +41,9 @@ class Cluster(Cores):
         if len(blocks) > self._tasks:  # workers may have joined
             self._tasks = TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)
         count = min(len(blocks), self._tasks)
-        # Dealt out in turn, since neighbouring blocks, such as one model's, cost alike.
+        edges = [len(blocks) * i // count for i in range(count + 1)]
         # As bytes, or Dask would search the blocks for tasks and rebuild their containers.
-        bundles = [cloudpickle.dumps((function, blocks[first::count])) for first in range(count)]
+        bundles = [cloudpickle.dumps((function, blocks[first:end])) for first, end in pairwise(edges)]
         futures = self._client.map(_work, bundles, token=self._token, parcel=self._parcel, pure=False)
         try:
             answers = [cloudpickle.loads(answer) for answer in self._client.gather(futures)]
@@ -51,7 +52,7 @@ class Cluster(Cores):
                 f"Dask workers keep dying on one block of work. Check their memory. ({error})"
             ) from None
         self._remote = total(self._remote, *(counts for _, counts in answers))
-        return [answers[i % count][0][i // count] for i in range(len(blocks))]
+        return [result for results, _ in answers for result in results]
 
     def counts(self) -> Counts:
         remote, self._remote = self._remote, {}
