@@ -18,8 +18,8 @@ from scipy.optimize import least_squares
 
 import sbml_infer as si
 from benchmarks.optima import BEST_KNOWN, SOLVED, Watch, Watched, corpora_argument, path_of
-from sbml_infer.fitting.descent import Descent, descend
-from sbml_infer.fitting.objective import Objective, draw, nuisance_of
+from sbml_infer.methods.optimize.descent import Descent, descend
+from sbml_infer.methods.optimize.objective import Objective, draw, nuisance_of
 
 PROBLEMS = ["Bertozzi", "Blasi", "Boehm", "Bruno", "Oliveira", "Perelson"]
 

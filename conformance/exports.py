@@ -16,7 +16,7 @@ import pandas as pd
 import sbml_infer as si
 from conformance.cases import Case, Verdicts, judge
 from sbml_infer.engines.task import Period
-from sbml_infer.export.delays import has_delay
+from sbml_infer.formats.export.delays import has_delay
 from sbml_infer.model.expression import ONE, number, substitute, symbol
 from sbml_infer.model.settable import initial_values
 from sbml_infer.problem.description import Description, Observable

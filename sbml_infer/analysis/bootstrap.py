@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
-from sbml_infer.fitting.curvature import NOT_IDENTIFIABLE, classify
-from sbml_infer.fitting.descent import BLOCK, refine
-from sbml_infer.fitting.objective import Objective, prior_derivatives
-from sbml_infer.fitting.result import Estimate, Fit, curvature_at, identifiability
-from sbml_infer.inference.method import BUDGET, Progress, Spread
-from sbml_infer.inference.settings import require_counts
+from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, classify
+from sbml_infer.methods.optimize.descent import BLOCK, refine
+from sbml_infer.methods.optimize.objective import Objective, prior_derivatives
+from sbml_infer.methods.settings import require_counts
+from sbml_infer.results.fit import Estimate, Fit, curvature_at, identifiability
 
 BLOCKS = 4  # in a step
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing
-from sbml_infer.fitting.result import Estimate, Fit
-from sbml_infer.inference.result import Calibration, Result
-from sbml_infer.selection.rivals import require_same_data
+from sbml_infer.methods.selection.rivals import require_same_data
+from sbml_infer.results.fit import Estimate, Fit
+from sbml_infer.results.result import Calibration, Result
 
 CRITERIA = ("AIC", "AICc", "BIC")
 

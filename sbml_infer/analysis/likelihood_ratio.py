@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
-from sbml_infer.fitting.descent import refine
-from sbml_infer.fitting.objective import Objective, draw
-from sbml_infer.inference.method import BUDGET, Progress, Spread
-from sbml_infer.inference.result import Calibration, Result
-from sbml_infer.inference.settings import require_counts
-from sbml_infer.selection.rivals import data_order
+from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.optimize.descent import refine
+from sbml_infer.methods.optimize.objective import Objective, draw
+from sbml_infer.methods.selection.rivals import data_order
+from sbml_infer.methods.settings import require_counts
+from sbml_infer.results.result import Calibration, Result
 
 SIGNIFICANCE = 0.05
 BLOCK, BLOCKS = 8, 4  # data sets in a block, and blocks in a step

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
-from sbml_infer.inference.settings import require_level
+from sbml_infer.methods.mcmc.diagnostics import SHORTEST, rhat, thinned
+from sbml_infer.methods.settings import require_level
 from sbml_infer.model.expression import symbols
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.grid import on_grid
 from sbml_infer.problem.problem import Problem
-from sbml_infer.sampling.diagnostics import SHORTEST, rhat, thinned
-from sbml_infer.sampling.result import Posterior
+from sbml_infer.results.posterior import Posterior
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -9,8 +9,8 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import listing, unknown
-from sbml_infer.fitting.curvature import classify
-from sbml_infer.fitting.result import Estimate, identifiability
+from sbml_infer.methods.optimize.curvature import classify
+from sbml_infer.results.fit import Estimate, identifiability
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -10,11 +10,11 @@ import numpy as np
 
 from sbml_infer.analysis.profile_result import Profiles
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.fitting.descent import Descent, refine, refine_spread
-from sbml_infer.fitting.objective import Objective, spans, units
-from sbml_infer.fitting.result import Fit
-from sbml_infer.inference.method import Progress, Spread
-from sbml_infer.inference.settings import require_level
+from sbml_infer.methods.method import Progress, Spread
+from sbml_infer.methods.optimize.descent import Descent, refine, refine_spread
+from sbml_infer.methods.optimize.objective import Objective, spans, units
+from sbml_infer.methods.settings import require_level
+from sbml_infer.results.fit import Fit
 
 # Steps are judged by the root of twice the rise in cost, which is linear where the cost is quadratic.
 AIM, MOST = 0.35, 0.6

@@ -10,9 +10,9 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing
-from sbml_infer.fitting.result import Estimate
-from sbml_infer.inference.method import Progress, Spread
-from sbml_infer.inference.settings import require_counts
+from sbml_infer.methods.method import Progress, Spread
+from sbml_infer.methods.settings import require_counts
+from sbml_infer.results.fit import Estimate
 
 PARTS = 8  # of the sample, whose scatter gives the Monte Carlo error
 PARAMETERS = 4  # in a step

@@ -180,8 +180,8 @@ def _stored(run: Path, solver: dict[str, Any]) -> "Problem":
 
 def _leave_to_owners(priors: list[dict[str, Any]], paths: list[Path]) -> None:
     """Rival models differ in their parameters, so an --estimate applies to those that have its ids."""
+    from sbml_infer.formats.tables.estimates import names_any
     from sbml_infer.model.model import Model
-    from sbml_infer.problem.tables.estimates import names_any
 
     models = [Model.load(path) for path in paths]
     for name in list(priors[0]):

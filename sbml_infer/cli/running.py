@@ -43,7 +43,7 @@ class Running:
 
         If the run is stopped, this prints what it has, and exits.
         """
-        from sbml_infer.runs.storage.folder import Numbered
+        from sbml_infer.formats.runs.folder import Numbered
 
         out = self.out / stage if self.out else Numbered(Path(_folder_name(function, subject)))
         if start is not None:

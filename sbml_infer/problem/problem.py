@@ -45,8 +45,8 @@ class Problem:
         atol: float | None = None,
         **experiment: Any,
     ) -> None:
-        """`data` is a table or its file. See `sbml_infer.problem.tables.describe` for the other keywords."""
-        from sbml_infer.problem.tables import describe
+        """`data` is a table or its file. See `sbml_infer.formats.tables.describe` for the other keywords."""
+        from sbml_infer.formats.tables import describe
 
         known = list(inspect.signature(describe).parameters)[2:]
         for name in sorted(experiment.keys() - set(known)):
@@ -65,7 +65,7 @@ class Problem:
         atol: float | None = None,
     ) -> Problem:
         """Read a PEtab problem. `noise="box-draper"`, or a `BoxDraper`, replaces the noise that it states."""
-        from sbml_infer.problem.petab import read_petab
+        from sbml_infer.formats.petab import read_petab
 
         if not (noise in (None, "box-draper") or isinstance(noise, BoxDraper)):
             raise Error(
@@ -126,7 +126,7 @@ class Problem:
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write the problem as PEtab, to a folder or a YAML file, and return the YAML file."""
-        from sbml_infer.problem.petab import write_petab
+        from sbml_infer.formats.petab import write_petab
 
         return write_petab(self.description, path)
 

@@ -13,9 +13,9 @@ from typing import Any, ParamSpec
 from matplotlib.figure import Figure
 
 from sbml_infer.errors import Error, unknown
-from sbml_infer.inference.result import Result
 from sbml_infer.report import plots
 from sbml_infer.report.style import styled
+from sbml_infer.results.result import Result
 
 Options = ParamSpec("Options")
 

@@ -17,11 +17,11 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error
-from sbml_infer.inference.result import Result, Run, rounded
+from sbml_infer.formats.runs.atomic import replacing
 from sbml_infer.problem.overview import overview_text, problem_overview
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic
-from sbml_infer.runs.storage.atomic import replacing
+from sbml_infer.results.result import Result, Run, rounded
 
 if TYPE_CHECKING:
     from sbml_infer.report.catalog import Plot

@@ -15,8 +15,8 @@ import numpy as np
 import sbml_infer
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.inference.result import Result, Run
-from sbml_infer.inference.target import AllFailed
+from sbml_infer.methods.target import AllFailed
+from sbml_infer.results.result import Result, Run
 from sbml_infer.runs.subject import (
     Counts,
     describe_engines,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from sbml_infer.inference.method import Progress
+from sbml_infer.methods.method import Progress
 
 _LOG_EVERY = 30.0  # seconds between lines where there is no terminal, as in a scheduler's log
 

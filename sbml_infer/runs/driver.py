@@ -16,13 +16,13 @@ from typing import Any, TypedDict
 import numpy as np
 
 from sbml_infer.errors import Error, unknown
-from sbml_infer.inference.method import Method
-from sbml_infer.inference.result import Result
-from sbml_infer.inference.target import AllFailed
+from sbml_infer.formats.runs.folder import Numbered, OpenFolder, open_folder
+from sbml_infer.methods.method import Method
+from sbml_infer.methods.target import AllFailed
+from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.display import is_interactive, progress_bar, say
 from sbml_infer.runs.start import origin, starting_rows
-from sbml_infer.runs.storage.folder import Numbered, OpenFolder, open_folder
 from sbml_infer.runs.subject import engines_of, require_solves, total
 from sbml_infer.runs.workers.choice import local_count, open_workers
 from sbml_infer.runs.workers.local import Cores

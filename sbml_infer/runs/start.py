@@ -11,8 +11,8 @@ import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.inference.result import Result
 from sbml_infer.problem.space import Space
+from sbml_infer.results.result import Result
 
 UNSAVED_RESULT = "an earlier result"
 

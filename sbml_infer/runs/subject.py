@@ -9,7 +9,7 @@ from typing import Any
 
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.task import Status
-from sbml_infer.inference.target import ALONE, AllFailed, by_name
+from sbml_infer.methods.target import ALONE, AllFailed, by_name
 from sbml_infer.problem.stochastic import StochasticEngine
 
 CountingEngine = AutoEngine | StochasticEngine

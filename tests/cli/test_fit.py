@@ -14,7 +14,7 @@ RIVALS = ["decay.ant", "source.ant", *PROBLEM[1:]]
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sbml_infer.inference.result.Result.report", lambda _, path: path)
+    monkeypatch.setattr("sbml_infer.results.result.Result.report", lambda _, path: path)
     (tmp_path / "decay.ant").write_text("S -> ; k * S; S = 1; k = 1")
     (tmp_path / "source.ant").write_text("S -> ; k * S; -> S; k0; S = 1; k = 1; k0 = 0.1")
     times = np.arange(1, 13) / 3

@@ -167,7 +167,7 @@ def test_copasi_and_libsedml_read_the_archive(name, no_report, tmp_path, capsys)
 
 @pytest.mark.slow
 def test_an_archive_that_copasi_does_not_reproduce_is_not_written(no_report, tmp_path, monkeypatch):
-    from sbml_infer.export import archive
+    from sbml_infer.formats.export import archive
 
     sedml = archive.sedml
     monkeypatch.setattr(archive, "sedml", lambda *x: sedml(*x).replace('EndTime="7.0"', 'EndTime="1.0"'))

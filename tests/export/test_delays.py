@@ -66,7 +66,7 @@ def test_two_lags_of_one_state(tmp_path):
 
 
 def test_an_error_out_of_reach_is_said(tmp_path, monkeypatch):
-    monkeypatch.setattr("sbml_infer.export.delays.FILTERS", (1, 2))
+    monkeypatch.setattr("sbml_infer.formats.export.delays.FILTERS", (1, 2))
     with pytest.raises(si.Error, match=r"up to 8 states .* the least was 0\.00"):
         lagged(1.0).export(tmp_path / "a.xml", approximate=1e-6)
     assert not list(tmp_path.iterdir())

@@ -11,7 +11,7 @@ import sbml_infer as si
 from sbml_infer.cli import main
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
 from sbml_infer.engines.task import Solution, Status
-from sbml_infer.export import formats
+from sbml_infer.formats.export import formats
 from tests.export import examples
 
 VALUES = {"J.k": 0.1 + 0.2, "A": 1 / 3, "scale": 2.5}

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import sbml_infer as si
 from conformance.exports import difference, libsbml_errors
-from sbml_infer.export.markup import Markup
-from sbml_infer.export.values import set_values
+from sbml_infer.formats.export.markup import Markup
+from sbml_infer.formats.export.values import set_values
 from sbml_infer.studies.files import DATA
 from tests.export import examples
 from tests.export.examples import DECAY

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear
 
 import sbml_infer as si
-from sbml_infer.fitting.descent import Descent, descend
-from sbml_infer.fitting.evolution import rank_stochastically
-from sbml_infer.fitting.objective import Objective, draw
+from sbml_infer.methods.optimize.descent import Descent, descend
+from sbml_infer.methods.optimize.evolution import rank_stochastically
+from sbml_infer.methods.optimize.objective import Objective, draw
 from tests.fitting import models
 from tests.fitting.models import fit
 from tests.fitting.targets import DESIGN, Curve, decay, least_squares, polynomial, wave
@@ -80,7 +80,7 @@ def test_corrections_carry_descents_along_a_bent_valley(monkeypatch):
     objective = Objective(target)
     start = Descent.at(objective, np.array([[-1.2, 1.44]]))
     assert descend(objective, start, 15).position[0] == pytest.approx([1, 1], abs=1e-3)
-    monkeypatch.setattr("sbml_infer.fitting.descent.CORRECTIONS", 0)
+    monkeypatch.setattr("sbml_infer.methods.optimize.descent.CORRECTIONS", 0)
     assert descend(objective, start, 15).position[0, 0] < 0
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.fitting.misfit import misfits
+from sbml_infer.methods.optimize.misfit import misfits
 from tests.fitting.models import DECAY, TIMES, WIDE, fit, line, noise, problem
 from tests.fitting.targets import decay, least_squares, polynomial
 

@@ -11,10 +11,10 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.cli import main
-from sbml_infer.inference.result import Result
+from sbml_infer.formats.runs.codec import dataclasses_of, our_modules
 from sbml_infer.report import catalog, style
+from sbml_infer.results.result import Result
 from sbml_infer.runs.driver import run
-from sbml_infer.runs.storage.codec import dataclasses_of, our_modules
 from tests.runs.cases import MODEL, PriorDraws, Sampled, decay, run_algorithm
 
 HOSTILE = r"</title><script>console.log(1)</script>$\x{$ =1+1 {{7*7}}"

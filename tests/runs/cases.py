@@ -10,12 +10,12 @@ from sbml_infer.analysis.bootstrap import Bootstrapping
 from sbml_infer.analysis.likelihood_ratio import RatioBootstrap
 from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli
-from sbml_infer.inference.method import BUDGET, Progress
-from sbml_infer.inference.result import Calibration, Result
-from sbml_infer.inference.target import by_name
+from sbml_infer.formats.runs.codec import Encoder
+from sbml_infer.methods.method import BUDGET, Progress
+from sbml_infer.methods.selection import for_models
+from sbml_infer.methods.target import by_name
+from sbml_infer.results.result import Calibration, Result
 from sbml_infer.runs.driver import run
-from sbml_infer.runs.storage.codec import Encoder
-from sbml_infer.selection import for_models
 
 MODEL = "J: A -> ; k * A; A = 2; k = 0.5"
 # Synthetic: 2 exp(-t / 2), with errors made up.

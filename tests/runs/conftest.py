@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from sbml_infer.inference.result import Result
-from sbml_infer.runs.storage import folder
+from sbml_infer.formats.runs import folder
+from sbml_infer.results.result import Result
 from tests.runs import cases
 
 

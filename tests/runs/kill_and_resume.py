@@ -12,8 +12,8 @@ import signal
 import sys
 from pathlib import Path
 
-from sbml_infer.inference.result import Result
-from sbml_infer.runs.storage import folder
+from sbml_infer.formats.runs import folder
+from sbml_infer.results.result import Result
 from tests.runs.cases import ALGORITHMS, rivals, run_algorithm
 
 

@@ -14,10 +14,10 @@ from hypothesis.extra import numpy as arrays
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.formats.runs import archive
+from sbml_infer.formats.runs.codec import Decoder, Encoder, dataclasses_of, our_modules
+from sbml_infer.formats.runs.differences import differences
 from sbml_infer.model.expression import TIME, symbol
-from sbml_infer.runs.storage import archive
-from sbml_infer.runs.storage.codec import Decoder, Encoder, dataclasses_of, our_modules
-from sbml_infer.runs.storage.differences import differences
 from sbml_infer.studies.files import DATA
 from tests.runs.cases import decay
 

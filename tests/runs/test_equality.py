@@ -13,9 +13,9 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.cli import main
+from sbml_infer.formats.runs.codec import dataclasses_of, our_modules
+from sbml_infer.formats.runs.folder import OpenFolder
 from sbml_infer.runs.driver import run
-from sbml_infer.runs.storage.codec import dataclasses_of, our_modules
-from sbml_infer.runs.storage.folder import OpenFolder
 from sbml_infer.runs.workers.cluster import Cluster
 from sbml_infer.studies.files import DATA
 from tests.runs.cases import ALGORITHMS, PriorDraws, content, decay, run_algorithm

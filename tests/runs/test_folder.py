@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import sbml_infer as si
+from sbml_infer.formats.runs.folder import Numbered
 from sbml_infer.runs.driver import run
-from sbml_infer.runs.storage.folder import Numbered
 from tests.runs.cases import DATA, MODEL, PriorDraws, content, decay
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -12,11 +12,11 @@ import psutil
 import pytest
 
 import sbml_infer as si
+from sbml_infer.engines.roadrunner import guard
+from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.task import Status
 from sbml_infer.runs.driver import run
-from sbml_infer.runs.workers import guard
 from sbml_infer.runs.workers.choice import local_count
-from sbml_infer.runs.workers.guard import Guard, Solvers
 from sbml_infer.runs.workers.local import Cores
 from tests.runs.cases import DATA, PriorDraws, content, decay
 from tests.runs.faulty import CRASH, DIE_ONCE, HANG, PROCESS_ID, Faulty
@@ -103,7 +103,7 @@ def test_stochastic_runs_are_counted_stored_and_the_same_on_two_workers(tmp_path
 
 HANGING_SCRIPT = """
 import functools, sys, numpy
-from sbml_infer.runs.workers.guard import Guard, Solvers
+from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from tests.runs.faulty import HANG, Faulty
 build = functools.partial(Faulty, sys.argv[1])
 Guard(build, (1, 1), numpy.array([HANG]), Solvers(1)).solve(numpy.ones((1, 1)))

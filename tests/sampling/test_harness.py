@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import sbml_infer as si
+from sbml_infer.methods.mcmc.metropolis import RandomWalk
+from sbml_infer.methods.mcmc.moves import DRIFT, KINDS, LEAP, MoveMix
+from sbml_infer.methods.mcmc.walk import walk
 from sbml_infer.problem.space import Space
-from sbml_infer.sampling.metropolis import RandomWalk
-from sbml_infer.sampling.moves import DRIFT, KINDS, LEAP, MoveMix
-from sbml_infer.sampling.walk import walk
 from tests.sampling import targets
 from tests.sampling.targets import run, worst_error
 

@@ -4,8 +4,8 @@ import xarray
 from arviz_stats.base import array_stats
 
 import sbml_infer as si
-from sbml_infer.sampling import readings
-from sbml_infer.sampling.diagnostics import diagnose
+from sbml_infer.methods.mcmc import readings
+from sbml_infer.methods.mcmc.diagnostics import diagnose
 from tests.sampling import targets
 
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sbml_infer as si
+from sbml_infer.methods.mcmc.ladder import respaced
+from sbml_infer.methods.mcmc.trace import Trace
 from sbml_infer.problem.priors import Improper
 from sbml_infer.problem.space import Parameter, Space
-from sbml_infer.sampling.ladder import respaced
-from sbml_infer.sampling.trace import Trace
 from tests.sampling import targets
 from tests.sampling.targets import run
 

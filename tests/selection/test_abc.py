@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.selection.abc.population import Population
-from sbml_infer.selection.kernels import FREEDOM, Kernels
+from sbml_infer.methods.abc.population import Population
+from sbml_infer.methods.smc.kernels import FREEDOM, Kernels
 from tests.fitting import models
 from tests.sampling import targets as known
 from tests.selection.targets import (

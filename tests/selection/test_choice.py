@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.methods.selection.sensitivity import widened
 from sbml_infer.problem.priors import as_prior
-from sbml_infer.selection.result import Evidence, probabilities
-from sbml_infer.selection.sensitivity import widened
+from sbml_infer.results.choice import Evidence, probabilities
 from tests.sampling.targets import space
 from tests.selection.targets import DATA, LIMIT, ball_evidence, boxed, normal, normal_evidence, select
 

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.methods.mcmc.moves import MoveMix
+from sbml_infer.methods.smc.bridge import Bridge
 from sbml_infer.problem.priors import Improper, as_prior
-from sbml_infer.sampling.moves import MoveMix
-from sbml_infer.selection.bridge import Bridge
 from tests.fitting import models
 from tests.sampling import targets as known
 from tests.selection.targets import (

@@ -13,8 +13,8 @@ from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots import posterior
 from sbml_infer.report.plots.predictions import bands
-from sbml_infer.selection import result
-from sbml_infer.selection.result import Choice
+from sbml_infer.results import choice as result
+from sbml_infer.results.choice import Choice
 
 MOST_POPULATIONS = 24
 

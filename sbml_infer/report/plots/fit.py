@@ -12,13 +12,13 @@ from sbml_infer.analysis.bootstrap import Bootstrap
 from sbml_infer.analysis.predictions import along_series, is_curve
 from sbml_infer.analysis.profile_result import Profiles
 from sbml_infer.arrays import Floats
-from sbml_infer.fitting.objective import extent, spans
-from sbml_infer.fitting.result import SAME, Estimate, Fit
+from sbml_infer.methods.optimize.objective import extent, spans
 from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS
-from sbml_infer.sampling.result import Posterior
+from sbml_infer.results.fit import SAME, Estimate, Fit
+from sbml_infer.results.posterior import Posterior
 
 
 def _simulates(result: Estimate) -> bool:

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from sbml_infer.arrays import Floats
+from sbml_infer.methods.mcmc.diagnostics import SHORTEST, thinned
+from sbml_infer.methods.mcmc.readings import correlations
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
-from sbml_infer.sampling.diagnostics import SHORTEST, thinned
-from sbml_infer.sampling.readings import correlations
-from sbml_infer.sampling.result import Posterior
+from sbml_infer.results.posterior import Posterior
 
 MOST_PANELS = 36
 LABELLED_CORRELATION = 0.3  # in a large grid, weaker ones show by colour alone

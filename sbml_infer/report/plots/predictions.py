@@ -19,7 +19,7 @@ from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS, caution, has_chains
-from sbml_infer.sampling.result import Posterior
+from sbml_infer.results.posterior import Posterior
 
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
 RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter
 from sbml_infer.arrays import Floats
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
-from sbml_infer.sampling.result import Posterior
+from sbml_infer.results.posterior import Posterior
 
 
 def _recorded(posterior: Posterior, name: str) -> bool:

@@ -13,7 +13,7 @@ from sbml_infer.analysis.bootstrap import Bootstrap
 from sbml_infer.analysis.profile_result import Profiles
 from sbml_infer.analysis.sensitivity import Sensitivity, Sobol
 from sbml_infer.errors import unknown
-from sbml_infer.fitting.curvature import IDENTIFIABLE
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS, caution

@@ -12,11 +12,11 @@ from typing import Any, Self
 from threadpoolctl import threadpool_limits
 
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.tolerances import tolerances
-from sbml_infer.inference.target import by_name
+from sbml_infer.methods.target import by_name
 from sbml_infer.problem.stochastic import StochasticEngine
 from sbml_infer.runs.subject import Counts, Meter, engines_of
-from sbml_infer.runs.workers.guard import Guard, Solvers
 
 
 class Cores:

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from petab.v1.math import sympify_petab
 
 import sbml_infer as si
+from sbml_infer.formats.petab.formulas import formula_text, parse_formula
 from sbml_infer.model.expression import Evaluator, apply, number, symbol
-from sbml_infer.problem.petab.formulas import formula_text, parse_formula
 
 VALUES = {"a": 1.5, "b": 0.25}
 

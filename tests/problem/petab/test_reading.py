@@ -6,7 +6,7 @@ import yaml
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.problem.petab import read_petab
+from sbml_infer.formats.petab import read_petab
 
 # X relaxes to u / k.
 MODEL = si.Model.from_antimony(

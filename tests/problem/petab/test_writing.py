@@ -10,8 +10,8 @@ from scipy import stats
 
 import sbml_infer as si
 from sbml_infer.engines.task import Period
+from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.model.expression import number, symbol
-from sbml_infer.problem.petab import read_petab, write_petab
 
 MODEL = si.Model.from_antimony(
     "compartment cell = 2; species X in cell = 1; J: -> X; cell * u; "

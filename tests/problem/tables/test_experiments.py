@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.problem.tables import describe
+from sbml_infer.formats.tables import describe
 
 # X relaxes to (u + basal) / k.
 RELAXING = si.Model.from_antimony("species X = 0; -> X; u + basal; X -> ; k * X; u = 1; basal = 1; k = 2")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 import sbml_infer as si
-from sbml_infer.problem.sheets import grids
-from sbml_infer.problem.tables import describe
+from sbml_infer.formats.sheets import grids
+from sbml_infer.formats.tables import describe
 
 TEXT = 'species A = 1, B = 0; A -> B; k * A; k = 1; B is "phospho B"'
 MODEL = si.Model.from_antimony(f"unit time_unit = 60 second; {TEXT}")

@@ -1,0 +1,120 @@
+"""What every format takes from a result."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer import __version__
+from sbml_infer.errors import Error
+from sbml_infer.formats.export.solver import Solver
+from sbml_infer.model.expression import Evaluator, symbols
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.overview import prior_text
+from sbml_infer.problem.problem import Problem
+from sbml_infer.results.fit import Fit
+from sbml_infer.results.result import Result
+
+
+class Estimates:
+    def __init__(self, result: Result) -> None:
+        self.result, self._calibration = result, result.calibration()
+        self.best, self.draws = self._calibration.best, self._calibration.draws
+        self.log_likelihood = float(self._calibration.log_likelihood)
+        self.space = self._calibration.problem.space
+        self.has_model = hasattr(self._calibration.problem, "description")
+        if not np.isfinite(self.best).all():
+            raise Error("The result has no best point to export. Resume its run, or see its summary for why.")
+
+    @cached_property
+    def problem(self) -> Problem:
+        """For a stochastic reading of a model, its deterministic one."""
+        if not self.has_model:
+            raise Error("This result has no SBML model. Export a table: .csv, .tsv, .xlsx or .nc.")
+        target = self._calibration.problem
+        return target if isinstance(target, Problem) else target.problem
+
+    @cached_property
+    def solver(self) -> Solver:
+        return Solver(self.problem, self.best)
+
+    @property
+    def description(self) -> Description:
+        return self.problem.description
+
+    @cached_property
+    def parameters(self) -> dict[str, float]:
+        """The fixed and the estimated ones, whether or not they are ids of the model."""
+        return self.description.fixed | dict(zip(self.space.ids, self.best.tolist(), strict=True))
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """What the calibrated model holds, by id."""
+        initial = self.description.model.equations.initial
+        return self._shared_by_experiments() | {k: x for k, x in self.parameters.items() if k in initial}
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By parameter: the estimate, its mean, SD and 95% interval (NaN where unknown), and its prior."""
+        table = pd.DataFrame({"estimate": self.best}, pd.Index(self.space.ids, name="parameter"))
+        table[["mean", "sd", "lower", "upper"]] = math.nan
+        if self.draws is not None and len(self.draws) > 1:
+            table["mean"], table["sd"] = self.draws.mean(axis=0), self.draws.std(axis=0, ddof=1)
+            table["lower"], table["upper"] = np.quantile(self.draws, [0.025, 0.975], axis=0)
+        elif self.draws is None and math.isfinite(self.log_likelihood):
+            result, columns = self.result, ["sd", "lower", "upper"]
+            fit = result if isinstance(result, Fit) else Fit.at(self._calibration.problem, self.best)
+            table[columns] = fit.intervals()[columns]
+            # Profiles and the bootstrap know better intervals than the curvature does.
+            if hasattr(result, "intervals") and getattr(result, "level", 0.95) == 0.95:
+                table.update(result.intervals()[["lower", "upper"]])
+            table["mean"] = table["estimate"].where(table["sd"].notna())
+        return table.assign(prior=[prior_text(prior) for prior in self.space.priors])
+
+    @cached_property
+    def provenance(self) -> list[str]:
+        """How the estimates came about, in sentences."""
+        run = self.result.run
+        lines = [f"Calibrated with sbml-infer {__version__}."]
+        if run:
+            lines.append(f"Method: {run.method}, with seed {run.seed}.")
+            lines += self.result.cautions()
+        lines += self.result.verdict()
+        if self.has_model:
+            table = self.description.measurements
+            checksum = hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()
+            lines.append(
+                f"Data: {len(table):,} measurements of '{self.description.name}', SHA-256 {checksum}."
+            )
+        if math.isfinite(self.log_likelihood):
+            lines.append(f"The estimates are one point, whose log-likelihood is {self.log_likelihood!r}.")
+        if self.draws is not None:
+            lines.append(f"Means, SDs and 95% intervals come from {len(self.draws):,} draws.")
+        elif self.table["lower"].notna().any():
+            lines.append(
+                "Intervals are 95% confidence intervals. An end that the data leave open is the bound."
+            )
+        return lines
+
+    def _shared_by_experiments(self) -> dict[str, float]:
+        """Ids that every experiment ties to the same estimates, as PEtab does for initial values."""
+        experiments = [periods for periods in self.description.experiments.values() if periods]
+        if len(experiments) < len(self.description.experiments):
+            return {}
+        firsts = [periods[0].changes for periods in experiments]
+        read = set(symbols(*(value for changes in firsts for value in changes.values())))
+        changed_later = {name for periods in experiments for period in periods[1:] for name in period.changes}
+        if not read <= self.parameters.keys():  # a change relative to the model's value would apply twice
+            return {}
+        shared = {
+            name: value
+            for name, value in firsts[0].items()
+            if name not in changed_later
+            and set(symbols(value)) & set(self.space.ids)
+            and all(changes.get(name) is value for changes in firsts)
+        }
+        return dict(zip(shared, map(float, Evaluator(shared.values())(self.parameters)), strict=True))

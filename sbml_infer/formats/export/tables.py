@@ -1,0 +1,90 @@
+"""Estimates, draws and fitted values as CSV, TSV, workbooks and netCDF."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.export.estimates import Estimates
+from sbml_infer.formats.export.markup import printable
+from sbml_infer.formats.export.solver import Mismatch
+from sbml_infer.formats.sheets.writing import delimited
+
+SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14  # the most that Excel opens
+
+
+def table_names(estimates: Estimates) -> list[str]:
+    return ["estimates", *["draws"] * (estimates.draws is not None), *["measurements"] * estimates.has_model]
+
+
+def table(estimates: Estimates, name: str) -> pd.DataFrame:
+    if name not in table_names(estimates):
+        raise unknown(name, table_names(estimates), "a table of this result")
+    if name == "estimates":
+        return estimates.table.dropna(axis=1, how="all").reset_index()
+    if name == "draws":
+        return pd.DataFrame(estimates.draws, columns=estimates.space.ids)
+    points, problem = estimates.description.measurements, estimates.problem
+    return points[["observable", "experiment", "series", "time"]].assign(
+        measured=problem.measured,
+        fitted=problem.predict(estimates.best),
+        residual=problem.residuals(estimates.best),
+    )
+
+
+def write_delimited(estimates: Estimates, path: Path, name: str) -> None:
+    frame, separator = table(estimates, name), "\t" if path.suffix.lower() == ".tsv" else ","
+    path.write_text(delimited(frame, separator), encoding="utf-8")
+    _check(frame, pd.read_csv(path, sep=separator, dtype=object))
+
+
+def write_workbook(estimates: Estimates, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    sheets = {name: table(estimates, name) for name in table_names(estimates)}
+    sheets["about"] = pd.DataFrame({"about": estimates.provenance})
+    for name, frame in sheets.items():
+        if len(frame) > SHEET_ROWS or frame.shape[1] > SHEET_COLUMNS:
+            raise Error(f"The {name} do not fit in a worksheet. Export them to .csv, with table='{name}'.")
+    book = Workbook(write_only=True)
+
+    def cell(value: object) -> object:
+        if isinstance(value, float) and not np.isinf(value):
+            return None if np.isnan(value) else value
+        if isinstance(value, int):
+            return value
+        text = WriteOnlyCell(book.worksheets[-1], printable(str(value)))
+        text.data_type = "s"  # also when it starts with "="
+        return text
+
+    for name, frame in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.freeze_panes = "A2"
+        for row in (frame.columns, *frame.itertuples(index=False)):
+            sheet.append([cell(value) for value in row])
+    book.save(path)
+    _check(sheets["estimates"], pd.read_excel(path, "estimates"))
+
+
+def write_netcdf(estimates: Estimates, path: Path) -> None:
+    import xarray
+
+    posterior = getattr(estimates.result, "posterior", estimates.result)  # of a choice, the winner's
+    if not hasattr(posterior, "to_arviz"):
+        raise Error(
+            "A .nc file holds a posterior, as `sample` gives it. Export this result to .csv or .xlsx."
+        )
+    tree = posterior.to_arviz()
+    tree.attrs["about"] = "\n".join(estimates.provenance)
+    tree.to_netcdf(path, engine="h5netcdf")
+    with xarray.open_dataset(path, group="posterior", engine="h5netcdf") as stored:
+        _check(table(estimates, "draws"), stored.to_dataframe())
+
+
+def _check(written: pd.DataFrame, read: pd.DataFrame) -> None:
+    numeric = [i for i, kind in enumerate(written.dtypes) if pd.api.types.is_float_dtype(kind)]
+    ours, theirs = (frame.iloc[:, numeric].to_numpy(float) for frame in (written, read))
+    if ours.shape != theirs.shape or not np.allclose(ours, theirs, rtol=1e-15, atol=0, equal_nan=True):
+        raise Mismatch("its numbers read back differently")

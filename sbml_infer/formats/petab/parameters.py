@@ -1,0 +1,136 @@
+"""The parameter table, with the priors of both versions."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.petab.formulas import NUMBER, split
+from sbml_infer.formats.sheets.numbers import read_numbers
+from sbml_infer.formats.sheets.sheet import Sheet, at
+from sbml_infer.problem import priors
+from sbml_infer.problem.priors import Prior
+from sbml_infer.problem.space import Parameter
+
+
+class DensityInUnits(Prior):
+    """PEtab states these priors as densities of the parameter itself, so a fit counts their factor 1/x."""
+
+    flat = False
+
+    def log_shape(self, x: Floats) -> Floats:
+        return super().log_shape(x) - self._scaled(x)
+
+
+@dataclass(frozen=True)
+class LogUniformDensity(DensityInUnits, priors.LogUniform):
+    pass
+
+
+@dataclass(frozen=True)
+class LogNormalDensity(DensityInUnits, priors.LogNormal):
+    pass
+
+
+@dataclass(frozen=True)
+class LogLaplaceDensity(DensityInUnits, priors.LogLaplace):
+    pass
+
+
+_DENSITIES = {"loguniform": LogUniformDensity, "lognormal": LogNormalDensity, "loglaplace": LogLaplaceDensity}
+_ON_SCALE = ("parameterScaleUniform", "parameterScaleNormal", "parameterScaleLaplace")
+_V1_PRIORS = ("uniform", "normal", "laplace", "logNormal", "logLaplace", *_ON_SCALE)
+_ESTIMATE = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+
+
+def read_parameters(sheet: Sheet, version: int) -> tuple[tuple[Parameter, ...], dict[str, float]]:
+    """The estimated parameters, and the values of the others."""
+    if len(sheet):
+        sheet.require("parameterId", "estimate", *["parameterScale"] * (version == 1))
+    sheet.require_unique("parameterId")
+    sheet.require_known("parameterScale", ("lin", "log", "log10"), "a parameter scale")
+    sheet.refuse(~sheet["estimate"].str.lower().isin(_ESTIMATE), "estimate", "is {}. Write 1 or 0.")
+    estimated, fixed = [], {}
+    columns = ("lowerBound", "upperBound", "nominalValue")
+    numbers = read_numbers(sheet, columns)
+    for (place, row), *values in zip(sheet.rows(), *(numbers[c].tolist() for c in columns), strict=True):
+        with at(place):
+            if _ESTIMATE[row["estimate"].lower()]:
+                estimated.append(_estimated(row, version, *values))
+            elif math.isnan(value := values[-1]):
+                raise Error(f"'{row['parameterId']}' is not estimated, so it needs a nominalValue.")
+            else:
+                fixed[row["parameterId"]] = value
+    return tuple(estimated), fixed
+
+
+def _estimated(row: dict[str, str], version: int, lower: float, upper: float, nominal: float) -> Parameter:
+    if not lower < upper:
+        raise Error(f"'{row['parameterId']}' is estimated, so it needs a lowerBound below its upperBound.")
+    if version == 1:
+        scale = row["parameterScale"]
+        if (log_scale := scale != "lin") and lower <= 0:
+            raise Error(f"'{row['parameterId']}' is on a log scale, so its lowerBound must be above 0.")
+        prior = _v1_prior(row, "objectivePrior", scale, lower, upper) or _flat(lower, upper, log_scale)
+        start = _v1_prior(row, "initializationPrior", scale, prior.lower, prior.upper)
+    else:
+        prior, start = _v2_prior(row, lower, upper) or _flat(lower, upper, False), None
+        log_scale = prior.lower > 0
+    if start is None and type(prior) is priors.Uniform and log_scale:
+        start = priors.LogUniform(
+            prior.lower, prior.upper
+        )  # nine in ten uniform starts lie in the top decade
+    if start is None and isinstance(prior, priors.Improper):
+        centre = float(np.clip(np.nan_to_num(nominal), prior.lower, prior.upper))
+        start = priors.Normal(centre, abs(centre) or 1.0, prior.lower, prior.upper)
+    if math.isnan(nominal):
+        nominal = float((start or prior).quantile(np.array(0.5)))
+    return Parameter(row["parameterId"], prior, nominal, log_scale, start)
+
+
+def _flat(lower: float, upper: float, logarithmic: bool) -> Prior:
+    if math.isinf(upper - lower):
+        return (priors.LogImproper if logarithmic else priors.Improper)(lower, upper)
+    return (priors.LogUniform if logarithmic else priors.Uniform)(lower, upper)
+
+
+def _v1_prior(row: dict[str, str], column: str, scale: str, lower: float, upper: float) -> Prior | None:
+    kind = row.get(f"{column}Type", "parameterScaleUniform")
+    if kind not in _V1_PRIORS:
+        raise unknown(kind, _V1_PRIORS, "a prior of PEtab version 1")
+    if f"{column}Parameters" not in row and kind in ("uniform", "parameterScaleUniform"):
+        return _flat(lower, upper, False) if kind == "uniform" else None
+    family, values = kind.removeprefix("parameterScale").lower(), _numbers(row, f"{column}Parameters")
+    if kind not in _ON_SCALE or scale == "lin":
+        return priors.truncated(_density(family, values), lower, upper)
+    if family == "uniform":
+        with np.errstate(over="ignore"):
+            values = np.clip(np.power(10.0 if scale == "log10" else math.e, values), lower, upper).tolist()
+    elif scale == "log10":
+        values = [value * math.log(10) for value in values]
+    return priors.truncated(priors.named_prior("log" + family, values), lower, upper)
+
+
+def _v2_prior(row: dict[str, str], lower: float, upper: float) -> Prior | None:
+    family = row.get("priorDistribution", "uniform").replace("-", "")
+    if "priorParameters" not in row and family == "uniform":
+        return None
+    return priors.truncated(_density(family, _numbers(row, "priorParameters")), lower, upper)
+
+
+def _density(family: str, values: list[float]) -> Prior:
+    prior = priors.named_prior(family, values)
+    return _DENSITIES[family](*values) if family in _DENSITIES else prior
+
+
+def _numbers(row: dict[str, str], column: str) -> list[float]:
+    parts = split(row.get(column, ""))
+    if not parts or not all(map(NUMBER.fullmatch, parts)):
+        raise Error(
+            f"'{column}' is '{row.get(column, '')}'. Write numbers with ';' between them, such as 0;1.5."
+        )
+    return [float(part) for part in parts]

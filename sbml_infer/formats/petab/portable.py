@@ -1,0 +1,151 @@
+"""A description rewritten to keep PEtab's rules and its tools' limits, with the same likelihood."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import libsbml
+import numpy as np
+import pandas as pd
+
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Unsupported
+from sbml_infer.formats.petab.formulas import UNWRITABLE
+from sbml_infer.model.editing import Ids, add_parameter, assign, promote
+from sbml_infer.model.expression import Expr, substitute, symbol, symbols, walk
+from sbml_infer.model.mathml import to_ast
+from sbml_infer.model.model import Model
+from sbml_infer.model.settable import constants, kinds
+from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.noise import deviation
+
+
+def ids_beside(description: Description) -> Ids:
+    equations = description.model.equations
+    return Ids(
+        [*equations.ids, *equations.functions, *description.fixed, *(p.id for p in description.parameters)]
+    )
+
+
+def with_table_parameters(description: Description) -> Description:
+    """A parameter table may hold only global constants that no condition sets. Other ids get a stand-in."""
+    model, ids = description.model, ids_beside(description)
+    names = [*description.fixed, *(p.id for p in description.parameters)]
+    periods = [period for course in description.experiments.values() for period in course]
+    changed = {name for period in periods for name in period.changes}
+    formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
+    formulas += [value for period in periods for value in period.changes.values()]
+    promoted = {
+        name: ids.new(name, "local")
+        for name in dict.fromkeys([*names, *sorted(changed), *symbols(*formulas)])
+        if "." in name
+    }
+    kind = kinds(model)
+    plain = {name for name in constants(model) if kind[name] == "parameter"} - changed
+    stand_ins = {
+        name: ids.new(f"initial_{name}", "p") for name in names if name in kind and name not in plain
+    }
+    assigned = [name for name in names if name in plain and model.equations.initial[name].op != "number"]
+    lifted = {
+        node: symbol(ids.new(node.op, "rule"))
+        for node in walk(formulas, stop=lambda node: node.op in UNWRITABLE)
+        if node.op in UNWRITABLE
+    }
+    in_model: dict[Expr, Expr] = {symbol(old): symbol(new) for old, new in promoted.items()} | lifted
+    in_changes = in_model | {symbol(old): symbol(new) for old, new in stand_ins.items()}
+    renamed = promoted | stand_ins
+
+    def rewrite(period: Period, is_first: bool) -> Period:
+        changes = {name: symbol(name) for name in stand_ins if is_first} | dict(period.changes)
+        for name, size in model.equations.compartments.items():
+            if not is_first and size in changes and name in kind:  # PEtab would keep its concentration
+                changes.setdefault(name, symbol(name) * symbol(size) / changes[size])
+        values = substitute(changes.values(), in_changes)
+        return Period(
+            period.start, {promoted.get(x, x): value for x, value in zip(changes, values, strict=True)}
+        )
+
+    def observe(observable: Observable) -> Observable:
+        formula, noise = substitute([observable.formula, observable.noise], in_model)
+        return replace(observable, formula=formula, noise=noise)
+
+    points = description.measurements.copy()
+    for column in points.filter(like="override_") if renamed else ():
+        points[column] = pd.Series([renamed.get(cell, cell) for cell in points[column]], points.index, object)
+    return replace(
+        description,
+        model=_edited(model, promoted, assigned, lifted),
+        parameters=tuple(replace(p, id=renamed.get(p.id, p.id)) for p in description.parameters),
+        fixed={renamed.get(name, name): value for name, value in description.fixed.items()},
+        observables={name: observe(observable) for name, observable in description.observables.items()},
+        experiments={
+            label: tuple(rewrite(period, not index) for index, period in enumerate(course or [Period()]))
+            for label, course in description.experiments.items()
+        },
+        measurements=points,
+    )
+
+
+def _edited(model: Model, promoted: dict[str, str], assigned: list[str], lifted: dict[Expr, Expr]) -> Model:
+    if not (promoted or assigned or lifted or "/comp/" in model.sbml):
+        return model
+    document = model.document()
+    sbml = document.getModel()
+
+    for old, new in promoted.items():
+        promote(sbml, old, new, constant=True)
+    for name in assigned:
+        sbml.removeInitialAssignment(name)
+        sbml.getParameter(name).setValue(0)  # the parameter table has the value
+    for node, stand_in in lifted.items():
+        if outside := [name for name in symbols(node) if name not in model.equations.ids]:
+            raise Unsupported(
+                f"PEtab has no function '{node.op}'. Make '{outside[0]}' a parameter of the model."
+            )
+        add_parameter(sbml, stand_in.name)
+        assign(
+            sbml.createAssignmentRule(), stand_in.name, to_ast(node, lambda name: promoted.get(name, name))
+        )
+    return Model(libsbml.writeSBMLToString(document), model.name, model.path)
+
+
+def with_sd_for_each_series(description: Description) -> Description:
+    """The nearest that PEtab comes to Box-Draper noise."""
+    ids, points = ids_beside(description), description.measurements.copy()
+    placeholder = ids.new("sd", "placeholder")
+    parameters, observables = list(description.parameters), {}
+    for name in points["observable"].unique():
+        old = description.observables[name]
+        own = (*old.placeholders, placeholder)
+        observables[name] = replace(old, noise=symbol(placeholder), distribution="normal", placeholders=own)
+        column = f"override_{len(old.placeholders)}"
+        points[column] = points[column].astype(object) if column in points else None
+    for series, rows in points.groupby("series", sort=False):
+        sd = ids.new(f"sd_{series}", "p")
+        parameters.append(
+            deviation(sd, rows["value"], observables[rows["observable"].iloc[0]].transformation)
+        )
+        for name, members in rows.groupby("observable"):
+            points.loc[members.index, f"override_{len(observables[name].placeholders) - 1}"] = sd
+    return replace(
+        description,
+        parameters=tuple(parameters),
+        observables=observables,
+        measurements=points,
+        box_draper=None,
+    )
+
+
+def variants(observable: Observable, points: pd.DataFrame) -> np.ndarray:
+    """Numbers the points by their overrides, if these vary within an experiment, which AMICI refuses.
+
+    It does take an SD for each point.
+    """
+    keys = [np.zeros(len(points), int)]
+    for index, placeholder in enumerate(observable.placeholders):
+        cells = points[f"override_{index}"]
+        if observable.noise is symbol(placeholder) and placeholder not in symbols(observable.formula):
+            cells = cells.map(lambda cell: cell if isinstance(cell, str) else "")
+        keys.append(pd.factorize(cells)[0])
+    codes = points.groupby(keys, sort=False).ngroup()
+    return codes.to_numpy() if codes.groupby(points["experiment"]).nunique().max() > 1 else keys[0]

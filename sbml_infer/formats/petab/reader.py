@@ -1,0 +1,133 @@
+"""PEtab versions 1 and 2 as a `Description`. Neither is converted to the other, which would lose scales."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.petab.experiments import Experiments, v1_experiments, v2_experiments
+from sbml_infer.formats.petab.files import Files, read_files
+from sbml_infer.formats.petab.formulas import NUMBER, split
+from sbml_infer.formats.petab.names import Names
+from sbml_infer.formats.petab.observables import KINDS, Declared, read_observables
+from sbml_infer.formats.petab.parameters import read_parameters
+from sbml_infer.formats.sheets.numbers import read_numbers
+from sbml_infer.formats.sheets.sheet import at
+from sbml_infer.model.expression import Expr
+from sbml_infer.model.settable import refuse_computed
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.series import series_labels
+from sbml_infer.problem.sources import with_sources
+
+
+def read_petab(path: str | PathLike[str]) -> Description:
+    files = read_files(Path(path))
+    names = Names(files)
+    estimated, fixed = read_parameters(files.parameters, files.version)
+    for place, name in files.parameters["parameterId"].items():
+        with at(place):
+            refuse_computed(names.model, [names.resolve(name)])
+    if not len(files.measurements):
+        raise Error(f"{files.measurements.name} has no measurements.")
+    files.measurements.require("observableId", "time")
+    experiments, labels = (v1_experiments if files.version == 1 else v2_experiments)(files, names)
+
+    targets = {name for periods in experiments.values() for period in periods for name in period.changes}
+    outside = targets - names.model_ids.keys()
+    declared = read_observables(files, names, outside)
+    for name in sorted(outside - {name for d in declared.values() for name in d.by_condition}):
+        error = unknown(name, names.model_ids, f"an id in {files.model.name}, nor part of an observable")
+        raise Error(f"{files.conditions.name}: {error}")
+    measurements = _measurements(files, labels, experiments, declared, names)
+    description = Description(
+        model=files.model,
+        parameters=tuple(replace(p, id=names.resolve(p.id)) for p in estimated),
+        observables={name: declared[name].observable for name in measurements["observable"].unique()},
+        experiments={
+            label: tuple(
+                Period(p.start, {name: value for name, value in p.changes.items() if name not in outside})
+                for p in periods
+            )
+            for label, periods in experiments.items()
+        },
+        measurements=measurements,
+        fixed={names.resolve(name): value for name, value in fixed.items()},
+        name=files.name,
+    )
+    return with_sources(description, files.model, files.paths)
+
+
+def _measurements(
+    files: Files, labels: pd.Series, experiments: Experiments, declared: dict[str, Declared], names: Names
+) -> pd.DataFrame:
+    data = files.measurements
+    data.require("measurement")
+    data.require_known("observableId", declared, f"an observable in {files.observables.name}")
+    time, value = read_numbers(data, ("time", "measurement")).values()
+    data.refuse(np.isnan(time), "time", "is {}. Give each row its time.")
+    data.refuse(~np.isfinite(value), "measurement", "is {}, and PEtab allows no gaps. Delete the row.")
+    starts = {label: next(p.start for p in ps if p.start > -math.inf) for label, ps in experiments.items()}
+    data.refuse(time < labels.map(starts), "time", "is {}, before its experiment starts.")
+    logarithmic = [name for name, d in declared.items() if d.observable.transformation != "lin"]
+    data.refuse(
+        data["observableId"].isin(logarithmic) & (value <= 0),
+        "measurement",
+        "is {}, which noise on a log scale cannot give. Use the linear scale, or delete the row.",
+    )
+
+    keys = zip(
+        data["observableId"], data["observableParameters"], data["noiseParameters"], labels, strict=True
+    )
+    in_force: dict[tuple[str, int], dict[str, Expr]] = {}
+    overrides: list[list[float | str]] = []
+    try:
+        for now, (name, own, noise_own, label) in zip(time.tolist(), keys, strict=True):
+            periods = experiments[label]
+            if (key := (label, sum(period.start <= now for period in periods))) not in in_force:
+                in_force[key] = {
+                    x: value for period in periods[: key[1]] for x, value in period.changes.items()
+                }
+            overrides.append(_overrides(name, declared[name], (own, noise_own), in_force[key], names))
+    except Error:
+        with at(data.cells.index[len(overrides)]):
+            raise
+
+    columns = {"observable": data["observableId"], "experiment": labels, "series": data["datasetId"]}
+    frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()}).assign(
+        time=time, value=value
+    )
+    frame["series"] = series_labels(frame, [frame.pop("series")])
+    cells = pd.DataFrame([dict(enumerate(row)) for row in overrides], dtype=object)
+    return frame.join(cells.add_prefix("override_"))
+
+
+def _overrides(
+    name: str, declared: Declared, cells: tuple[str, str], changes: dict[str, Expr], names: Names
+) -> list[float | str]:
+    texts = []
+    for kind, count, cell in zip(KINDS, declared.counts, cells, strict=True):
+        parts = split(cell) if cell.lower() != "nan" else []
+        if len(parts) != count:
+            raise Error(f"'{name}' has {count} {kind} placeholder(s), but '{kind}Parameters' is '{cell}'.")
+        texts += parts
+    return [_override(text, changes, names) for text in (*texts, *declared.by_condition)]
+
+
+def _override(text: str, changes: dict[str, Expr], names: Names) -> float | str:
+    if NUMBER.fullmatch(text) and math.isfinite(float(text)):
+        return float(text)
+    if text in names.parameters and text not in changes:
+        return text
+    value = changes.get(names.resolve(text)) or names.formula(text)
+    if value.op == "number" and math.isfinite(value.value):
+        return value.value
+    if value.name in names.parameters:
+        return value.name
+    raise Error(f"'{text}' must stand for a finite number or for an id in the parameter table.")

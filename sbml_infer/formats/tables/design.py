@@ -1,0 +1,117 @@
+"""The experiments of a lab table: one for each combination of the values that its rows set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Error
+from sbml_infer.formats.tables.inputs import course, with_input
+from sbml_infer.model.expression import TIME, ZERO, Expr, number, substitute, symbol, symbols
+from sbml_infer.model.model import Model
+from sbml_infer.model.settable import constants
+
+Changes = dict[str, Expr]
+
+
+def conditions(settings: pd.DataFrame) -> tuple[dict[str, Changes], pd.Series]:
+    """The distinct rows of `settings` in rising order, by label, and the label of each row."""
+    if settings.columns.empty:
+        return {"default": {}}, pd.Series("default", settings.index)
+    codes = settings.groupby(list(settings.columns)).ngroup().to_numpy()
+    rows = settings.to_numpy()[np.unique(codes, return_index=True)[1]]
+    found = {
+        ", ".join(
+            f"{name}={str(value).removesuffix('.0')}" for name, value in zip(settings, row, strict=True)
+        ): {name: number(value) for name, value in zip(settings, row, strict=True)}
+        for row in rows
+    }
+    return found, pd.Series(np.array(list(found), object)[codes], settings.index)
+
+
+def add_input(
+    model: Model,
+    name: str,
+    points: pd.DataFrame,
+    during: dict[str, Changes],
+    before: dict[str, Changes] | None,
+) -> Model:
+    """The model with the input's rule. The changes gain the choice of each experiment's course.
+
+    `points` has a time, a value and an experiment. A single course serves all experiments.
+    """
+    measured = {label: course(group, name) for label, group in points.groupby("experiment")}
+    if len(set(measured.values())) == 1:
+        measured = dict.fromkeys(during, next(iter(measured.values())))
+    if missing := [label for label in during if label not in measured]:
+        raise Error(f"The input '{name}' has no values for {missing[0]}. Give it a course in each condition.")
+    choices = [(during[label], measured[label]) for label in during]
+    for label, changes in (before or {}).items():
+        # The clock also runs during equilibration, so the input is held there: as asked, or as at time 0.
+        [at_start] = substitute([measured[label]], {TIME: ZERO})
+        choices.append((changes, changes.pop(name, at_start)))
+    courses = {expression: index for index, expression in enumerate(dict.fromkeys(x for _, x in choices))}
+    model, selector = with_input(model, name, list(courses))
+    if len(courses) > 1:
+        for changes, expression in choices:
+            changes[selector] = number(courses[expression])
+    return model
+
+
+def resting(during: Changes, equilibrate: Mapping[str, float | None]) -> Changes:
+    """What holds before the stimulus. An id that is given as None has the model's value."""
+    changes = {name: value for name, value in during.items() if name not in equilibrate}
+    return changes | {name: number(value) for name, value in equilibrate.items() if value is not None}
+
+
+def periods(
+    model: Model,
+    during: dict[str, Changes],
+    before: dict[str, Changes] | None,
+    stimuli: Collection[str],
+    parameters: Collection[str],
+) -> dict[str, tuple[Period, ...]]:
+    if before is None:
+        return {label: (Period(0.0, changes),) for label, changes in during.items()}
+    # Inputs bring ids of their own that change at time 0.
+    switched = [
+        *stimuli,
+        *(x for label in during for x, value in before[label].items() if during[label].get(x) is not value),
+    ]
+    given = {name: symbol(name) for name in (*parameters, *next(iter(during.values())))}
+    start = model.equations.at_start(given)
+    targets = _following(
+        model, [name for name in dict.fromkeys(switched) if name in model.equations.initial], given
+    )
+    experiments: dict[str, tuple[Period, ...]] = {}
+    for label, changes in during.items():
+        values = substitute(
+            [start[x] for x in targets], {TIME: ZERO} | {symbol(x): v for x, v in changes.items()}
+        )
+        experiments[label] = (
+            Period(-math.inf, before[label]),
+            Period(0.0, dict(zip(targets, values, strict=True))),
+        )
+    return experiments
+
+
+def _following(model: Model, stimuli: list[str], given: Changes) -> list[str]:
+    """The ids that take new values at time 0: the stimuli, and the constants that are derived from them.
+
+    A stimulus that only gives species their initial values is a dose, so those species are set too.
+    """
+    equations, unchanging = model.equations, set(constants(model))
+    start = equations.at_start(given | {name: symbol(name) for name in stimuli})
+    formulas = [*equations.rules.values(), *equations.rates.values(), *equations.flows.values()]
+    formulas += [x for event in equations.events for x in (event.trigger, *event.assignments.values())]
+    acting = {*symbols(*formulas), *equations.compartments.values()}
+    targets = list(stimuli)
+    for stimulus in stimuli:
+        derived = [name for name in equations.initial if stimulus in symbols(start[name])]
+        is_dose = acting.isdisjoint(unchanging.intersection(derived)) and stimulus in unchanging
+        targets += [name for name in derived if is_dose or name in unchanging]
+    return list(dict.fromkeys(targets))

@@ -1,0 +1,170 @@
+"""A model, a lab table and the user's options as a `Description`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.tables import design
+from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
+from sbml_infer.formats.tables.observation import Noise, box_draper, observe_points, scale_parameter
+from sbml_infer.formats.tables.table import Data, Reading, Table, read_table
+from sbml_infer.model.expression import symbol, symbols
+from sbml_infer.model.model import Model
+from sbml_infer.model.settable import require_settable
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.series import series_labels
+from sbml_infer.problem.sources import with_sources
+from sbml_infer.problem.space import Parameter
+
+
+def describe(
+    model: Model,
+    data: Data,
+    priors: Priors = None,
+    *,
+    observe: Mapping[str, str] | None = None,
+    set: Mapping[str, str | float] | None = None,
+    scale_per: str | Iterable[str] = (),
+    equilibrate: Mapping[str, float | None] | bool = False,
+    inputs: Mapping[str, Data] | None = None,
+    noise: Noise = "normal",
+    time: str | float | None = None,
+    time_unit: str | None = None,
+    ignore: str | Iterable[str] = (),
+    sheet: str | None = None,
+    decimal: str | None = None,
+) -> Description:
+    """See docs/data.md for the options."""
+    observe, settings, inputs = observe or {}, set or {}, inputs or {}
+    for option, given in (("observe", observe), ("set", settings), ("inputs", inputs)):
+        if not isinstance(given, Mapping):
+            raise Error(f"{option}={given!r}: give a dict by name, as in {option}={{'name': ...}}.")
+    requests, groups = as_requests(priors), _listed(scale_per)
+    fixed = {name: float(value) for name, value in settings.items() if not isinstance(value, str)}
+    reading = Reading(time, time_unit, sheet, decimal, _listed(ignore))
+    input_columns = {name: str(source) for name, source in inputs.items() if not _is_table(source)}
+    table = read_table(
+        data,
+        model,
+        [*observe, *input_columns.values()],
+        {name: column for name, column in settings.items() if isinstance(column, str)},
+        [group for group in groups if group != "observable"],
+        reading,
+    )
+    measured = table.points["observable"].unique()
+    for name in [*observe, *input_columns.values()]:
+        if name not in measured:
+            raise unknown(name, [*measured, *table.sheet.headers], f"measured in {table.sheet.name}")
+    if both := sorted(fixed.keys() & {*table.settings}):
+        raise Error(f"'{both[0]}' is set both to a number and by a column of {table.sheet.name}. Keep one.")
+    extra_ids = [name for name in (*requests, *settings) if not is_pattern(name)]
+    formulas = {
+        name: model.parse(observe[name], extra_ids) if name in observe else symbol(name)
+        for name in measured
+        if name in observe or name not in input_columns.values()
+    }
+    if not formulas:
+        raise Error(f"{table.sheet.name} holds inputs, but no measurements.")
+    outside = [name for name in symbols(*formulas.values()) if name not in table.model_ids]
+    observation = observe_points(table, formulas, noise, bool(groups), [*table.model_ids, *outside])
+    own: dict[str, Parameter | None] = dict.fromkeys(outside)
+    own |= {name: scale_parameter(name, 1.0) for name in observation.scales} | observation.deviations
+    require_settable(model, [name for name in settings if name not in (own if name in fixed else outside)])
+
+    during, labels = design.conditions(table.settings[[x for x in table.settings if x in table.model_ids]])
+    stimuli = dict.fromkeys(next(iter(during.values()))) if equilibrate is True else dict(equilibrate or {})
+    require_settable(model, stimuli.keys() - inputs.keys())
+    before = (
+        {label: design.resting(changes, stimuli) for label, changes in during.items()}
+        if equilibrate
+        else None
+    )
+    original = model
+    for name, source in inputs.items():
+        if name in input_columns:
+            points = table.points.assign(experiment=labels)[table.points["observable"] == source]
+        else:
+            points = _read_input(name, source, model, reading, table).assign(experiment="")
+        model = design.add_input(model, name, points, during, before)
+
+    taken = {*settings, *table.settings}
+    free = {name: default for name, default in own.items() if name not in taken}
+    parameters, notes = choose_parameters(model, requests, free, taken)
+    given_ids = [*fixed, *(parameter.id for parameter in parameters)]
+    measurements = _measurements(table, labels, observation.overrides)
+    experiments = design.periods(model, during, before, stimuli, given_ids)
+    in_use = {*measurements["experiment"].unique()}
+    description = Description(
+        model=model,
+        parameters=tuple(parameters),
+        observables=observation.observables,
+        experiments={label: periods for label, periods in experiments.items() if label in in_use},
+        measurements=measurements.reset_index(drop=True),
+        fixed=fixed,
+        box_draper=box_draper(noise),
+        name=Path(model.name).stem if model.path else "problem",
+        time_unit=table.time_unit,
+        notes=(*table.warnings, *table.notes, *observation.notes, *notes),
+    )
+    tables = (data, *filter(_is_table, inputs.values()))
+    description = with_sources(
+        description, original, [Path(x) for x in tables if not isinstance(x, pd.DataFrame)]
+    )
+    for note in table.warnings:
+        warnings.warn(note, stacklevel=3)
+    if not (scales := {name: points for name, points in observation.scales.items() if name in free}):
+        return description
+    free |= _centred_scales(description, scales, measurements.index)
+    return replace(description, parameters=tuple(choose_parameters(model, requests, free, taken)[0]))
+
+
+def _listed(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _is_table(source: Data) -> bool:
+    """Other text is the name of a column."""
+    return not isinstance(source, str) or source.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm"))
+
+
+def _read_input(name: str, source: Data, model: Model, reading: Reading, main: Table) -> pd.DataFrame:
+    table = read_table(
+        source, model, [name], {}, [], Reading(time_unit=reading.time_unit, decimal=reading.decimal)
+    )
+    main.notes.extend(table.notes)
+    main.warnings.extend(table.warnings)
+    return table.points[table.points["observable"] == name]
+
+
+def _measurements(table: Table, labels: pd.Series, overrides: list[pd.DataFrame]) -> pd.DataFrame:
+    """Indexed as the table's points are."""
+    points = table.points.assign(experiment=labels)
+    groups = [f"{group} " + cells for group, cells in table.groups.items()]
+    points["series"] = series_labels(points, [*groups, points["series"]])
+    columns = ["observable", "experiment", "time", "value", "series"]
+    return points[columns].join(pd.concat(overrides), how="inner").sort_index()
+
+
+def _centred_scales(
+    description: Description, scales: dict[str, pd.Index], points: pd.Index
+) -> dict[str, Parameter]:
+    """Blots and models differ by any power of ten, so one simulation says where each factor belongs."""
+    from sbml_infer.problem.problem import Problem
+
+    problem = Problem.from_description(description, engine="roadrunner")
+    predicted, measured = np.abs(problem.predict(problem.nominal)), np.abs(problem.measured)
+    nominal = dict(zip(problem.parameter_ids, problem.nominal, strict=True))
+    centred = {}
+    for name, members in scales.items():
+        rows = points.get_indexer(members)
+        with np.errstate(all="ignore"):
+            ratio = nominal[name] * measured[rows].sum() / predicted[rows].sum()
+        centred[name] = scale_parameter(name, ratio if 0 < ratio < np.inf else measured[rows].max())
+    return centred

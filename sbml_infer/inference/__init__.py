@@ -1,1 +1,0 @@
-"""What all algorithms share: the target that they see, their protocol, and their results."""

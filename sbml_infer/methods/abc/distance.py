@@ -1,0 +1,187 @@
+"""How far simulated data lie from the measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
+from sbml_infer.methods.target import AllFailed
+
+Summary = Callable[[Floats], Floats]  # (rows, points) -> (rows, statistics)
+Distance = Callable[[Floats, Floats], Floats]  # (rows, statistics), (statistics,) -> (rows,)
+
+PILOT = 16  # solved simulations of each model that show whether the noise is known
+PILOT_FOR_WEIGHTS = 256
+MOST_PILOT_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Units:
+    """What the models and their first simulations settle about the distance. All models share it."""
+
+    noise: bool  # whether simulations get measurement noise
+    scale: Floats | None = (
+        None  # replaces the noise at each point, if that is estimated or differs among models
+    )
+    weights: Floats | None = None  # of the statistics
+
+
+@dataclass(frozen=True)
+class Ruler:
+    """Without `summary` and `distance`, statistics are residuals, and the distance is their norm."""
+
+    summary: Summary | None
+    distance: Distance | None
+    units: Units
+
+    @property
+    def uses_residuals(self) -> bool:
+        return self.summary is None and self.distance is None
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether a squared distance is chi-square or, under estimated noise, in proportion to it."""
+        return self.uses_residuals and not self.units.noise and self.units.weights is None
+
+    def calibrated(self, targets: Mapping[str, Any], weighted: bool, rng: np.random.Generator) -> Ruler:
+        if weighted or not self.uses_residuals:
+            _require_same_order(targets)
+        count = PILOT_FOR_WEIGHTS if weighted else PILOT
+        pilots = {name: self._pilot(target, count, rng) for name, target in targets.items()}
+        if not any(len(data) for data, _ in pilots.values()):
+            raise AllFailed
+        ruler = self
+        # In units of a noise that is itself estimated, the largest noise would always come closest.
+        if self.uses_residuals and not _noise_is_known(targets, pilots):
+            _require_same_order(targets)
+            ruler = replace(
+                self, units=replace(self.units, scale=_spread_of_data(next(iter(targets.values()))))
+            )
+        if not weighted:
+            return ruler
+        seen = [ruler._statistics(targets[name], *pilot) for name, pilot in pilots.items() if len(pilot[0])]
+        return ruler.reweighted(next(iter(targets.values())), np.concatenate(seen))
+
+    def reweighted(self, target: Any, statistics: Floats) -> Ruler:
+        """Each statistic in units of its scatter plus its bias, so that one which nothing can match does not
+        dominate. Later weights keep the geometric mean of the first, so that tolerances stay comparable."""
+        statistics = statistics[np.isfinite(statistics).all(axis=1)]
+        bias = np.abs(statistics - self._observed(target))
+        scale = np.median(np.abs(statistics - np.median(statistics, axis=0)), axis=0) + np.median(
+            bias, axis=0
+        )
+        scale = np.where(scale > 0, scale, bias.mean(axis=0))
+        if not (varies := scale > 0).any():
+            return self
+        weights = np.ones(len(scale)) if self.units.weights is None else self.units.weights.copy()
+        level = 1.0 if self.units.weights is None else np.exp(np.log((weights * scale)[varies]).mean())
+        weights[varies] = level / scale[varies]
+        return replace(self, units=replace(self.units, weights=weights))
+
+    def simulate(
+        self, target: Any, theta: Floats, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Floats, Floats]:
+        """The rows that were solved, their statistics and their distances, of which some may be infinite."""
+        data, residuals = target.generate(theta, rng, self.units.noise)
+        rows = np.flatnonzero(np.isfinite(data @ np.ones(data.shape[1])))
+        if not len(rows):
+            return rows, np.empty((0, len(self._observed(target)))), np.empty(0)
+        if len(rows) < len(theta):
+            data, residuals = data[rows], residuals[rows]
+        statistics = self._statistics(target, data, residuals)
+        return rows, statistics, self.distances(target, statistics)
+
+    def distances(self, target: Any, statistics: Floats) -> Floats:
+        weights, observed = self.units.weights, self._observed(target)
+        if weights is not None:
+            statistics, observed = statistics * weights, observed * weights
+        if self.distance is None:
+            differences = statistics if self.uses_residuals else statistics - observed
+            with np.errstate(all="ignore"):
+                return np.fmin(np.sqrt(np.einsum("rs,rs->r", differences, differences)), np.inf)
+        distances = np.asarray(self.distance(statistics, observed), float)
+        if distances.shape != (len(statistics),) or (distances < 0).any():
+            raise Error(
+                f"`distance` was given {len(statistics)} rows and returned the shape {distances.shape}. "
+                "It must return one number, not below 0, for each row: "
+                "for example abs(simulated - observed).sum(axis=1)."
+            )
+        return np.fmin(distances, np.inf)
+
+    def _statistics(self, target: Any, data: Floats, residuals: Floats) -> Floats:
+        if self.uses_residuals:
+            return residuals if self.units.scale is None else _errors(target, data) / self.units.scale
+        return self._summarised(data)
+
+    def _observed(self, target: Any) -> Floats:
+        return (
+            np.zeros(len(target.measured))
+            if self.uses_residuals
+            else self._summarised(target.measured[None])[0]
+        )
+
+    def _summarised(self, data: Floats) -> Floats:
+        if self.summary is None:
+            return data
+        statistics = np.asarray(self.summary(data.copy()), float)
+        if statistics.ndim not in (1, 2) or len(statistics) != len(data):
+            raise Error(
+                f"`summary` was given the shape {data.shape} and returned {statistics.shape}. It must return "
+                "a row of statistics for each row of data: for example data.mean(axis=1)."
+            )
+        return statistics.reshape(len(data), -1)
+
+    def _pilot(self, target: Any, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        found = np.empty((2, 0, len(target.measured)))
+        for _ in range(MOST_PILOT_ROUNDS):
+            both = np.stack(target.generate(target.space.draw_prior(rng, count), rng, self.units.noise))
+            found = np.concatenate([found, both[:, np.isfinite(both[0]).all(axis=1)]], axis=1)
+            if found.shape[1] >= count:
+                break
+        return found[0, :count], found[1, :count]
+
+
+def _errors(target: Any, data: Floats) -> Floats:
+    """Differences from the measurements, on the scale on which their noise is added."""
+    with np.errstate(all="ignore"):
+        return target.likelihood.errors(data) if hasattr(target, "likelihood") else target.measured - data
+
+
+def _noise_is_known(targets: Mapping[str, Any], pilots: Mapping[str, tuple[Floats, Floats]]) -> bool:
+    """Whether each point's noise is the same in all simulations of all models."""
+    sizes = []
+    for name, (data, residuals) in pilots.items():
+        with np.errstate(all="ignore"):
+            noise = np.abs(_errors(targets[name], data) / residuals)
+        noise[~(np.abs(residuals) > 1e-6)] = np.nan
+        # Rivals may list their rows in another order, and equal values may have different noise.
+        order = np.lexsort([np.fmax.reduce(noise, initial=0).astype(np.float32), targets[name].measured])
+        sizes.append(noise[:, order])
+    noise = np.concatenate(sizes)
+    return not (np.fmax.reduce(noise) > (1 + 1e-6) * np.fmin.reduce(noise)).any()
+
+
+def _spread_of_data(target: Any) -> Floats:
+    """For each point, the standard deviation of its observable's measurements."""
+    values = target.likelihood.scaled(target.measured) if hasattr(target, "likelihood") else target.measured
+    named = hasattr(target, "description")
+    labels = (
+        target.description.measurements["observable"].factorize()[0] if named else np.zeros(len(values), int)
+    )
+    groups = (values[labels == label] for label in range(labels.max() + 1))
+    return np.array([(group.std() if np.ptp(group) else abs(group[0])) or 1.0 for group in groups])[labels]
+
+
+def _require_same_order(targets: Mapping[str, Any]) -> None:
+    (first, one), *others = targets.items()
+    for name, other in others:
+        if not np.allclose(one.measured, other.measured, rtol=1e-12, atol=0):
+            raise Error(
+                f"'{first}' and '{name}' list their measurements in different orders, so this distance would "
+                "differ between them. Give both the same table."
+            )

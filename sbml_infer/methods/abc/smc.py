@@ -1,0 +1,239 @@
+"""ABC by sequential Monte Carlo and by rejection, for one model or a choice among several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
+from sbml_infer.methods.abc import schedule
+from sbml_infer.methods.abc.distance import Distance, Ruler, Summary, Units
+from sbml_infer.methods.abc.lineage import Lineage
+from sbml_infer.methods.abc.outcome import Reached, abc_choice
+from sbml_infer.methods.abc.population import Population, Proposals, block_sizes, simulate
+from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.selection.selector import Selector, Spaces, Targets
+from sbml_infer.methods.settings import require_counts
+from sbml_infer.methods.smc.coordinates import Coordinates
+from sbml_infer.methods.target import has_likelihood
+from sbml_infer.methods.weights import log_sum
+from sbml_infer.results.choice import Choice
+
+SIMULATIONS_A_PARTICLE = 5000  # the default budget, for each model
+MOST_PARTICLES = 2_000_000
+
+
+@dataclass(frozen=True)
+class AbcState:
+    lineages: dict[str, Lineage]
+    units: Units
+    goal: float | None = (
+        math.inf
+    )  # the tolerance that all models now head for; None if the schedule has ended
+    reached: Reached | None = None  # the populations so far
+    simulations: int = 0
+    stuck: bool = False  # no model can reach the goal
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbcSmc(Selector):
+    """Each population is an importance sample of the simulations within its tolerance, proposed from kernels
+    fitted to the population before. A model's mean weight is its probability of coming that close.
+
+    Without `tolerances`, each is the median distance of the population before, until going on gains little.
+    `simulations` is the budget of all models together: by default 5,000 for each particle.
+    `summary(data)` and `distance(simulated, observed)` take a row for each simulation.
+    `noise` adds measurement noise to the simulations: by default, if any model is stochastic.
+    `adaptive_weights` scales each statistic by its spread.
+    """
+
+    particles: int = 1000
+    tolerances: Sequence[float] | float | None = field(default=None, metadata=BUDGET)
+    simulations: int | None = field(default=None, metadata=BUDGET)
+    summary: Summary | None = None
+    distance: Distance | None = None
+    adaptive_weights: bool = False
+    noise: bool | None = None
+
+    learns: ClassVar[bool] = True
+    estimator: ClassVar[str] = "ABC-SMC"
+
+    def __post_init__(self) -> None:
+        require_counts(self, particles=10, simulations=self.particles)
+        if self.particles > MOST_PARTICLES:
+            raise Error(f"particles={self.particles:,} is above the limit of {MOST_PARTICLES:,}. Use fewer.")
+        object.__setattr__(self, "tolerances", schedule.checked(self.tolerances))
+        for name in ("summary", "distance"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise Error(f"{name}={getattr(self, name)!r} must be a function of arrays.")
+
+    def ruler(self, units: Units) -> Ruler:
+        return Ruler(self.summary, self.distance, units)
+
+    def _begin(
+        self, targets: Targets, spaces: Spaces, rng: np.random.Generator, main: AbcState | None
+    ) -> AbcState:
+        if main and main.reached:
+            units = main.reached.units
+        else:
+            # Without noise, only a stochastic model could explain the scatter of the measurements.
+            noise = not all(map(has_likelihood, targets.values())) if self.noise is None else self.noise
+            units = self.ruler(Units(noise)).calibrated(targets, self.adaptive_weights, rng).units
+        empty = {name: Population.empty(math.inf, None, len(space)) for name, space in spaces.items()}
+        return AbcState({name: Lineage(None, population) for name, population in empty.items()}, units)
+
+    def _for_wider_priors(self, main: AbcState) -> Self | None:
+        second = super()._for_wider_priors(main)
+        if not (second and main.reached and len(main.reached.tolerances)):
+            return None
+        budget = max(min(self._budget(main) - main.simulations, 4 * main.simulations), 0)
+        last = float(main.reached.tolerances[-1])
+        return replace(second, tolerances=last, simulations=budget) if budget >= second.particles else None
+
+    def _advance(
+        self, targets: Targets, spaces: Spaces, state: AbcState, rng: np.random.Generator, spread: Spread
+    ) -> AbcState:
+        state = replace(state, goal=(goal := self._goal(state)))
+        assert goal is not None
+        lineages, ruler = dict(state.lineages), self.ruler(state.units)
+        busy = self._busy(state.lineages, goal)
+        allowance = math.ceil((self._budget(state) - state.simulations) / max(len(busy), 1))
+        jobs, left = [], self._budget(state) - state.simulations
+        for name in busy:
+            lineage = lineages[name] = lineages[name].begun(goal, self.particles, self.learns, rng)
+            assert lineage.filling is not None
+            sizes = block_sizes(targets[name], min(lineage.needs(self.particles), allowance, left))
+            coordinates, left = Coordinates(spaces[name]), left - sum(sizes)
+            kernels, tolerance = lineage.filling.kernels, lineage.filling.tolerance
+            for rows, generator in zip(sizes, rng.spawn(len(sizes)), strict=True):
+                jobs.append(
+                    Proposals(name, coordinates, kernels, ruler, tolerance, self._reweighs, rows, generator)
+                )
+        blocks = spread(simulate, jobs)
+        for name in busy:
+            own = [block for job, block in zip(jobs, blocks, strict=True) if job.name == name]
+            lineages[name] = lineages[name].extended(own, goal, self.particles)
+        state = replace(
+            state, lineages=lineages, simulations=state.simulations + sum(job.count for job in jobs)
+        )
+        return state if self._busy(lineages, goal) else self._arrived(targets, state, goal)
+
+    def _busy(self, lineages: dict[str, Lineage], goal: float) -> list[str]:
+        full = [one.full.evidence()[0] for one in lineages.values() if one.full and one.reached(goal)]
+        total = float(log_sum(np.array(full)))
+        return [name for name, one in lineages.items() if not one.settled(goal, total, self.particles)]
+
+    def _arrived(self, targets: Targets, state: AbcState, goal: float) -> AbcState:
+        """Records the population, and sets the next goal."""
+        if not any(one.reached(goal) for one in state.lineages.values()):
+            return replace(state, stuck=True)
+        state = replace(state, reached=Reached.of(goal, state.lineages, state.units, state.reached))
+        if self.tolerances is not None:
+            return replace(state, goal=self._next_listed(state))
+        assert state.reached
+        ruler, lineages = self.ruler(state.units), state.lineages
+        samples = [one.full for one in lineages.values() if one.full and one.reached(goal)]
+        if self.learns and schedule.has_ended(samples, state.reached.tolerances, ruler):
+            return replace(state, goal=None)
+        target = next(iter(targets.values()))
+        if self._reweighs and goal < math.inf:
+            ruler = ruler.reweighted(
+                target, np.concatenate([one.seen for one in samples if one.seen is not None])
+            )
+            lineages = {name: _remeasured(one, ruler, target) for name, one in lineages.items()}
+            samples = [_measured(one, ruler, target) for one in samples]
+        following = schedule.following(samples, len(state.reached.tolerances), len(target.measured), ruler)
+        return replace(state, goal=following, lineages=lineages, units=ruler.units)
+
+    def _goal(self, state: AbcState) -> float | None:
+        """A run that had ended may be resumed with further tolerances."""
+        return self._next_listed(state) if state.goal is None else state.goal
+
+    def _next_listed(self, state: AbcState) -> float | None:
+        if self.tolerances is None or state.reached is None:
+            return None
+        last = state.reached.tolerances.min(initial=math.inf)
+        return next(
+            (tolerance for tolerance in np.atleast_1d(self.tolerances).tolist() if tolerance < last), None
+        )
+
+    @property
+    def _reweighs(self) -> bool:
+        """A given tolerance means something only under fixed weights."""
+        return self.adaptive_weights and self.learns and self.tolerances is None
+
+    def _budget(self, state: AbcState) -> int:
+        return self.simulations or SIMULATIONS_A_PARTICLE * self.particles * len(state.lineages)
+
+    def _status(self, state: AbcState) -> Progress:
+        goal = self._goal(state)
+        spent = state.simulations / self._budget(state)
+        if goal is None or state.stuck or spent >= 1:
+            return Progress(True, 1.0)
+        passed = len(state.reached.tolerances) if state.reached else 0
+        planned = passed + 10 if self.tolerances is None else np.size(self.tolerances)
+        return Progress(
+            False, max(passed / planned, spent), f"tolerance {goal:.4g}, {state.simulations:,} simulations"
+        )
+
+    def _choice(self, targets: Targets, spaces: Spaces, state: AbcState, rng: np.random.Generator) -> Choice:
+        notes = []
+        if self._status(state).done and state.goal is not None:
+            notes.append(self._shortfall(state, state.goal))
+        if self.ruler(state.units).uses_residuals and state.units.scale is not None:
+            notes.append(
+                "The noise is estimated, or differs among the models, so distances are in standard "
+                "deviations of each observable's measurements. They say little about the noise's parameters."
+            )
+        return abc_choice(targets, spaces, state.reached, self.estimator, notes, rng)
+
+    def finish(self, subject: Any, state: Any) -> Any:
+        self.require_population(state.main)
+        return super().finish(subject, state)
+
+    def require_population(self, state: AbcState) -> None:
+        """Refuses a run that has ended without reaching any tolerance."""
+        if self._status(state).done and not (state.reached and len(state.reached.tolerances)):
+            raise Error(self._shortfall(state, state.goal or 0.0))
+
+    def _shortfall(self, state: AbcState, goal: float) -> str:
+        samples = [p for one in state.lineages.values() for p in (one.full, one.filling) if p]
+        least = min((p.distances.min() for p in samples), default=math.inf)
+        closest = f"The closest simulation was at {least:.4g}."
+        if state.stuck:
+            return (
+                f"Tolerance {goal:.4g} was NOT REACHED, and seems out of reach. {closest} Use a larger one."
+            )
+        if self.tolerances is None and state.reached and len(state.reached.tolerances):
+            return f"The budget of {state.simulations:,} simulations set the last tolerance. {closest}"
+        return (
+            f"Tolerance {goal:.4g} was NOT REACHED within the budget of {state.simulations:,} simulations. "
+            f"{closest} Raise `simulations`, or use a larger tolerance."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AbcRejection(AbcSmc):
+    """Draws from the prior until `particles` of them come within the tolerance.
+
+    Without `tolerances`, it halves the share accepted while `simulations` last and the result gains.
+    """
+
+    learns: ClassVar[bool] = False
+    estimator: ClassVar[str] = "ABC rejection"
+
+
+def _measured(population: Population, ruler: Ruler, target: Any) -> Population:
+    distances: Floats = ruler.distances(target, population.statistics)
+    return replace(population, distances=distances, tolerance=float(distances.max()))
+
+
+def _remeasured(lineage: Lineage, ruler: Ruler, target: Any) -> Lineage:
+    if not lineage.full:
+        return lineage
+    return replace(lineage, full=_measured(lineage.full, ruler, target), filling=None, stale=True)

@@ -1,0 +1,87 @@
+"""The default sampler: tempering finds the modes, then a population of cold chains draws from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sbml_infer.arrays import Floats, Ints
+from sbml_infer.methods.mcmc.diagnostics import Convergence
+from sbml_infer.methods.mcmc.metropolis import AdaptiveMetropolis
+from sbml_infer.methods.mcmc.moves import MoveMix
+from sbml_infer.methods.mcmc.sampler import Sampler, SamplerState
+from sbml_infer.methods.mcmc.starts import farthest_apart
+from sbml_infer.methods.mcmc.tempering import PAST_STEPS, RELEARNING, Tempering, by_rung
+from sbml_infer.methods.mcmc.trace import Columns, Trace
+from sbml_infer.methods.mcmc.walk import evaluate, walk
+from sbml_infer.methods.method import Spread
+from sbml_infer.methods.settings import require_counts
+from sbml_infer.methods.target import Target
+from sbml_infer.problem.priors import Improper
+
+
+@dataclass(frozen=True)
+class PopulationWalkers:
+    position: Floats
+    log_likelihood: Floats
+    moves: MoveMix
+    explored: Floats  # draws of the tempering run, which keep rare modes within reach
+    past: Trace
+    relearn_at: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class PopulationMcmc(Sampler):
+    """Chains that propose from what all of them have seen, after `exploration` steps of tempering."""
+
+    chains: int = 16
+    until: Convergence | None = field(default_factory=Convergence)
+    exploration: int = 1000
+
+    window = 100
+    discarded_share = 0.25
+
+    def __post_init__(self) -> None:
+        require_counts(self, exploration=100)
+        super().__post_init__()
+
+    def _searcher(self, target: Target, start: Floats | None) -> Sampler:
+        if any(isinstance(prior, Improper) for prior in target.space.priors):  # so no ladder can end at it
+            return AdaptiveMetropolis(steps=4 * self.exploration)
+        return Tempering(steps=self.exploration, learning=self.exploration // 2, until=None)
+
+    def _found(self, target: Target, state: SamplerState) -> Floats:
+        if not (draws := state.searcher.kept(state.search)):
+            return state.searcher.finish(target, state.search).theta
+        return np.vstack([state.search.best, target.space.theta(np.concatenate(draws["position"]))])
+
+    def _begin(self, target: Target, theta: Floats, rng: np.random.Generator) -> PopulationWalkers:
+        explored = target.space.position(theta[1:])
+        chosen = farthest_apart(explored / (explored.std(axis=0) + 1e-300), self.chains)
+        position = explored[np.resize(chosen, self.chains)]
+        moves = MoveMix.learn(explored[None], rng, space=target.space)
+        past = Trace(2, 2 * PAST_STEPS)
+        return PopulationWalkers(
+            position, evaluate(target, position)[1], moves, explored, past, 2 * self.window
+        )
+
+    def _advance(
+        self, target: Target, walkers: PopulationWalkers, step: Ints, rng: np.random.Generator, spread: Spread
+    ) -> tuple[PopulationWalkers, Columns, Columns]:
+        path = walk(target, walkers.moves, walkers.position, walkers.log_likelihood, len(step), rng, spread)
+        jump = np.diff(path.position, axis=0, prepend=walkers.position[None])
+        gain = min(1.0, (step[-1] / self.window / 5) ** -0.6)
+        move, accepted, jump = (by_rung(part[:, :, None]) for part in (path.move, path.accepted, jump))
+        moves = walkers.moves.tuned(move, accepted, jump, gain)
+        past, relearn_at = walkers.past.add(step, position=path.position), walkers.relearn_at
+        if step[-1] >= relearn_at:
+            seen = np.concatenate(past.after(step[-1] * self.discarded_share)["position"])
+            reminder = rng.choice(walkers.explored, len(seen) // 3)
+            moves = MoveMix.learn(np.concatenate([seen, reminder])[None], rng, moves)
+            relearn_at = int(RELEARNING * step[-1])
+        walkers = PopulationWalkers(
+            path.position[-1], path.log_likelihood[-1], moves, walkers.explored, past, relearn_at
+        )
+        draws = {"position": path.position, "log_likelihood": path.log_likelihood}
+        return walkers, draws, {"acceptance": path.accepted.mean(axis=0)}

@@ -1,0 +1,167 @@
+"""What the curvature at the best point says: intervals, and which parameters the data leave undetermined."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.methods.optimize.objective import DECADE, prior_derivatives, spans
+from sbml_infer.methods.settings import require_level
+from sbml_infer.problem.space import Space
+
+IDENTIFIABLE = "identifiable"
+NOT_IDENTIFIABLE = "not identifiable"
+_CLASSES = np.array([[NOT_IDENTIFIABLE, "bounded above only"], ["bounded below only", IDENTIFIABLE]])
+NO_FREEDOM = 0.1  # stands for 0 degrees of freedom, and makes every interval open
+_LONGEST_NAMED = 6  # factors in a combination
+
+
+def classify(bounded_below: Bools, bounded_above: Bools) -> list[str]:
+    return _CLASSES[bounded_below.astype(int), bounded_above.astype(int)].tolist()
+
+
+@dataclass(frozen=True)
+class Curvature:
+    space: Space
+    best: Floats
+    information: Floats  # with respect to position
+    # If the noise is estimated, which parameters describe it and from how many points.
+    noise: Bools | None = None
+    points: int = 0
+
+    @cached_property
+    def precision(self) -> Floats:
+        position = self.space.position(self.best)
+        return self.information + np.diag(prior_derivatives(self.space, position, expected=True)[1])
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of positions. A flat direction gets a spread far beyond the bounds.
+
+        A parameter with no effect of its own, such as a rate that is already too fast to matter, is kept
+        within reach. Moving it without limit would seem to make up for others, and widen their intervals.
+        """
+        inert = np.diag(self.precision) * self._reach**2 < 1
+        precision = self.precision + np.diag(
+            np.where(inert, 2 * self._reach, 1e3 * spans(self.space)) ** -2.0
+        )
+        scale = np.sqrt(np.diag(precision))
+        values, vectors = np.linalg.eigh(precision / np.outer(scale, scale))
+        return (vectors / np.maximum(values, 1e-15)) @ vectors.T / np.outer(scale, scale)
+
+    @cached_property
+    def freedom(self) -> float | None:
+        """The residuals' degrees of freedom, if the noise is estimated from them."""
+        if self.noise is None or not self.noise.any():
+            return None
+        reach = self._reach[~self.noise]
+        values = np.linalg.eigvalsh(
+            self.information[np.ix_(~self.noise, ~self.noise)] * np.outer(reach, reach)
+        )
+        return max(self.points - int((values > 1).sum()), NO_FREEDOM)
+
+    def multiplier(self, level: float) -> float:
+        """Standard errors to an interval's end: the normal quantile, or Student's for estimated noise."""
+        require_level(level)
+        if self.freedom is None:
+            return NormalDist().inv_cdf((1 + level) / 2)
+        from scipy.special import stdtrit
+
+        return float(stdtrit(self.freedom, (1 + level) / 2) * np.sqrt(self.points / self.freedom))
+
+    def threshold(self, level: float) -> float:
+        """The rise in cost at the end of a profile interval. Like `multiplier`, exact for a linear model."""
+        square = self.multiplier(level) ** 2
+        return square / 2 if self.freedom is None else self.points / 2 * float(np.log1p(square / self.points))
+
+    def intervals(self, level: float) -> tuple[Floats, list[str]]:
+        """Lower and upper ends (2, d), and each parameter's class. An open end lies on the bound."""
+        half = self.multiplier(level) * np.sqrt(np.diag(self.covariance))
+        ends = self.space.position(self.best) + np.outer([-1, 1], half)
+        lower, upper = self.space.position_bounds
+        closed = np.array([ends[0] > lower, ends[1] < upper]) & (half < self._reach)
+        return np.where(closed, self.space.theta(ends), self.space.bounds), classify(*closed)
+
+    def flat_combinations(self, level: float) -> list[str]:
+        """Sentences on parameters that make up for each other."""
+        return [self._sentence(*group) for group in self.flat_groups(level)]
+
+    def flat_groups(self, level: float) -> list[tuple[Ints, Floats]]:
+        """Such parameters, each group with the projector on its flat directions."""
+        multiplier, reach = self.multiplier(level), self._reach
+        matters_alone = np.diag(self.precision) * reach**2 > multiplier**2
+        loose = np.flatnonzero(matters_alone & (multiplier * np.sqrt(np.diag(self.covariance)) >= reach))
+        if self.freedom == NO_FREEDOM:
+            return []
+        block = self.precision[np.ix_(loose, loose)] * np.outer(reach[loose], reach[loose])
+        values, vectors = np.linalg.eigh(block)
+        flat = vectors[:, values < multiplier**2]
+        projector = flat @ flat.T
+        return [
+            (loose[group], projector[np.ix_(group, group)])
+            for group in _connected(np.abs(projector) > 0.02)
+            if len(group) > 1
+        ]
+
+    @cached_property
+    def _reach(self) -> Floats:
+        """A half-width beyond which a quadratic approximation says nothing: the range, or two decades."""
+        return np.minimum(np.where(self.space.log_scale, 2 * DECADE, np.inf), spans(self.space))
+
+    def _sentence(self, members: Ints, projector: Floats) -> str:
+        names = [self.space.ids[i] for i in members]
+        values, vectors = np.linalg.eigh(projector)
+        by_position = vectors[:, values < 0.5].T / self._reach[members]
+        by_theta = by_position / self.space.stretch(self.best)[members]
+        if len(by_theta) and len(members) <= _LONGEST_NAMED:
+            for weights, write in ((by_theta * self.best[members], _product), (by_theta, _sum)):
+                rows = _echelon(weights)
+                whole = np.round(rows * 2) / 2
+                if np.abs(rows - whole).max() < 0.03 and whole.any(axis=0).all():
+                    formulas = " and ".join(write(names, row) for row in whole)
+                    return f"Of {', '.join(names)}, the data determine only {formulas}."
+        return f"Changes in {', '.join(names)} make up for each other."
+
+
+def _connected(linked: Bools) -> list[Ints]:
+    reach = linked | np.eye(len(linked), dtype=bool)
+    for _ in range(len(linked).bit_length()):
+        reach = reach @ reach
+    return [np.flatnonzero(row) for i, row in enumerate(reach) if row.argmax() == i]
+
+
+def _echelon(rows: Floats) -> Floats:
+    """The reduced row echelon form: the sparsest way to write the same combinations."""
+    rows = rows / (np.abs(rows).max(axis=1, keepdims=True) + 1e-300)
+    done = 0
+    for column in range(rows.shape[1]):
+        if done == len(rows):
+            break
+        pivot = done + np.abs(rows[done:, column]).argmax()
+        if abs(rows[pivot, column]) > 0.05:
+            rows[[done, pivot]] = rows[[pivot, done]]
+            lead = rows[done] / rows[done, column]
+            rows -= np.outer(rows[:, column], lead)
+            rows[done] = lead
+            done += 1
+    return rows
+
+
+def _product(names: list[str], powers: Floats) -> str:
+    return "".join(
+        f" {'*' if power > 0 else '/'} {name}" + (f"^{abs(power):g}" if abs(power) != 1 else "")
+        for name, power in zip(names, powers, strict=True)
+        if power
+    ).removeprefix(" * ")
+
+
+def _sum(names: list[str], weights: Floats) -> str:
+    return "".join(
+        f" {'+' if weight > 0 else '-'} " + (f"{abs(weight):g} " if abs(weight) != 1 else "") + name
+        for name, weight in zip(names, weights, strict=True)
+        if weight
+    ).removeprefix(" + ")

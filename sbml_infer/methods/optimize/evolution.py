@@ -1,0 +1,128 @@
+"""Evolution strategies: stochastic ranking, and CMA-ES."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.methods.optimize.objective import Objective, extent, spans
+from sbml_infer.methods.optimize.population import Population, PopulationMethod
+from sbml_infer.methods.settings import require_counts
+
+GENERATIONS = 25  # in a step
+BY_COST = 0.45  # the chance that a pair with a member out of bounds is still compared by cost
+
+
+@dataclass(frozen=True)
+class EvolutionStrategy(PopulationMethod):
+    """The stochastic ranking evolution strategy (Runarsson and Yao 2000, with their variation of 2005).
+
+    The best seventh of each generation has `offspring` children, whose step sizes adapt themselves. The
+    bounds are the constraints: a child beyond them has the cost of the nearest point inside, and a penalty.
+    """
+
+    offspring: int = 140
+    generations: int = 200
+    populations: int = 4
+
+    def __post_init__(self) -> None:
+        require_counts(self, offspring=14, generations=1, populations=1)
+
+    def sizes(self, dimension: int) -> list[int]:
+        return [self.offspring] * self.populations
+
+    def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
+        space = objective.target.space
+        span, root, parents = spans(space), np.sqrt(len(space)), self.offspring // 7
+        position, cost = population.position[: self.offspring], population.cost[: self.offspring]
+        record = population.position[population.cost.argmin()], population.cost.min()
+        genes = population.memory.get("genes", position)
+        sizes = population.memory.get("sizes", np.broadcast_to(span / root, position.shape))
+        past = population.memory.get("generations", 0)
+        until = min(past + GENERATIONS, self.generations)
+        for _ in range(past, until):
+            penalty = (((genes - np.clip(genes, *space.position_bounds)) / span) ** 2).sum(axis=1)
+            chosen = np.resize(rank_stochastically(cost, penalty, rng)[:parents], self.offspring)
+            old, sizes = genes[chosen], sizes[chosen]
+            shared, own = rng.normal(size=(self.offspring, 1)), rng.normal(size=old.shape)
+            tried = np.minimum(
+                sizes * np.exp(shared / (2**0.5 * root) + own / np.sqrt(2 * root)), span / root
+            )
+            genes = old + tried * rng.normal(size=old.shape)
+            genes[: parents - 1] = old[: parents - 1] + 0.85 * (old[0] - old[1:parents])
+            sizes[parents - 1 :] += 0.2 * (tried - sizes)[parents - 1 :]
+            position, cost = objective.cost(np.clip(genes, *space.position_bounds))
+            if cost.min() < record[1]:
+                record = position[cost.argmin()], cost.min()
+        return Population(
+            np.vstack([position, record[0]]),
+            np.append(cost, record[1]),
+            until / self.generations,
+            memory={"genes": genes, "sizes": sizes, "generations": until},
+        )
+
+
+def rank_stochastically(cost: Floats, penalty: Floats, rng: np.random.Generator) -> Ints:
+    """An odd-even bubble sort that compares neighbours by penalty or, by chance, by cost."""
+    if not penalty.any():
+        return np.argsort(cost, kind="stable")
+    order = np.arange(len(cost))
+    by_chance: Bools = rng.random((2 * len(cost), len(cost) // 2)) < BY_COST
+    for sweep, lucky in enumerate(by_chance):
+        left, right = order[sweep % 2 : -1 : 2], order[sweep % 2 + 1 :: 2]
+        by_cost = lucky[: len(left)] | (penalty[left] == penalty[right])
+        swap = np.where(by_cost, cost[left] > cost[right], penalty[left] > penalty[right])
+        left[swap], right[swap] = right[swap], left[swap]
+    return order
+
+
+@dataclass(frozen=True)
+class CmaEs(PopulationMethod):
+    """CMA-ES from the `cma` library, restarted with a population that doubles (Auger and Hansen 2005).
+
+    The library's state cannot be stored, so each run of up to `generations` is one step.
+    """
+
+    restarts: int = 4
+    generations: int = 500
+
+    def __post_init__(self) -> None:
+        require_counts(self, restarts=0, generations=1)
+
+    def sizes(self, dimension: int) -> list[int]:
+        return [max(16, 4 + int(3 * np.log(dimension))) * 2**i for i in range(self.restarts + 1)]
+
+    def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
+        with warnings.catch_warnings(action="ignore"):  # it warns of optional packages
+            import cma
+
+        space = objective.target.space
+        lower, span = extent(space)[0], spans(space)
+        bounds = (space.position_bounds - lower) / span
+        record = population.position[population.cost.argmin()], population.cost.min()
+        # The library needs two dimensions, so a single parameter gets a twin that nothing reads.
+        width = max(len(space), 2)
+        strategy = cma.CMAEvolutionStrategy(
+            np.resize(np.clip((record[0] - lower) / span, *bounds), width),
+            0.25,
+            {
+                "bounds": [np.resize(side, width).tolist() for side in bounds],
+                "popsize": len(population.cost),
+                "maxiter": self.generations,
+                "tolfun": 1e-2,
+                "randn": lambda *shape: rng.normal(size=shape),
+                "seed": np.nan,  # leaves NumPy's global generator alone
+                "verbose": -9,
+                "signals_filename": "",
+            },
+        )
+        while not strategy.stop():
+            genes = strategy.ask()
+            position, cost = objective.cost(lower + span * np.array(genes)[:, : len(space)])
+            strategy.tell(genes, np.minimum(cost, 1e100).tolist())
+            if cost.min() < record[1]:
+                record = position[cost.argmin()], cost.min()
+        return Population(np.vstack([position, record[0]]), np.append(cost, record[1]), 1.0)

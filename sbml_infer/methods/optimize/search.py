@@ -1,0 +1,140 @@
+"""The default fit: descents from fresh starts and from shaken optima, until the best value repeats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sbml_infer.arrays import Floats, Ints
+from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.optimize.misfit import explains_little
+from sbml_infer.methods.optimize.multistart import Pool
+from sbml_infer.methods.optimize.objective import extent, spans, units
+from sbml_infer.methods.settings import require_counts
+from sbml_infer.problem.space import Space
+from sbml_infer.results.fit import SAME, Fit
+
+FEWEST = 256  # descents, so that a rare optimum has its chance
+FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
+CANDIDATES = 8  # a descent starts from the best of these
+WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
+WORK = 600.0  # the default budget, in rough processor seconds
+HOPS = 0.6  # the share of descents that start from a shaken optimum
+PARENTS = 40  # the best lineages, whose chances of a hop fall as 1 / rank
+
+
+@dataclass(frozen=True)
+class SearchState:
+    pool: Pool
+    affordable: int  # descents, judged by the problem's size
+    poor: bool = False  # the best value repeats, but hardly explains the data
+
+
+@dataclass(frozen=True)
+class Search:
+    """Multistart with basin hopping (Wales and Doye 1997), for at most `descents` descents.
+
+    It stops once `repeats` lineages agree on the best value. A lineage is a start and all hops that descend
+    from it, and lineages never mix, so their agreement is independent evidence. The default budget falls
+    with the problem's size, from 50,000 descents to 48.
+    """
+
+    descents: int | None = field(default=None, metadata=BUDGET)
+    repeats: int = field(default=3, metadata=BUDGET)
+    together: int = 64
+
+    def __post_init__(self) -> None:
+        require_counts(self, descents=1, repeats=1, together=1)
+
+    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> SearchState:
+        """Without `start`, the model's own values are one start among the others."""
+        pool = Pool.of(subject, subject.space.typical[None] if start is None else start[: self.together])
+        return SearchState(pool, int(np.clip(WORK / _work(subject), 48, 50_000)))
+
+    def step(self, subject: Any, state: SearchState, rng: np.random.Generator, spread: Spread) -> SearchState:
+        pool, together = state.pool, min(self.together, state.affordable // 4)
+        # The pool fills gradually, so that an easy problem shows its answer at once.
+        width = min(together, 8 + len(pool.ended) + len(pool.live), self._budget(state) - len(pool.ended))
+        count = max(width - len(pool.live), 0)
+        hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
+        shaken, lineage = _hop(subject.space, pool, hops, rng)
+        new = np.concatenate([shaken, _fresh(subject.space, count - hops, rng)])
+        pool = pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
+        state = SearchState(pool, state.affordable)
+        if self._confirmed(state) and hasattr(subject, "measurement"):
+            best = subject.space.theta(pool.ended.position[pool.ended.cost.argmin()])
+            return replace(state, poor=explains_little(subject, best))
+        return state
+
+    def progress(self, state: SearchState) -> Progress:
+        pool, budget = state.pool, self._budget(state)
+        done = self._confirmed(state) or (len(pool.ended) >= budget and not len(pool.live))
+        horizon = min(FEWEST, budget) if len(pool.ended) < FEWEST else budget
+        note = f"best cost {pool.best:.2f}, reached {_repeats(pool)} times"
+        return Progress(done, min(len(pool.ended) / horizon, 1), note)
+
+    def finish(self, subject: Any, state: SearchState) -> Fit:
+        ending, count = "", len(state.pool.ended)
+        if self._confirmed(state):
+            ending = f"The search stopped after {count} descents, as that value repeats."
+        elif self.progress(state).done:
+            ending = (
+                f"The search used up its {count} descents before that value was confirmed. "
+                "For more, give Search(descents=...) or --descents."
+            )
+        return state.pool.fit(subject, ending)
+
+    def _budget(self, state: SearchState) -> int:
+        return state.affordable if self.descents is None else self.descents
+
+    def _confirmed(self, state: SearchState) -> bool:
+        fewest = min(FEWEST_IF_POOR if state.poor else FEWEST, state.affordable // 2, self._budget(state))
+        return len(state.pool.ended) >= fewest and _repeats(state.pool) >= self.repeats
+
+
+def _work(target: Any) -> float:
+    """Seconds for a descent, to a factor of about 3. A method has no clock, so that its runs repeat."""
+    solve = 2e-5
+    if hasattr(target, "task"):
+        states = len(target.model.equations.evolving)
+        solve += 5e-7 * len(target.task.experiments) * states * (1 + states / 10)
+        solve *= 1 if target.engine.name == "batch" else 10
+        solve += 1e-7 * len(target.measured)
+    return 25 * (len(target.space) + 6) * solve
+
+
+def _repeats(state: Pool) -> int:
+    """Lineages that have ended on the best value."""
+    best = np.isfinite(state.ended.cost) & (state.ended.cost <= state.best + SAME)
+    return len(np.unique(state.ended_lineage[best]))
+
+
+def _hop(space: Space, state: Pool, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    """New starts near the best ends of the best lineages, and those lineages."""
+    order = np.argsort(state.ended.cost, kind="stable")
+    leaders = order[np.sort(np.unique(state.ended_lineage[order], return_index=True)[1])]
+    parents = leaders[(PARENTS ** rng.random(count) - 1).astype(int) % max(len(leaders), 1)]
+    position, shape = state.ended.position[parents, None], (count, CANDIDATES, len(space))
+    # A value at the edge of its range has often switched a reaction off, and no slope leads back from there.
+    stranded = np.abs((position - extent(space)[0]) / spans(space) - 0.5) > 0.4
+    redrawn = rng.random(position.shape) < rng.uniform(0, 0.3, (count, 1, 1)) + 0.5 * stranded
+    nudged = position + units(space) * rng.normal(size=shape) * rng.uniform(0, 0.7, (count, 1, 1))
+    shaken = np.where(redrawn, _fresh(space, count, rng), np.clip(nudged, *space.position_bounds))
+    return shaken, state.ended_lineage[parents]
+
+
+def _fresh(space: Space, count: int, rng: np.random.Generator) -> Floats:
+    """Candidates from the middle of the ranges, or from all of them.
+
+    Far out, most rates are too fast or too slow to matter, and a descent has no slope to follow.
+    """
+    shape, widths = (count, CANDIDATES, len(space)), rng.choice(WIDTHS, (count, 1, 1))
+    theta = space.start_quantile(0.5 + widths * (rng.random(shape) - 0.5))
+    # A linear range such as 0 to 1000 says little about size, so some starts try up to six decades less.
+    least = np.clip(0, *space.bounds)
+    smaller = least + (theta - least) * 1e-6 ** (
+        rng.random((count, CANDIDATES, 1)) * rng.random(shape) ** 0.5
+    )
+    return space.position(np.where(~space.log_scale & (rng.random((count, 1, 1)) < 0.3), smaller, theta))

@@ -1,0 +1,65 @@
+"""What problems must have in common before their evidence or their fits can be compared."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sbml_infer.arrays import Floats, Ints
+from sbml_infer.errors import Error
+from sbml_infer.methods.target import has_likelihood
+from sbml_infer.problem.priors import Improper
+
+
+def require_proper_priors(targets: Mapping[str, Any]) -> None:
+    for name, target in targets.items():
+        for parameter in target.space.parameters:
+            if isinstance(parameter.prior, Improper):
+                raise Error(
+                    f"The prior of '{parameter.id}' in '{name}' is improper, so the model has no evidence. "
+                    "Give it finite bounds, or a distribution."
+                )
+
+
+def require_likelihoods(targets: Mapping[str, Any]) -> None:
+    for name, target in targets.items():
+        if not has_likelihood(target):
+            raise Error(f"'{name}' is stochastic and has no likelihood. Use method=AbcSmc().")
+
+
+def require_same_data(targets: Mapping[str, Any]) -> None:
+    """Ids may differ between rivals, and so may the order of rows."""
+    (first, expected), *others = ((name, _data(x)[data_order(x)]) for name, x in targets.items())
+    for name, found in others:
+        if difference := _difference(expected, found):
+            raise Error(
+                f"'{first}' and '{name}' have different data: {difference}. "
+                "Models can be compared only on the same measurements."
+            )
+
+
+def data_order(target: Any) -> Ints:
+    """Sorts the measurements by value, then by time."""
+    return np.lexsort(_data(target).T[::-1])
+
+
+def _data(target: Any) -> Floats:
+    values = getattr(target, "measured", np.empty(0))
+    timed = hasattr(target, "description")
+    times = target.description.measurements["time"].to_numpy(float) if timed else np.zeros(len(values))
+    return np.column_stack([values, times])
+
+
+def _difference(one: Floats, other: Floats) -> str | None:
+    if len(one) != len(other):
+        return f"{len(one)} and {len(other)} measurements"
+    same = np.isclose(one, other, rtol=1e-12, atol=0)
+    if not same[:, 0].all():
+        row = same[:, 0].argmin()
+        return f"the value {min(one[row, 0], other[row, 0]):.12g} is in only one, or more often in one"
+    if not same.all():
+        row = same[:, 1].argmin()
+        return f"the value {one[row, 0]:g} is at time {one[row, 1]:g} in one, but at {other[row, 1]:g}"
+    return None

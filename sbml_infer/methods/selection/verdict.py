@@ -1,0 +1,123 @@
+"""A choice among models, in plain sentences."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from sbml_infer.methods.optimize.objective import estimates_noise
+from sbml_infer.results.posterior import FEW_PARTICLES
+
+if TYPE_CHECKING:
+    from sbml_infer.results.choice import Choice
+
+# Kass and Raftery's scale: the Bayes factor at which each reading begins.
+READINGS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
+DECISIVE = math.log(3)
+MISFIT = 0.01  # p-values below these count as a misfit, or as a doubt
+DOUBT = 0.05
+MANY_FAILURES = 0.01
+
+
+def reading(log_factor: float) -> str:
+    return next(text for start, text in READINGS.items() if not start or log_factor >= math.log(start))
+
+
+def sentences(choice: Choice) -> Iterator[str]:
+    if not choice.decided:
+        yield "No verdict: the run ended before every model had an estimate."
+        return
+    if passed_over := _passed_over(choice):
+        yield (
+            f"NO VERDICT YET: '{choice.winner}' leads, but does not fit, while '{passed_over}' does. "
+            "The tolerance is too loose to tell them apart: give a smaller one, or more simulations."
+        )
+    elif len(choice.evidence) > 1:
+        yield _ranking(choice)
+    if not passed_over:
+        yield from _fit(choice)
+    if len(choice.evidence) > 1:
+        yield from _priors(choice)
+    yield from _gaps(choice)
+    at = "" if choice.tolerance is None else f" at tolerance {choice.tolerance:.4g}"
+    yield f"By {choice.estimator}{at}, with the models equally likely beforehand. Errors are standard errors."
+
+
+def _passed_over(choice: Choice) -> str | None:
+    """A model that fits, where ABC's leader does not."""
+    p_values = choice.column("p_value")
+    is_misled = choice.tolerance is not None and p_values[choice.winner] < MISFIT and p_values.max() >= DOUBT
+    return str(p_values.idxmax()) if is_misled else None
+
+
+def _ranking(choice: Choice) -> str:
+    winner, rivals = choice.winner, choice.bayes_factors
+    rival, (factor, log_factor, error, strength) = rivals.index[0], rivals.iloc[0]
+    chance = f"{choice.probabilities[winner]:.3f} ± {choice.probability_errors[winner]:.3f}"
+    if math.isinf(log_factor):
+        return f"'{winner}' is the only model whose simulations came close to the data: {strength} evidence."
+    if error < 0.3 and factor < 1e6:
+        digits = max(0, 1 - math.floor(math.log10(max(factor * error, 0.01))))
+        size = f"{factor:,.{digits}f} ± {factor * error:,.{digits}f}"
+    else:
+        size = f"10^({log_factor / math.log(10):.1f} ± {error / math.log(10):.2g})"
+    details = f"'{winner}' has probability {chance}, and a Bayes factor of {size} over '{rival}'."
+    if log_factor - 2 * error < 0 and log_factor + 2 * error > DECISIVE:
+        return (
+            f"The Monte Carlo error is too large to tell '{winner}' from '{rival}': run for longer. {details}"
+        )
+    if log_factor < DECISIVE:
+        tied = ", ".join(f"'{name}'" for name in rivals.index[rivals["log"] < DECISIVE])
+        return f"The data cannot tell '{winner}' from {tied}. {details}"
+    return f"The data favour '{winner}', with {strength} evidence. {details}"
+
+
+def _fit(choice: Choice) -> Iterator[str]:
+    name, one = choice.winner, choice.evidence[choice.winner]
+    if math.isnan(one.p_value):
+        return
+    points = len(choice.problems[name].measured)
+    figures = f"chi-square is {one.chi_square:.4g} for {points} points at its best (p = {one.p_value:.2g})"
+    remedy = "A mechanism may be missing, or the noise understated."
+    if one.p_value < MISFIT:
+        yield f"Even '{name}' DOES NOT FIT: {figures}. {remedy}"
+    elif one.p_value < DOUBT:
+        yield f"The fit of '{name}' is doubtful: {figures}. {remedy}"
+    elif estimates_noise(choice.problems[name]):
+        yield "The noise is estimated, and grows to cover any misfit: judge the winner's fit by its figure."
+    else:
+        yield f"'{name}' fits within the noise: {figures}."
+
+
+def _priors(choice: Choice) -> Iterator[str]:
+    table, winner = choice.sensitivity, choice.winner
+    errors = {"half as wide": choice.probability_errors, "twice as wide": table.get("its error")}
+    moves, turns = [], ""
+    for width, error in errors.items():
+        if width in table:
+            shares, leader = table[width], table[width].idxmax()
+            moves.append(f"{shares[winner]:.2f} with priors {width}")
+            if shares[leader] > max(1.5 * shares[winner], shares[winner] + 2 * error[leader]):
+                turns += f" With priors {width}, '{leader}' leads."
+    if moves:
+        lead = "The verdict RESTS ON THE PRIORS: the" if turns else "The"
+        yield f"{lead} probability of '{winner}' is {' and '.join(moves)}.{turns}"
+
+
+def _gaps(choice: Choice) -> Iterator[str]:
+    best, draws = choice.log_evidence[choice.winner], choice.evidence[choice.winner].posterior
+    if draws and draws.goal is None and draws.diagnosis.smallest_ess < FEW_PARTICLES:
+        yield (
+            f"TOO FEW PARTICLES: the winner's are worth {draws.diagnosis.smallest_ess:.0f} draws, "
+            "so the errors may be understated. Use more."
+        )
+    for name, one in choice.evidence.items():
+        if one.failed >= MANY_FAILURES:
+            yield f"The solver failed on {one.failed:.0%} of the prior of '{name}', which counts against it."
+        if one.log == -math.inf and not math.isnan(one.at_most):
+            bound = math.exp(min(one.at_most - best, 0))
+            yield (
+                f"No simulation of '{name}' came within the tolerance. "
+                f"Its probability is below about {bound:.1g}."
+            )

@@ -1,6 +1,0 @@
-"""PEtab, the one problem format on disk."""
-
-from sbml_infer.problem.petab.reader import read_petab
-from sbml_infer.problem.petab.writer import write_petab
-
-__all__ = ["read_petab", "write_petab"]

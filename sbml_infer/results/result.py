@@ -1,0 +1,153 @@
+"""What every kind of result can do."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sbml_infer.errors import Error
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from sbml_infer.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a result came about. The driver fills it in."""
+
+    method: str
+    seed: int
+    engine: str  # which engine ran, and why
+    evaluations: int
+    failures: int
+    seconds: float
+    complete: bool
+    warnings: tuple[str, ...] = ()
+    start: str = ""  # what was given as `start=`
+    versions: dict[str, str] = field(default_factory=dict)
+    folder: str | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result(ABC):
+    """What every run and analysis returns.
+
+    Fields are plain data, as in an algorithm's state, apart from the problem or problems.
+    """
+
+    run: Run | None = None
+
+    @abstractmethod
+    def verdict(self) -> list[str]:
+        """What a reader must know first, in plain sentences."""
+
+    @abstractmethod
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Tables by title, the main one first."""
+
+    @abstractmethod
+    def calibration(self) -> Calibration:
+        """The estimates to export: for a choice among models, those of the winner."""
+
+    def starts(self) -> Floats:
+        """Rows of theta, best first, from which another run begins under `start=`."""
+        return self.calibration().best[None]
+
+    def calibration_if_any(self) -> Calibration | None:
+        """A choice that was stopped early has no winner."""
+        try:
+            return self.calibration()
+        except Error:
+            return None
+
+    def cautions(self) -> list[str]:
+        """What the run itself has to say, ahead of the verdict."""
+        if self.run is None:
+            return []
+        if self.run.complete:
+            return list(self.run.warnings)
+        remedy = " Repeat the call or command to go on." if self.run.folder else ""
+        return [f"Incomplete: this run was stopped before its end.{remedy}", *self.run.warnings]
+
+    def summary(self) -> str:
+        """The verdict and the tables, as text."""
+        parts = ["\n".join([*self.cautions(), *self.verdict()])]
+        for title, table in self.tables().items():
+            parts.append(f"{title}\n{table.to_string(float_format=rounded)}")
+        return _Text("\n\n".join(parts))
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from sbml_infer.report.html import notebook
+
+        return notebook(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary for JSON. Tables go by title, row and column; None is any number that is not finite."""
+        tables = {title: _by_row(table) for title, table in self.tables().items()}
+        plain = {
+            "verdict": [*self.cautions(), *self.verdict()],
+            "log_likelihood": best.log_likelihood if (best := self.calibration_if_any()) else None,
+            "tables": tables,
+            "run": self.run and asdict(self.run),
+        }
+        return json.loads(json.dumps(plain, default=_plain), parse_constant=lambda _: None)
+
+    def export(self, path: str | PathLike[str], **options: Any) -> Path:
+        """Write the calibrated model, in the format that the path's ending names."""
+        from sbml_infer.formats.export import export
+
+        return export(self, path, **options)
+
+    def plot(self, name: str | None = None, **options: Any) -> Figure:
+        """The figure of that name, or the main one. Its `savefig` writes PDF, SVG or PNG."""
+        from sbml_infer.report.catalog import draw
+
+        return draw(self, name, **options)
+
+    def report(self, path: str | PathLike[str] = "report.html") -> Path:
+        """Write one self-contained HTML page."""
+        from sbml_infer.report.html import report
+
+        return report(self, path)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    problem: Any  # the target; a `Problem` wherever a model is needed
+    best: Floats  # one coherent point
+    log_likelihood: float
+    draws: Floats | None = None  # equally weighted rows from the posterior
+
+
+def rounded(value: float) -> str:
+    """Four digits, or one decimal where that is more: log-likelihoods count by their differences."""
+    return f"{value:.1f}" if 1e3 <= abs(value) < 1e6 else f"{value:.4g}"
+
+
+class _Text(str):
+    """Shows as its lines at a prompt, not as one quoted string."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _by_row(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    def name(label: Any) -> str:
+        return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+    columns = [name(column) for column in table.columns]
+    return {name(label): dict(zip(columns, row, strict=True)) for label, *row in table.itertuples()}
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
