@@ -14,6 +14,8 @@ from .api.analysis import sobol as sobol
 from .api.inference import fit as fit
 from .api.inference import sample as sample
 from .api.inference import select as select
+from .api.model import Model as Model
+from .api.problem import Problem as Problem
 from .errors import Error as Error
 from .errors import Unsupported as Unsupported
 from .formats.runs.load import load as load
@@ -30,7 +32,6 @@ from .methods.optimize.evolution import EvolutionStrategy as EvolutionStrategy
 from .methods.optimize.multistart import Multistart as Multistart
 from .methods.optimize.search import Search as Search
 from .methods.smc.evidence import TemperedSmc as TemperedSmc
-from .model.model import Model as Model
 from .problem.noise import BoxDraper as BoxDraper
 from .problem.priors import Laplace as Laplace
 from .problem.priors import LogLaplace as LogLaplace
@@ -38,7 +39,6 @@ from .problem.priors import LogNormal as LogNormal
 from .problem.priors import LogUniform as LogUniform
 from .problem.priors import Normal as Normal
 from .problem.priors import Uniform as Uniform
-from .problem.problem import Problem as Problem
 from .problem.stochastic import Stochastic as Stochastic
 from .results.choice import Choice as Choice
 from .results.fit import Fit as Fit

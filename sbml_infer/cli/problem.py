@@ -15,7 +15,7 @@ from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text,
 from sbml_infer.errors import Error
 
 if TYPE_CHECKING:
-    from sbml_infer.problem.problem import Problem
+    from sbml_infer.api.problem import Problem
 
 _PETAB = (".yaml", ".yml")
 _TABLES = (".csv", ".tsv", ".tab", ".dat", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -121,8 +121,8 @@ class ProblemSource:
         return [(path, tables[0]) for path in models]
 
     def _problem(self, path: Path, table: Path | None, options: dict[str, Any], announce: bool) -> "Problem":
+        from sbml_infer.api.problem import Problem
         from sbml_infer.problem.overview import overview_text, problem_overview
-        from sbml_infer.problem.problem import Problem
 
         solver: dict[str, Any] = {"engine": self.engine, "rtol": self.rtol, "atol": self.atol}
         if table:

@@ -1,4 +1,4 @@
-"""The model as users hold it."""
+"""A model's document and its equations."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import libsbml
-from numpy.typing import ArrayLike
 
 from sbml_infer.errors import Error, listing, unknown
 from sbml_infer.model.algebraic import solve_algebraic_rules, take_algebraic_rules
@@ -21,9 +20,6 @@ from sbml_infer.model.mathml import parse
 from sbml_infer.model.reading import read_flat
 from sbml_infer.model.usage import dynamics
 from sbml_infer.model.validation import validated_equations, valueless_ids
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Model:
@@ -62,7 +58,7 @@ class Model:
         return {key: value for key, value in vars(self).items() if key != "equations"}
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Model:
+    def load(cls, path: str | PathLike[str]) -> Self:
         """Read an SBML or Antimony file."""
         path = Path(path).expanduser()
         text = read_text(path)
@@ -73,7 +69,7 @@ class Model:
         return cls(text, path.name, path)
 
     @classmethod
-    def from_antimony(cls, text: str) -> Model:
+    def from_antimony(cls, text: str) -> Self:
         """Read a model from Antimony text."""
         from sbml_infer.model.antimony import to_sbml
 
@@ -115,32 +111,3 @@ class Model:
             if name not in ids:
                 raise unknown(name, ids, f"an id in {self.name}")
         return expression
-
-    def simulate(
-        self,
-        times: ArrayLike,
-        outputs: Sequence[str] | None = None,
-        values: Mapping[str, float] | None = None,
-        *,
-        engine: str = "roadrunner",
-        rtol: float | None = None,
-        atol: float | None = None,
-        stochastic: bool = False,
-        runs: int | None = None,
-        seed: int | None = None,
-    ) -> pd.DataFrame:
-        """Formulas in `outputs` (every species by default) at `times`, starting from time 0.
-
-        A `stochastic` simulation counts molecules. With a number of `runs`, the index is (run, time).
-        """
-        if stochastic:
-            from sbml_infer.engines.roadrunner.ensemble import ensemble
-
-            if engine != "roadrunner" or rtol is not None or atol is not None:
-                raise Error("A stochastic simulation is exact, and takes no engine, rtol or atol.")
-            return ensemble(self, times, outputs, values or {}, runs, seed)
-        if runs is not None or seed is not None:
-            raise Error("runs and seed apply only to a simulation with stochastic=True.")
-        from sbml_infer.engines.simulate import simulate
-
-        return simulate(self, times, outputs, values or {}, engine, rtol, atol)

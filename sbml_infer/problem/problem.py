@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,85 +20,26 @@ from sbml_infer.problem.description import Description
 from sbml_infer.problem.jacobian import Jacobian, Pattern
 from sbml_infer.problem.likelihood import BoxDraperLikelihood, Likelihood, Linearization
 from sbml_infer.problem.measurement import MeasurementModel
-from sbml_infer.problem.noise import BoxDraper
-from sbml_infer.problem.overview import overview_text, problem_overview
 from sbml_infer.problem.space import Space
 
 
 class Problem:
-    """A model, data and priors. Methods take `theta` in the model's units: one vector, or rows of many.
+    """A description, made ready to evaluate. Methods take `theta` as one vector, or as rows of many.
 
     A row on which the solver fails has a log-likelihood of -inf and predictions of NaN.
     """
 
     def __init__(
         self,
-        model: Model | str | PathLike[str],
-        data: Any,
-        priors: Mapping[str, Any] | None = None,
-        *,
-        engine: str = "auto",
-        rtol: float | None = None,
-        atol: float | None = None,
-        **experiment: Any,
-    ) -> None:
-        """`data` is a table or its file. See `sbml_infer.formats.tables.describe` for the other keywords."""
-        from sbml_infer.formats.tables import describe
-
-        known = list(inspect.signature(describe).parameters)[2:]
-        for name in sorted(experiment.keys() - set(known)):
-            raise unknown(name, [*known, "engine", "rtol", "atol"], "an option of a Problem")
-        model = model if isinstance(model, Model) else Model.load(model)
-        self._bind(describe(model, data, priors, **experiment), engine, rtol, atol, None)
-
-    @classmethod
-    def load(
-        cls,
-        path: str | PathLike[str],
-        *,
-        noise: BoxDraper | str | None = None,
-        engine: str = "auto",
-        rtol: float | None = None,
-        atol: float | None = None,
-    ) -> Problem:
-        """Read a PEtab problem. `noise="box-draper"`, or a `BoxDraper`, replaces the noise that it states."""
-        from sbml_infer.formats.petab import read_petab
-
-        if not (noise in (None, "box-draper") or isinstance(noise, BoxDraper)):
-            raise Error(
-                f"A PEtab problem states its own noise. Only 'box-draper' can replace it, not {noise!r}."
-            )
-        description = read_petab(path)
-        if noise:
-            description = replace(
-                description, box_draper=noise if isinstance(noise, BoxDraper) else BoxDraper()
-            )
-        return cls.from_description(description, engine, rtol, atol)
-
-    @classmethod
-    def from_description(
-        cls,
         description: Description,
         engine: str = "auto",
         rtol: float | None = None,
         atol: float | None = None,
         decision: Decision | None = None,
-    ) -> Problem:
-        problem = cls.__new__(cls)
-        problem._bind(description, engine, rtol, atol, decision)
-        return problem
-
-    def _bind(
-        self,
-        description: Description,
-        engine: str,
-        rtol: float | None,
-        atol: float | None,
-        decision: Decision | None,
     ) -> None:
         if engine not in ENGINES:  # before the engine is built, which may be much later
             raise unknown(engine, ENGINES, "an engine")
-        self.description, self.model = description, description.model
+        self.description = description
         self.settings = (engine, rtol, atol)
         self._decision = decision
         self.space = Space(description.parameters)
@@ -112,27 +50,28 @@ class Problem:
         self.likelihood = (BoxDraperLikelihood if description.box_draper else Likelihood)(description)
         self.measured = self.likelihood.measured
 
+    @classmethod
+    def from_description(cls, description: Description, *settings: Any, **named_settings: Any) -> Self:
+        """The constructor above, also for the users' subclass, whose own constructor reads files."""
+        problem = cls.__new__(cls)
+        Problem.__init__(problem, description, *settings, **named_settings)
+        return problem
+
     def __reduce__(self) -> tuple:
-        return Problem.from_description, (self.description, *self.settings, self.engine.decision)
+        return self.from_description, (self.description, *self.settings, self.engine.decision)
 
     def __repr__(self) -> str:
         return (
             f"<Problem {self.description.name!r}: {len(self.space)} estimates, {len(self.measured)} points>"
         )
 
-    def summary(self) -> str:
-        """What was understood: species, parameters and their priors, conditions and data."""
-        return overview_text(problem_overview(self.description))
-
-    def save(self, path: str | PathLike[str]) -> Path:
-        """Write the problem as PEtab, to a folder or a YAML file, and return the YAML file."""
-        from sbml_infer.formats.petab import write_petab
-
-        return write_petab(self.description, path)
-
-    def variant(self, **changes: Any) -> Problem:
+    def variant(self, **changes: Any) -> Self:
         """A problem with other fields of the description, and the same engine settings."""
-        return Problem.from_description(replace(self.description, **changes), *self.settings)
+        return self.from_description(replace(self.description, **changes), *self.settings)
+
+    @cached_property
+    def model(self) -> Model:
+        return self.description.model
 
     @cached_property
     def engine(self) -> AutoEngine:

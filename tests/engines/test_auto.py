@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import sbml_infer as si
+from sbml_infer.api.model import simulation_task
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.batch.engine import BatchEngine
-from sbml_infer.engines.simulate import simulation_task
 from sbml_infer.studies.files import DATA
 
 DECAY = "x' = -k * x; x = 1; k = 1"

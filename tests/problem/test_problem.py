@@ -191,3 +191,14 @@ def test_an_observable_may_look_back_by_an_estimated_lag():
     np.testing.assert_allclose(problem.predict([0.5]), 0.5 * np.exp([0, -0.5, -1.5]), rtol=1e-5)
     with pytest.raises(si.Error, match="Make it a parameter"):
         si.Problem(model, data, {"lag": (0.1, 2)}, observe={"y": "delay(x, lag)"})
+
+
+def test_problems_and_models_come_back_as_the_kind_that_users_hold(tmp_path):
+    model = si.Model.from_antimony("x' = -k * x; x = 1; k = 1")
+    built = si.Problem(model, pd.DataFrame({"time": [1, 2, 3], "x": [0.4, 0.1, 0.06]}), {"k": (0.1, 10)})
+    assert built.model is model
+    si.fit(built, si.Multistart(2), out=tmp_path / "run", seed=0, workers=1)
+    stored, copied = si.load(tmp_path / "run").problem, pickle.loads(pickle.dumps(built))
+    for problem in (si.Problem.load(built.save(tmp_path / "petab")), stored, copied):
+        assert type(problem) is si.Problem and type(problem.model) is si.Model
+        assert problem.model.simulate([1])["x"].item() == pytest.approx(np.exp(-1))

@@ -8,7 +8,7 @@ import numpy as np
 from sbml_infer.formats.export.check import check_predictions
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.solver import Mismatch
-from sbml_infer.formats.petab import write_petab
+from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.model.model import Model
 from sbml_infer.problem.problem import Problem
 
@@ -18,7 +18,7 @@ def write_calibrated_petab(estimates: Estimates, sbml: str, path: Path) -> None:
     write_petab(calibrated, path, estimates.parameters)
     solver, (_, rtol, atol) = estimates.solver, estimates.problem.settings
     engine = "roadrunner" if solver.on_roadrunner else "batch"
-    reloaded = Problem.load(path, engine=engine, rtol=rtol or solver.tolerances.rtol, atol=atol)
+    reloaded = Problem(read_petab(path), engine, rtol or solver.tolerances.rtol, atol)
     found = reloaded.predict(reloaded.nominal)
     check_predictions(estimates, found, solver.predictions(solver.fitted))
     if calibrated.box_draper is None:  # which PEtab cannot state, as `write_petab` warns

@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+import sbml_infer
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import OPERATIONS, Expr, walk
 from sbml_infer.model.model import Model
@@ -178,7 +179,7 @@ class Decoder:
             case "model":
                 return Model(self._read(parts["file"]), parts["name"], parts["path"], dict(parts["imports"]))
             case "problem":
-                return Problem.from_description(**parts)
+                return sbml_infer.Problem.from_description(**parts)
             case "scipy":
                 return _scipy_distributions()[parts["name"]](*parts["args"], **parts["kwds"])
         key = kind, frozenset(parts)

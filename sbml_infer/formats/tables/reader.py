@@ -19,6 +19,7 @@ from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.series import series_labels
 from sbml_infer.problem.sources import with_sources
 from sbml_infer.problem.space import Parameter
@@ -156,9 +157,7 @@ def _centred_scales(
     description: Description, scales: dict[str, pd.Index], points: pd.Index
 ) -> dict[str, Parameter]:
     """Blots and models differ by any power of ten, so one simulation says where each factor belongs."""
-    from sbml_infer.problem.problem import Problem
-
-    problem = Problem.from_description(description, engine="roadrunner")
+    problem = Problem(description, engine="roadrunner")
     predicted, measured = np.abs(problem.predict(problem.nominal)), np.abs(problem.measured)
     nominal = dict(zip(problem.parameter_ids, problem.nominal, strict=True))
     centred = {}

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sbml_infer as si
+from sbml_infer.api.model import simulation_task
 from sbml_infer.engines.batch import machine, vector_math
 from sbml_infer.engines.batch.compiler import Compiler
 from sbml_infer.engines.batch.ir import Code
@@ -18,7 +19,6 @@ from sbml_infer.engines.batch.linear import Elimination
 from sbml_infer.engines.batch.stepper import Stepper
 from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.tableaus import RODAS5P, TSIT5
-from sbml_infer.engines.simulate import simulation_task
 from sbml_infer.engines.task import Tolerances
 from sbml_infer.model.expression import Evaluator, symbol
 from sbml_infer.model.mathml import parse

@@ -1,0 +1,82 @@
+"""The problem that users hold, which is read from files and written to them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sbml_infer.api.model import Model
+from sbml_infer.errors import Error, unknown
+from sbml_infer.problem import problem as plain
+from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.overview import overview_text, problem_overview
+
+
+class Problem(plain.Problem):
+    """A model, data and priors. Methods take `theta` in the model's units: one vector, or rows of many.
+
+    A row on which the solver fails has a log-likelihood of -inf and predictions of NaN.
+    """
+
+    def __init__(
+        self,
+        model: Model | str | PathLike[str],
+        data: Any,
+        priors: Mapping[str, Any] | None = None,
+        *,
+        engine: str = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+        **experiment: Any,
+    ) -> None:
+        """`data` is a table or its file. See `sbml_infer.formats.tables.describe` for the other keywords."""
+        from sbml_infer.formats.tables import describe
+
+        known = list(inspect.signature(describe).parameters)[2:]
+        for name in sorted(experiment.keys() - set(known)):
+            raise unknown(name, [*known, "engine", "rtol", "atol"], "an option of a Problem")
+        model = Model.load(model) if isinstance(model, str | PathLike) else model
+        super().__init__(describe(model, data, priors, **experiment), engine, rtol, atol)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        noise: BoxDraper | str | None = None,
+        engine: str = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+    ) -> Problem:
+        """Read a PEtab problem. `noise="box-draper"`, or a `BoxDraper`, replaces the noise that it states."""
+        from sbml_infer.formats.petab import read_petab
+
+        if not (noise in (None, "box-draper") or isinstance(noise, BoxDraper)):
+            raise Error(
+                f"A PEtab problem states its own noise. Only 'box-draper' can replace it, not {noise!r}."
+            )
+        description = read_petab(path)
+        if noise:
+            description = replace(
+                description, box_draper=noise if isinstance(noise, BoxDraper) else BoxDraper()
+            )
+        return cls.from_description(description, engine, rtol, atol)
+
+    @cached_property
+    def model(self) -> Model:
+        return Model._of(self.description.model)
+
+    def summary(self) -> str:
+        """What was understood: species, parameters and their priors, conditions and data."""
+        return overview_text(problem_overview(self.description))
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the problem as PEtab, to a folder or a YAML file, and return the YAML file."""
+        from sbml_infer.formats.petab import write_petab
+
+        return write_petab(self.description, path)
