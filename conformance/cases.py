@@ -9,8 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import sbml_infer as si
 
@@ -18,7 +17,7 @@ SECONDS = 120  # of processor time, for one case
 
 
 class Verdict(NamedTuple):
-    kind: Literal["right", "refused", "wrong"]
+    kind: Literal["right", "refused", "wrong", "undecided"]  # undecided: no reference can be trusted
     detail: str = ""
 
 
@@ -30,8 +29,9 @@ Verdicts = dict[str, Verdict]  # by what was checked, such as an engine
 class Case:
     suite: str
     name: str
-    check: Callable[[Path], Verdicts]
-    path: Path
+    check: Callable[[Any], Verdicts]
+    argument: Any  # such as the case's file
+    seconds: float = SECONDS
 
 
 def judge(attempt: Callable[[], str | None], refusals: type[Exception] = si.Unsupported) -> Verdict:
@@ -61,7 +61,7 @@ def run(cases: Sequence[Case], workers: int) -> Iterator[tuple[Case, Verdicts, f
             return case, *worker.submit(_timed, case).result()
         except BrokenExecutor:
             worker = new_worker()
-            return case, {"process": Verdict("wrong", f"crashed, or ran for {SECONDS} seconds")}, 0.0
+            return case, {"process": Verdict("wrong", f"crashed, or ran for {case.seconds:g} seconds")}, 0.0
         except Exception as error:
             return case, {"process": Verdict("wrong", f"the check failed: {error!r}")}, 0.0
         finally:
@@ -75,5 +75,5 @@ def run(cases: Sequence[Case], workers: int) -> Iterator[tuple[Case, Verdicts, f
 
 def _timed(case: Case) -> tuple[Verdicts, float]:
     started = time.process_time()
-    signal.setitimer(signal.ITIMER_PROF, SECONDS)  # ends the process, even inside a solver
-    return case.check(case.path), time.process_time() - started
+    signal.setitimer(signal.ITIMER_PROF, case.seconds)  # ends the process, even inside a solver
+    return case.check(case.argument), time.process_time() - started
