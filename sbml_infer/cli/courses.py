@@ -37,7 +37,7 @@ def require_destination(out: Path | None, as_json: bool) -> None:
 
 def write(table: Any, plot: Callable[[], Any], out: Path | None, as_json: bool) -> None:
     """Without `out`, CSV or JSON goes to standard output."""
-    from sbml_infer.formats.sheets.writing import delimited
+    from sbml_infer.formats.sheets.sheet import delimited
 
     ending = out.suffix.lower() if out else ".csv"
     if as_json:

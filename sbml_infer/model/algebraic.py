@@ -6,10 +6,10 @@ import libsbml
 
 from sbml_infer.errors import Error, Unsupported, unknown
 from sbml_infer.model.calculus import derivative
-from sbml_infer.model.editing import assign
+from sbml_infer.model.editing import Editor
 from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import ONE, ZERO, Expr, dependents, substitute, symbol, symbols, walk
-from sbml_infer.model.mathml import formula, from_ast, to_ast
+from sbml_infer.model.mathml import formula, from_ast
 from sbml_infer.model.validation import valueless_ids
 
 
@@ -61,7 +61,7 @@ def solve_algebraic_rules(
         pending = dict(zip(pending, substitute(pending.values(), {target: solution}), strict=True))
         unknowns.remove(target.name)
         model.removeInitialAssignment(target.name)
-        assign(model.createAssignmentRule(), target.name, to_ast(solution))
+        Editor(model.getSBMLDocument()).assign(target.name, solution)
 
 
 def _element(model: libsbml.Model, name: str) -> libsbml.SBase:

@@ -1,12 +1,15 @@
-"""Edits to an SBML document that engines, readers and exports share."""
+"""The editor of SBML documents that engines, readers and exports share."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import count
 
 import libsbml
+
+from sbml_infer.model.expression import Expr
+from sbml_infer.model.mathml import to_ast
 
 # Formulas or tables would read these as something other than an id.
 _RESERVED = ("time", "inf", "nan", "na", "null", "none", "true", "false")
@@ -38,26 +41,59 @@ def at_latest_level(document: libsbml.SBMLDocument) -> libsbml.SBMLDocument:
     return document
 
 
-def add_parameter(
-    model: libsbml.Model, name: str, value: float | None = None, constant: bool = False
-) -> libsbml.Parameter:
-    parameter = model.createParameter()
-    parameter.setId(name)
-    parameter.setConstant(constant)
-    if value is not None:
-        parameter.setValue(value)
-    return parameter
+class Editor:
+    """Edits `document` in place. Expressions may go on using ids that an edit has `renamed`.
 
+    Its text is libSBML's. Where the user's own bytes must survive, `formats/export/markup.py` edits instead.
+    """
 
-def assign(element: libsbml.Rule | libsbml.EventAssignment, variable: str, math: libsbml.ASTNode) -> None:
-    element.setVariable(variable)
-    element.setMath(math)
+    def __init__(self, document: libsbml.SBMLDocument, renamed: Mapping[str, str] | None = None) -> None:
+        self.document, self.model = document, document.getModel()
+        self.renamed = dict(renamed or {})
 
+    def text(self) -> str:
+        return str(libsbml.writeSBMLToString(self.document))
 
-def promote(model: libsbml.Model, local: str, name: str, constant: bool = False) -> None:
-    """Turn the local parameter `reaction.k` into a global one."""
-    reaction, own = local.split(".")
-    law = model.getReaction(reaction).getKineticLaw()
-    removed = law.removeLocalParameter(own) if model.getLevel() > 2 else law.removeParameter(own)
-    add_parameter(model, name, removed.getValue(), constant)
-    law.renameSIdRefs(own, name)
+    def id(self, name: str) -> str:
+        return self.renamed.get(name, name)
+
+    def math(self, value: Expr | libsbml.ASTNode) -> libsbml.ASTNode:
+        return to_ast(value, self.id) if isinstance(value, Expr) else value
+
+    def declare(self, name: str, value: float | None = None, constant: bool = False) -> libsbml.Parameter:
+        """Add a global parameter."""
+        parameter = self.model.createParameter()
+        parameter.setId(name)
+        parameter.setConstant(constant)
+        if value is not None:
+            parameter.setValue(value)
+        return parameter
+
+    def assign(self, name: str, value: Expr | libsbml.ASTNode) -> None:
+        """Add the rule that `name` always equals `value`."""
+        self._fill(self.model.createAssignmentRule(), name, value)
+
+    def assign_rate(self, name: str, value: Expr) -> None:
+        self._fill(self.model.createRateRule(), name, value)
+
+    def assign_in(self, event: libsbml.Event, name: str, value: Expr | libsbml.ASTNode) -> None:
+        self._fill(event.createEventAssignment(), name, value)
+
+    def assign_initially(self, name: str, value: Expr | libsbml.ASTNode) -> None:
+        """Add an initial assignment, or replace the one that `name` has."""
+        assignment = self.model.getInitialAssignment(self.id(name)) or self.model.createInitialAssignment()
+        assignment.setSymbol(self.id(name))
+        assignment.setMath(self.math(value))
+
+    def promote(self, local: str, name: str, constant: bool = False) -> None:
+        """Turn the local parameter `reaction.k` into the global one `name`."""
+        reaction, own = local.split(".")
+        law = self.model.getReaction(reaction).getKineticLaw()
+        removed = law.removeLocalParameter(own) if self.model.getLevel() > 2 else law.removeParameter(own)
+        self.declare(name, removed.getValue(), constant)
+        law.renameSIdRefs(own, name)
+        self.renamed[local] = name
+
+    def _fill(self, element: libsbml.SBase, name: str, value: Expr | libsbml.ASTNode) -> None:
+        element.setVariable(self.id(name))
+        element.setMath(self.math(value))

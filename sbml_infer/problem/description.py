@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+import pandas as pd
 
 from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
 from sbml_infer.problem.noise import BoxDraper
 from sbml_infer.problem.space import Parameter
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -52,3 +52,18 @@ class Description:
     notes: tuple[str, ...] = ()  # what a reader assumed or left aside, for the user to see
     sources: tuple[Path, ...] = ()  # the files that it was read from
     digests: tuple[str, ...] = ()  # of those
+
+
+def series_labels(points: pd.DataFrame, sources: Sequence[pd.Series]) -> pd.Series:
+    """A series is one observable's time course from one source, or its dose-response at one time.
+
+    `points` has the columns observable, experiment and time. Each of `sources` labels them, or is "".
+    """
+    source = pd.Series("", points.index)
+    for labels in sources:
+        source += labels.where(labels == "", ", " + labels)
+    labels = points["observable"]
+    if points["experiment"].nunique() > 1:
+        is_course = points["time"].groupby([labels, source]).transform("nunique") > 1
+        labels = labels.where(~is_course, labels + " in " + points["experiment"])
+    return labels + source

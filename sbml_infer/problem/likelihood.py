@@ -10,7 +10,7 @@ import numpy as np
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.jacobian import Jacobian
+from sbml_infer.problem.measurement import Jacobian
 
 _LOG_FACTORS = {"lin": 0.0, "log": 1.0, "log10": 1 / math.log(10)}
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import fields
 from os.path import commonprefix
 from typing import Any
 
@@ -14,7 +13,6 @@ from sbml_infer.model.mathml import formula
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.priors import SciPyPrior
 
 CELL_WIDTH = 70
 
@@ -52,7 +50,7 @@ def problem_overview(description: Description) -> Overview:
     return overview | {
         "data_points": len(points),
         "parameters": [
-            {"id": p.id, "nominal": p.nominal, "prior": prior_text(p.prior)} for p in description.parameters
+            {"id": p.id, "nominal": p.nominal, "prior": p.prior.text()} for p in description.parameters
         ],
         "fixed": description.fixed,
         "observables": [
@@ -68,15 +66,7 @@ def problem_overview(description: Description) -> Overview:
 
 
 def prior_text(prior: Any) -> str:
-    if isinstance(prior, SciPyPrior):
-        frozen = prior.distribution
-        arguments = [*map(str, frozen.args), *(f"{key}={value}" for key, value in frozen.kwds.items())]
-        name = frozen.dist.name
-    else:
-        arguments = [f"{getattr(prior, f.name):.4g}" for f in fields(prior)[:-2]]
-        name = type(prior).__name__.removesuffix("Density").lower().replace("log", "log-")
-    call = f"{name}({', '.join(arguments)})" if arguments else name
-    return f"{call} from {prior.lower:.4g} to {prior.upper:.4g}"
+    return prior.text()
 
 
 def _observable(description: Description, name: str) -> dict[str, str]:

@@ -15,6 +15,21 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 
 
+@dataclass(frozen=True)
+class Statement:
+    """A prior in the terms that PEtab, SBML's distrib package and summaries have in common."""
+
+    family: str  # "uniform", "improper", "normal", "laplace", or a key of SCIPY_FAMILIES
+    arguments: tuple[float, ...]  # as `named_prior` takes them; for the two flat families, the bounds
+    logarithmic: bool  # the family is that of the natural logarithm
+    is_cut: bool  # the bounds cut off a part of the family's range
+    in_units: bool = False  # a fit takes the density of the parameter itself, with its factor 1/x
+
+    @property
+    def is_flat(self) -> bool:
+        return self.family in ("uniform", "improper")
+
+
 class Prior(ABC):
     """A distribution stated on the linear or the logarithmic scale, cut off at `lower` and `upper`."""
 
@@ -30,6 +45,24 @@ class Prior(ABC):
             raise Error(f"{self}: a logarithmic prior cannot reach below 0. Raise its lower bound.")
         if not self.mass > 0:
             raise Error(f"{self}: it has no probability between its bounds. Check its spread and its bounds.")
+
+    @abstractmethod
+    def stated(self) -> Statement | None:
+        """What files say of this prior, or None if they have no word for it."""
+
+    def text(self) -> str:
+        """What a summary says of it."""
+        return f"{self._title()} from {self.lower:.4g} to {self.upper:.4g}"
+
+    def _title(self) -> str:
+        if (stated := self.stated()) is None:
+            return type(self).__name__
+        arguments = "" if stated.is_flat else f"({', '.join(f'{x:.4g}' for x in stated.arguments)})"
+        return "log-" * stated.logarithmic + stated.family + arguments
+
+    def _statement(self, family: str, *arguments: float) -> Statement:
+        is_cut = self.upper < math.inf or self.lower > (0 if self.logarithmic else -math.inf)
+        return Statement(family, arguments, self.logarithmic, is_cut)
 
     @property
     def mass(self) -> float:
@@ -89,6 +122,9 @@ class Uniform(Prior):
             raise Error(f"{self} is improper. Give it finite{', positive' * self.logarithmic} bounds.")
         super().__post_init__()
 
+    def stated(self) -> Statement:
+        return self._statement("uniform", self.lower, self.upper)
+
     def _log_pdf(self, scaled: Floats) -> Floats:
         return np.zeros_like(scaled)
 
@@ -114,6 +150,9 @@ class Normal(Prior):
     sd: float
     lower: float = -math.inf
     upper: float = math.inf
+
+    def stated(self) -> Statement:
+        return self._statement("normal", self.mean, self.sd)
 
     def _log_pdf(self, scaled: Floats) -> Floats:
         return -0.5 * ((scaled - self.mean) / self.sd) ** 2 - math.log(self.sd * math.sqrt(2 * math.pi))
@@ -152,6 +191,9 @@ class Laplace(Prior):
     lower: float = -math.inf
     upper: float = math.inf
 
+    def stated(self) -> Statement:
+        return self._statement("laplace", self.location, self.scale)
+
     def _log_pdf(self, scaled: Floats) -> Floats:
         return -np.abs(scaled - self.location) / self.scale - math.log(2 * self.scale)
 
@@ -178,6 +220,9 @@ class Improper(Prior):
 
     lower: float = -math.inf
     upper: float = math.inf
+
+    def stated(self) -> Statement:
+        return self._statement("improper", self.lower, self.upper)
 
     @cached_property
     def _span(self) -> tuple[float, float]:
@@ -206,21 +251,26 @@ class SciPyPrior(Prior):
     lower: float
     upper: float
 
-    def standard(self) -> tuple[str, list[float]] | None:
-        """The family and arguments that `named_prior` takes, if it knows this distribution."""
+    def stated(self) -> Statement | None:
         frozen = self.distribution
         names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
         given = {"loc": 0, "scale": 1} | dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+        is_cut = (self.lower, self.upper) != frozen.support()
         if frozen.dist.name == "uniform":
-            return "uniform", [self.lower, self.upper]
+            return self._statement("uniform", self.lower, self.upper)
         if frozen.dist.name == "lognorm" and given["loc"] == 0:
-            return "lognormal", [math.log(given["scale"]), given["s"]]
+            return Statement("normal", (math.log(given["scale"]), given["s"]), True, is_cut, in_units=True)
         ours = {"normal": ("norm", ("loc", "scale")), "laplace": ("laplace", ("loc", "scale"))}
         for family, (name, keywords) in (ours | SCIPY_FAMILIES).items():
             is_plain = all(key in keywords or given[key] == x for key, x in (("loc", 0), ("scale", 1)))
             if name == frozen.dist.name and is_plain:
-                return family, [given[key] for key in keywords]
+                return Statement(family, tuple(given[key] for key in keywords), False, is_cut)
         return None
+
+    def _title(self) -> str:
+        frozen = self.distribution
+        arguments = [*map(str, frozen.args), *(f"{key}={value}" for key, value in frozen.kwds.items())]
+        return frozen.dist.name + (f"({', '.join(arguments)})" if arguments else "")
 
     def _log_pdf(self, scaled: Floats) -> Floats:
         return self.distribution.logpdf(scaled)
@@ -263,11 +313,13 @@ def truncated(prior: Any, lower: float, upper: float) -> Prior:
     return replace(prior, lower=max(prior.lower, lower), upper=min(prior.upper, upper))
 
 
-def as_prior(given: Any, name: str) -> Prior:
+def as_prior(given: object, name: str) -> Prior:
     """One of our priors as it is, or a frozen continuous SciPy distribution as one."""
     if isinstance(given, Prior):
         return given
-    if not (hasattr(given, "dist") and hasattr(given.dist, "logpdf")):
+    from scipy.stats.distributions import rv_continuous, rv_frozen
+
+    if not (isinstance(given, rv_frozen) and isinstance(given.dist, rv_continuous)):
         raise Error(
             f"The prior of '{name}' is {given!r}. Use Uniform, LogUniform, Normal, LogNormal, Laplace, "
             "LogLaplace, or a frozen continuous SciPy distribution such as scipy.stats.gamma(2)."

@@ -17,9 +17,8 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.model.model import Model
 from sbml_infer.problem.binding import bind
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.jacobian import Jacobian, Pattern
 from sbml_infer.problem.likelihood import BoxDraperLikelihood, Likelihood, Linearization
-from sbml_infer.problem.measurement import MeasurementModel
+from sbml_infer.problem.measurement import Jacobian, MeasurementModel, Pattern
 from sbml_infer.problem.space import Space
 
 

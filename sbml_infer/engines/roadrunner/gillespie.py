@@ -20,9 +20,7 @@ from sbml_infer.engines.roadrunner.terms import delays_in
 from sbml_infer.engines.task import Solution, Status, Task
 from sbml_infer.errors import Unsupported, listing
 from sbml_infer.model.calculus import STEPWISE
-from sbml_infer.model.editing import assign
 from sbml_infer.model.expression import ONE, TIME, Expr, apply, dependents, substitute, symbol, symbols
-from sbml_infer.model.mathml import to_ast
 from sbml_infer.model.timing import CLOCK, just_after, timing
 
 MAX_REACTIONS = 20_000_000  # in one experiment
@@ -88,8 +86,8 @@ class _Direct(Runner):
         frozen = substitute(frozen, {CLOCK: symbol(self._switch_time)})
         conditions, laws = frozen[: len(equations.events)], frozen[len(equations.events) :]
         while (reaction := model.removeReaction(0)) is not None:
-            law = to_ast(equations.rules[rewrite.original(reaction.getId())], rewrite.id)
-            assign(model.createAssignmentRule(), rewrite.add_parameter(name=reaction.getId()), law)
+            law = equations.rules[rewrite.original(reaction.getId())]
+            rewrite.assign(rewrite.add_parameter(name=reaction.getId()), law)
 
         self._armed = rewrite.add_parameter()
         triggers = rewrite.store_triggers(armed=self._armed)

@@ -9,7 +9,7 @@ from itertools import count, pairwise
 import libsbml
 
 from sbml_infer.engines.task import Task
-from sbml_infer.model import editing
+from sbml_infer.model.editing import Editor, at_latest_level
 from sbml_infer.model.expression import (
     ONE,
     TIME,
@@ -29,24 +29,22 @@ from sbml_infer.model.usage import elements_with_math, stated_math
 RECALL_TIME = 1e300
 
 
-class Rewrite:
+class Rewrite(Editor):
     """The SBML of one task. Methods take the model's ids and expressions, and return RoadRunner's keys."""
 
     def __init__(self, task: Task) -> None:
         self.task, self.equations = task, task.model.equations
         given = [set(experiment.periods[0].changes) for experiment in task.experiments]
         task.model.require_values(set.intersection(*given) if given else (), task.outputs)
-        self.document = editing.at_latest_level(task.model.document())
-        self.model = self.document.getModel()
+        super().__init__(at_latest_level(task.model.document()))
         self._new_ids = (name for i in count() if not self._is_taken(name := f"added_{i}_"))
-        self._renamed: dict[str, str] = {}
         self._observed: dict[Expr, str] = {}
         self._promote_local_parameters()
         for parameter in self.model.getListOfParameters():
             if not parameter.isSetValue():  # RoadRunner wants one, even where nothing uses it
                 parameter.setValue(math.nan)
         self._rename_clocks()
-        self._originals = {new: old for old, new in self._renamed.items()}
+        self._originals = {new: old for old, new in self.renamed.items()}
         self._free_stoichiometries()
         self._follow_compartments()
         self._split_chained_comparisons()
@@ -54,12 +52,6 @@ class Rewrite:
         self.inputs: dict[str, list[Expr]] = {}
         self._start_at_given_time()
         self._accept_initial_values()
-
-    def text(self) -> str:
-        return str(libsbml.writeSBMLToString(self.document))
-
-    def id(self, name: str) -> str:
-        return self._renamed.get(name, name)
 
     def original(self, new_id: str) -> str:
         return self._originals.get(new_id, new_id)
@@ -69,7 +61,7 @@ class Rewrite:
         return f"[{self.id(name)}]" if name in self.equations.compartments else self.id(name)
 
     def add_parameter(self, value: float = 0.0, name: str | None = None) -> str:
-        editing.add_parameter(self.model, name := name or next(self._new_ids), value)
+        self.declare(name := name or next(self._new_ids), value)
         return name
 
     def add_counter(self) -> str:
@@ -86,8 +78,7 @@ class Rewrite:
 
     def define(self, value: Expr | libsbml.ASTNode) -> str:
         """A new parameter that always equals `value`."""
-        formula = to_ast(value, self.id) if isinstance(value, Expr) else value
-        editing.assign(self.model.createAssignmentRule(), name := self.add_parameter(), formula)
+        self.assign(name := self.add_parameter(), value)
         return name
 
     def observe(self, value: Expr) -> str:
@@ -134,7 +125,7 @@ class Rewrite:
         for event, stated in zip(events, self.equations.events, strict=True):
             delay = symbol(self.define(event.getDelay().getMath())) if stated.delay else ZERO
             moment = TIME + (delay if stated.uses_trigger_values else 0)
-            editing.assign(event.createEventAssignment(), target, to_ast(value(moment)))
+            self.assign_in(event, target, to_ast(value(moment)))
 
     def add_reaction(self, rate: Expr, changes: dict[str, float]) -> None:
         reaction = self.model.createReaction()
@@ -150,25 +141,17 @@ class Rewrite:
     def _is_taken(self, name: str) -> bool:
         return name in self.equations.initial or name in self.equations.rules or name in self.task.model.sbml
 
-    def _assign_initially(self, name: str, value: libsbml.ASTNode) -> None:
-        assignment = self.model.getInitialAssignment(self.id(name)) or self.model.createInitialAssignment()
-        assignment.setSymbol(self.id(name))
-        assignment.setMath(value)
-
     def _promote_local_parameters(self) -> None:
         for reaction in self.model.getListOfReactions():
             law = reaction.getKineticLaw()
             while law is not None and law.getNumLocalParameters():
-                local = law.removeLocalParameter(0)
-                promoted = self.add_parameter(local.getValue())
-                self._renamed[f"{reaction.getId()}.{local.getId()}"] = promoted
-                law.renameSIdRefs(local.getId(), promoted)
+                self.promote(f"{reaction.getId()}.{law.getLocalParameter(0).getId()}", next(self._new_ids))
 
     def _rename_clocks(self) -> None:
         """RoadRunner takes the key "time", in any case, for its clock."""
         for name in self.equations.ids:
             if name.lower() == "time":
-                self._renamed[name] = next(self._new_ids)
+                self.renamed[name] = next(self._new_ids)
                 self.model.getElementBySId(name).setId(self.id(name))
                 for element in [self.model, *self.model.getListOfAllElements()]:
                     element.renameSIdRefs(name, self.id(name))
@@ -207,7 +190,7 @@ class Rewrite:
             assignment = self.model.getInitialAssignment(species.getId())
             is_assigned = name in self.equations.rules or (assignment is not None and assignment.isSetMath())
             if species.isSetInitialConcentration() and not is_fixed and not is_assigned:
-                self._assign_initially(name, to_ast(self.equations.initial[name], self.id))
+                self.assign_initially(name, self.equations.initial[name])
 
     def _split_chained_comparisons(self) -> None:
         """RoadRunner watches both ends of `a < t && t < b`, but steps over `a < t < b`."""
@@ -237,7 +220,7 @@ class Rewrite:
         for name, value in self.equations.initial.items():
             [value] = substitute([value], rules)
             if TIME in walk([value]) and not has_operation([value], "delay"):
-                self._assign_initially(name, to_ast(substitute([value], {TIME: symbol(clock)})[0], self.id))
+                self.assign_initially(name, substitute([value], {TIME: symbol(clock)})[0])
 
     def _accept_initial_values(self) -> None:
         firsts = [experiment.periods[0].changes for experiment in self.task.experiments]
@@ -251,14 +234,14 @@ class Rewrite:
                     given = self.id(name)
                 else:
                     given = self.add_parameter(1)
-                    self._assign_initially(name, to_ast(symbol(given)))
+                    self.assign_initially(name, symbol(given))
                 self.inputs[f"init({given})"] = [changes.get(name, stated) for changes in firsts]
                 continue
             given, is_given = self.add_parameter(), self.add_parameter()
             choice = to_ast(apply("select", apply("lt", 0, symbol(is_given)), symbol(given), stated), self.id)
             if assignment is not None and assignment.isSetMath():
                 choice.replaceChild(2, assignment.getMath().deepCopy(), True)
-            self._assign_initially(name, choice)
+            self.assign_initially(name, choice)
             self.inputs[f"init({given})"] = [changes.get(name, ZERO) for changes in firsts]
             self.inputs[f"init({is_given})"] = [ONE if name in changes else ZERO for changes in firsts]
 

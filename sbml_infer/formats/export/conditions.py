@@ -1,8 +1,7 @@
 """Ready-to-run SBML for each course: its condition, equilibration, later changes and observables built in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-import libsbml
 import numpy as np
 
 from sbml_infer.engines.task import Experiment, Period, Task
@@ -11,7 +10,7 @@ from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import Markup
 from sbml_infer.formats.export.note import add_note, remove_note
 from sbml_infer.formats.export.values import set_values
-from sbml_infer.model.editing import Ids, add_parameter, assign, at_latest_level, promote
+from sbml_infer.model.editing import Editor, Ids, at_latest_level
 from sbml_infer.model.expression import TIME, apply, number, symbol, symbols
 from sbml_infer.model.mathml import to_ast
 from sbml_infer.model.model import Model
@@ -23,17 +22,12 @@ def condition_models(
     estimates: Estimates, model: Model, courses: list[Course], warnings: list[str]
 ) -> Iterator[str]:
     """The text for each course. `model` is the problem's, or its approximation."""
-    document = at_latest_level(model.document())
-    renamed = _promote(document.getModel(), model, courses)
-    base = Model(libsbml.writeSBMLToString(document), model.name)
+    shared = Editor(at_latest_level(model.document()))
+    _promote(shared, model, courses)
+    base = Model(shared.text(), model.name)
     equilibrated = _equilibrated(estimates, model, courses)
-
-    def rename(name: str) -> str:
-        return renamed.get(name, name)
-
     for course in courses:
-        copy = document.clone()
-        core = copy.getModel()
+        editor = Editor(shared.document.clone(), shared.renamed)
         values = {name: value.value for name, value in course.periods[0].changes.items()}
         note = [*warnings, f"The experiment '{course.title}', from time {course.times[0]:g}."]
         if course in equilibrated:
@@ -41,31 +35,30 @@ def condition_models(
             note.append(
                 "Its initial values are the steady state of the equilibration, with the stimulus applied."
             )
-            for event in core.getListOfEvents():
+            for event in editor.model.getListOfEvents():
                 if event.isSetTrigger():  # whatever fires at the start has acted on that state already
                     event.getTrigger().setInitialValue(True)
         later = [period for period in course.periods if period.start > course.times[0] and period.changes]
-        _add_events(core, later, rename)
+        _add_events(editor, later)
         for curve in course.curves:
-            add_parameter(core, curve.id).setName(curve.title)
-            assign(core.createAssignmentRule(), curve.id, to_ast(curve.formula, rename))
-        markup = Markup(libsbml.writeSBMLToString(copy))
-        set_values(markup, base, {rename(name): value for name, value in values.items()})
+            editor.declare(curve.id).setName(curve.title)
+            editor.assign(curve.id, curve.formula)
+        markup = Markup(editor.text())
+        set_values(markup, base, {editor.id(name): value for name, value in values.items()})
         remove_note(markup)
         add_note(markup, [*note, *estimates.provenance])
         yield markup.text()
 
 
-def _promote(core: libsbml.Model, model: Model, courses: list[Course]) -> dict[str, str]:
+def _promote(editor: Editor, model: Model, courses: list[Course]) -> None:
     """Local parameters that an observable or a later period mentions become global."""
     later = [period.changes for course in courses for period in course.periods[1:]]
     formulas = [curve.formula for course in courses for curve in course.curves]
     mentioned = [*symbols(*formulas, *(x for c in later for x in c.values())), *(x for c in later for x in c)]
     ids = Ids([*model.equations.ids, *(curve.id for course in courses for curve in course.curves)])
-    renamed = {name: ids.new(name) for name in dict.fromkeys(mentioned) if "." in name}
-    for local, name in renamed.items():
-        promote(core, local, name)
-    return renamed
+    for name in dict.fromkeys(mentioned):
+        if "." in name:
+            editor.promote(name, ids.new(name))
 
 
 def _equilibrated(
@@ -83,8 +76,9 @@ def _equilibrated(
     }
 
 
-def _add_events(core: libsbml.Model, periods: list[Period], rename: Callable[[str], str]) -> None:
+def _add_events(editor: Editor, periods: list[Period]) -> None:
     """A period changes volumes, then the rest, and only then do the model's own events act."""
+    core = editor.model
     for position, event in enumerate(core.getListOfEvents() if periods else ()):
         if not event.isSetPriority():
             event.createPriority().setMath(to_ast(number(-position)))
@@ -102,5 +96,5 @@ def _add_events(core: libsbml.Model, periods: list[Period], rename: Callable[[st
             trigger.setPersistent(True)
             trigger.setMath(to_ast(apply("le", period.start, TIME)))
             for name in names:
-                (core.getParameter(rename(name)) or core.getElementBySId(name)).setConstant(False)
-                assign(event.createEventAssignment(), rename(name), to_ast(period.changes[name], rename))
+                (core.getParameter(editor.id(name)) or core.getElementBySId(name)).setConstant(False)
+                editor.assign_in(event, name, period.changes[name])

@@ -19,16 +19,8 @@ from sbml_infer.errors import Error, Unsupported
 from sbml_infer.formats.export.courses import Course, Curve, expect
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.solver import Mismatch
-from sbml_infer.model.editing import Ids, add_parameter, assign, at_latest_level
-from sbml_infer.model.expression import (
-    Expr,
-    apply,
-    has_operation,
-    number,
-    rebuild,
-    symbol,
-    transform,
-)
+from sbml_infer.model.editing import Editor, Ids, at_latest_level
+from sbml_infer.model.expression import Expr, apply, has_operation, number, rebuild, symbol, transform
 from sbml_infer.model.mathml import from_ast, to_ast
 from sbml_infer.model.model import Model
 from sbml_infer.model.usage import elements_with_math, stated_math
@@ -88,42 +80,31 @@ def _label(filters: int, measured: float, error: float) -> list[str]:
 
 def _with_filters(estimates: Estimates, filters: int, shortest: float) -> Model:
     exact = estimates.description.model
-    document = at_latest_level(exact.document())
-    core = document.getModel()
+    editor = Editor(at_latest_level(exact.document()))
+    core = editor.model
     core.setName(f"{core.getName() or core.getId()} (ODE approximation)".strip())
     taken = [*exact.equations.ids, *exact.equations.functions]
     ids = Ids([*taken, *(name.rsplit("_", 1)[0] for name in taken)])  # each is the stem of several more
     outputs: dict[tuple[Expr, ...], Expr] = {}
 
-    def add(name: str, element: libsbml.Rule, math: Expr) -> None:
-        add_parameter(core, name)
-        assign(element, name, to_ast(math))
+    def define(name: str, value: Expr) -> Expr:
+        editor.declare(name)
+        editor.assign(name, value)
+        return symbol(name)
 
     def chain(value: Expr, lag: Expr) -> Expr:
         name = ids.new(f"delayed_{value.name or 'term'}")
-        speed = symbol(f"{name}_speed")
-        add(
-            speed.name,
-            core.createAssignmentRule(),
-            filters / apply("select", apply("lt", shortest, lag), lag, shortest),
-        )
+        speed = define(f"{name}_speed", filters / apply("select", apply("lt", shortest, lag), lag, shortest))
         passed = value
         for k in range(filters):
             states = [symbol(f"{name}_m{k * ORDER + i + 1}") for i in range(ORDER)]
             for i, state in enumerate(states):
                 terms = [-m if i < j or (i - j) % 2 == 0 else m for j, m in enumerate(states)]
-                add(
-                    state.name,
-                    core.createRateRule(),
-                    (2 * i + 1) * speed * apply("add", (-1) ** i * passed, *terms),
-                )
-                core.getParameter(state.name).setValue(0)
-            history = core.createInitialAssignment()
-            history.setSymbol(states[0].name)
-            history.setMath(to_ast(value))
+                editor.declare(state.name, 0)
+                editor.assign_rate(state.name, (2 * i + 1) * speed * apply("add", (-1) ** i * passed, *terms))
+            editor.assign_initially(states[0].name, value)
             passed = apply("add", *states)
-        add(name, core.createAssignmentRule(), passed)
-        return symbol(name)
+        return define(name, passed)
 
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if node.op != "delay":
@@ -144,7 +125,7 @@ def _with_filters(estimates: Estimates, filters: int, shortest: float) -> Model:
     for function in list(core.getListOfFunctionDefinitions()):
         if "sbml/symbols/delay" in libsbml.writeMathMLToString(function.getMath()):
             core.removeFunctionDefinition(function.getId())  # its calls were written out above
-    return Model(libsbml.writeSBMLToString(document), f"the approximation of {exact.name}")
+    return Model(editor.text(), f"the approximation of {exact.name}")
 
 
 def _local_names(element: libsbml.SBase) -> dict[str, Expr]:

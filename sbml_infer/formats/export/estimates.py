@@ -14,7 +14,6 @@ from sbml_infer.errors import Error
 from sbml_infer.formats.export.solver import Solver
 from sbml_infer.model.expression import Evaluator, symbols
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.overview import prior_text
 from sbml_infer.problem.problem import Problem
 from sbml_infer.results.fit import Fit
 from sbml_infer.results.result import Result
@@ -73,7 +72,7 @@ class Estimates:
             if hasattr(result, "intervals") and getattr(result, "level", 0.95) == 0.95:
                 table.update(result.intervals()[["lower", "upper"]])
             table["mean"] = table["estimate"].where(table["sd"].notna())
-        return table.assign(prior=[prior_text(prior) for prior in self.space.priors])
+        return table.assign(prior=[prior.text() for prior in self.space.priors])
 
     @cached_property
     def provenance(self) -> list[str]:

@@ -26,7 +26,7 @@ from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.petab import write_calibrated_petab
 from sbml_infer.formats.export.sbml import calibrated_sbml
 from sbml_infer.formats.export.solver import Mismatch
-from sbml_infer.formats.sheets.writing import delimited
+from sbml_infer.formats.sheets.sheet import delimited
 from sbml_infer.model.model import Model
 from sbml_infer.problem.sources import staged
 from sbml_infer.results.result import Result

@@ -9,7 +9,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import printable
 from sbml_infer.formats.export.solver import Mismatch
-from sbml_infer.formats.sheets.writing import delimited
+from sbml_infer.formats.sheets.sheet import delimited
 
 SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14  # the most that Excel opens
 

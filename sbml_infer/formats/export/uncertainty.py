@@ -7,7 +7,7 @@ import numpy as np
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import Element, Markup, nest
 from sbml_infer.formats.export.values import exact, sites
-from sbml_infer.problem.priors import Laplace, Normal, Prior, SciPyPrior, Uniform
+from sbml_infer.problem.priors import Prior
 
 NAMESPACE = "http://www.sbml.org/sbml/level3/version1/distrib/version1"
 # By these names a later export knows what to replace.
@@ -76,28 +76,21 @@ def _prior(prior: Prior, ns: str) -> list[str]:
 
 def _distribution(prior: Prior) -> str | None:
     """MathML that `read_distributions` reads back, or None for a prior that only the note can state."""
-    bounds = [_number(prior.lower), _number(prior.upper)]
-    logs = [f"<apply><ln/>{bound}</apply>" for bound in bounds]
-    cut = math.isfinite(prior.upper) or prior.lower > (0 if prior.logarithmic else -math.inf)
-    if isinstance(prior, Normal):
-        kind = "lognormal" if prior.logarithmic else "normal"
-        return _call(kind, [prior.mean, prior.sd], bounds if cut else [])
-    if isinstance(prior, Uniform | Laplace):
-        ends = logs if prior.logarithmic else bounds
-        call = (
-            _call("laplace", [prior.location, prior.scale], ends if cut else [])
-            if isinstance(prior, Laplace)
-            else _call("uniform", [], ends)
-        )
-        return f"<apply><exp/>{call}</apply>" if prior.logarithmic else call
-    if isinstance(prior, SciPyPrior) and (stated := prior.standard()):
-        kind, arguments = stated
-        cut = kind != "uniform" and (prior.lower, prior.upper) != prior.distribution.support()
-        return _call(kind, [1 / arguments[0]] if kind == "exponential" else arguments, bounds if cut else [])
-    return None
+    if (stated := prior.stated()) is None or stated.family == "improper":
+        return None
+    bounds = [_number(prior.lower), _number(prior.upper)] if stated.is_cut else []
+    if stated.logarithmic and stated.family == "normal":
+        return _call("lognormal", stated.arguments, bounds)
+    arguments = () if stated.is_flat else stated.arguments
+    if stated.family == "exponential":  # distrib takes its rate
+        arguments = (1 / arguments[0],)
+    if not stated.logarithmic:
+        return _call(stated.family, arguments, bounds)
+    call = _call(stated.family, arguments, [f"<apply><ln/>{bound}</apply>" for bound in bounds])
+    return f"<apply><exp/>{call}</apply>"
 
 
-def _call(kind: str, arguments: list[float], bounds: list[str]) -> str:
+def _call(kind: str, arguments: tuple[float, ...], bounds: list[str]) -> str:
     url = f"http://www.sbml.org/sbml/symbols/distrib/{kind}"
     operands = "".join([*map(_number, arguments), *bounds])
     return f'<apply><csymbol encoding="text" definitionURL="{url}">{kind}</csymbol>{operands}</apply>'

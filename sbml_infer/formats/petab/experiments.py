@@ -10,8 +10,7 @@ import pandas as pd
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
 from sbml_infer.formats.petab.files import Files
-from sbml_infer.formats.petab.formulas import NUMBER
-from sbml_infer.formats.petab.names import Names
+from sbml_infer.formats.petab.formulas import NUMBER, Names
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import TIME, ZERO, Expr, substitute, symbol

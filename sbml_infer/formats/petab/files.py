@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +32,38 @@ _COLUMNS = {
         "conditionId conditionName targetId targetValue petabEntityId modelEntityId",
     )
     for name in names.split()
+}
+
+
+def _section(required: dict[str, Any], optional: dict[str, Any], others: Any = True) -> dict[str, Any]:
+    """The JSON schema of a mapping, from the schemas of its entries."""
+    entries = {"properties": required | optional, "additionalProperties": others}
+    return {"type": "object", "required": list(required), **entries}
+
+
+def _file_lists(*kinds: str) -> dict[str, Any]:
+    return {f"{kind}_files": {"type": "array", "items": _TEXT} for kind in kinds}
+
+
+# What the YAML file of each version holds. Version 2 allows no other key, so a misspelt one is noticed.
+_TEXT = {"type": "string"}
+_PROBLEM = _section(_file_lists("sbml", "observable", "measurement", "condition"), {})
+_MODELS = _section({}, {}, _section({"location": _TEXT, "language": _TEXT}, {}))
+_EXTENSIONS = _section({}, {}, _section({"version": _TEXT, "required": {"type": "boolean"}}, {}))
+_LAYOUTS = {
+    "1": _section(
+        {
+            "parameter_file": {"type": ["string", "array"], "items": _TEXT},
+            "problems": {"type": "array", "items": _PROBLEM},
+        },
+        {"extensions": {"type": ["object", "null"], "additionalProperties": {"type": "object"}}},
+    ),
+    "2": _section(
+        {"model_files": _MODELS, **_file_lists("parameter", "observable", "measurement")},
+        {"format_version": {}, "id": _TEXT, "extensions": _EXTENSIONS}
+        | _file_lists("condition", "experiment", "mapping"),
+        others=False,
+    ),
 }
 
 
@@ -104,10 +135,8 @@ def _read_config(path: Path) -> tuple[dict[str, Any], int]:
     major = str(config["format_version"]).split(".")[0]
     if major not in ("1", "2"):
         raise Unsupported(f"{path.name} is PEtab version {config['format_version']}. Use version 1 or 2.")
-    # Importing petab, as importlib.resources would, takes over a second.
-    schema = metadata.distribution("petab").locate_file(f"petab/schemas/petab_schema.v{major}.0.0.yaml")
     try:
-        validate(config | {"format_version": f"{major}.0.0"}, yaml.safe_load(Path(str(schema)).read_bytes()))
+        validate(config, _LAYOUTS[major])
     except ValidationError as error:
         where = "".join(f"{step}: " for step in error.absolute_path)
         raise Error(f"{path.name} is not valid PEtab: {where}{error.message}.") from None

@@ -1,18 +1,28 @@
-"""PEtab's formulas. libSBML parses them: the petab library's parser takes longer to import than most fits."""
+"""PEtab's formulas, and what the ids in them mean.
+
+libSBML parses them: the petab library's parser takes longer to import than most fits.
+"""
 
 from __future__ import annotations
 
 import math
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 
+from sbml_infer.errors import unknown
+from sbml_infer.formats.petab.files import Files
 from sbml_infer.model.expression import (
     COMPARISONS,
     LOGICAL,
+    TIME,
     Expr,
     apply,
     fold,
     number,
+    substitute,
+    symbol,
+    symbols,
 )
 from sbml_infer.model.mathml import Function, parse
 
@@ -44,6 +54,38 @@ def parse_formula(text: str) -> Expr:
         return number(float(text))
     ids = {name for name in _ID.findall(text) if name.lower() not in ("true", "false", "inf")}
     return parse(re.sub(r"\blog(?=\s*\()", "_log", text), ids, _FUNCTIONS)
+
+
+class Names:
+    def __init__(self, files: Files) -> None:
+        self.model = files.model
+        self.model_ids = dict.fromkeys(files.model.equations.ids)
+        files.mapping.require_known("modelEntityId", self.model_ids, f"an id in {files.model.name}")
+        self.aliases = {
+            row["petabEntityId"]: row["modelEntityId"]
+            for _, row in files.mapping.rows()
+            if "modelEntityId" in row and "petabEntityId" in row
+        }
+        self.parameters = dict.fromkeys(map(self.resolve, files.parameters["parameterId"]))
+
+    def resolve(self, name: str) -> str:
+        return self.aliases.get(name, name)
+
+    def formula(self, text: str, meanings: Mapping[str, Expr] | None = None) -> Expr:
+        """`meanings` adds ids to those of the model and of the parameter table."""
+        expression = parse_formula(text)
+        found = {symbol(name): self._meaning(name, meanings or {}) for name in symbols(expression)}
+        return substitute([expression], found)[0]
+
+    def _meaning(self, name: str, meanings: Mapping[str, Expr]) -> Expr:
+        if name in meanings:
+            return meanings[name]
+        if (resolved := self.resolve(name)) in self.model_ids or resolved in self.parameters:
+            return symbol(resolved)
+        if built_in := {"time": TIME, "pi": number(math.pi)}.get(name):
+            return built_in
+        known = [*meanings, *self.parameters, *self.model_ids]
+        raise unknown(name, known, f"an id in {self.model.name} or in the parameter table")
 
 
 UNWRITABLE = ("floor", "ceil", "factorial", "delay", "rate")

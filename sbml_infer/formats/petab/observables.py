@@ -9,8 +9,7 @@ from typing import Any
 
 from sbml_infer.errors import Error
 from sbml_infer.formats.petab.files import Files
-from sbml_infer.formats.petab.formulas import parse_formula, split
-from sbml_infer.formats.petab.names import Names
+from sbml_infer.formats.petab.formulas import Names, parse_formula, split
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.problem.description import Observable

@@ -1,9 +1,9 @@
-"""The parameter table, with the priors of both versions."""
+"""The parameter table with the priors of both versions, read and written."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from sbml_infer.formats.petab.formulas import NUMBER, split
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, at
 from sbml_infer.problem import priors
-from sbml_infer.problem.priors import Prior
+from sbml_infer.problem.priors import Prior, Statement
 from sbml_infer.problem.space import Parameter
+
+TAIL = 1e-12  # tools need finite bounds, so an unbounded prior is cut where this share lies beyond
+
+Row = dict[str, object]
 
 
 class DensityInUnits(Prior):
@@ -24,6 +28,9 @@ class DensityInUnits(Prior):
 
     def log_shape(self, x: Floats) -> Floats:
         return super().log_shape(x) - self._scaled(x)
+
+    def _statement(self, family: str, *arguments: float) -> Statement:
+        return replace(super()._statement(family, *arguments), in_units=True)
 
 
 @dataclass(frozen=True)
@@ -81,9 +88,8 @@ def _estimated(row: dict[str, str], version: int, lower: float, upper: float, no
         prior, start = _v2_prior(row, lower, upper) or _flat(lower, upper, False), None
         log_scale = prior.lower > 0
     if start is None and type(prior) is priors.Uniform and log_scale:
-        start = priors.LogUniform(
-            prior.lower, prior.upper
-        )  # nine in ten uniform starts lie in the top decade
+        # Nine in ten uniform starts lie in the top decade.
+        start = priors.LogUniform(prior.lower, prior.upper)
     if start is None and isinstance(prior, priors.Improper):
         centre = float(np.clip(np.nan_to_num(nominal), prior.lower, prior.upper))
         start = priors.Normal(centre, abs(centre) or 1.0, prior.lower, prior.upper)
@@ -134,3 +140,62 @@ def _numbers(row: dict[str, str], column: str) -> list[float]:
             f"'{column}' is '{row.get(column, '')}'. Write numbers with ';' between them, such as 0;1.5."
         )
     return [float(part) for part in parts]
+
+
+def needs_version_2(prior: Prior) -> bool:
+    stated = prior.stated()
+    return isinstance(prior, LogUniformDensity) or (
+        stated is not None and stated.family in priors.SCIPY_FAMILIES
+    )
+
+
+def parameter_row(parameter: Parameter, version: int) -> tuple[Row, str]:
+    """The row, and what it leaves out, if anything."""
+    prior, stated = parameter.prior, parameter.prior.stated()
+    is_improper, is_logarithmic = isinstance(prior, priors.Improper), bool(stated and stated.logarithmic)
+    lower, upper = prior.lower, prior.upper
+    if not is_improper:
+        low, high = prior.quantile(np.array([TAIL, 1 - TAIL])).tolist()
+        lower = (
+            low if math.isinf(lower) or (lower == 0 and (parameter.log_scale or is_logarithmic)) else lower
+        )
+        upper = high if math.isinf(upper) else upper
+    lost = ""
+    if stated is None:
+        lost = f"PEtab cannot state the prior of '{parameter.id}', {prior.text()}. It becomes uniform."
+        stated = priors.Uniform(lower, upper).stated()
+    row: Row = {"parameterId": parameter.id, "lowerBound": lower, "upperBound": upper}
+    row |= {"nominalValue": parameter.nominal, "estimate": 1 if version == 1 else "true"}
+    is_on_log_scale = is_logarithmic and not stated.in_units
+    if version == 1:
+        is_log = parameter.log_scale or is_on_log_scale
+        row["parameterScale"] = "log10" if is_log else "lin"
+        if not (stated.is_flat and is_logarithmic == is_log):
+            row |= _v1_cells(stated, "objectivePrior")
+        is_default = is_improper or (
+            type(parameter.start) is priors.LogUniform
+            and (parameter.start.lower, parameter.start.upper) == (lower, upper)
+        )
+        if parameter.start and not is_default and (start := parameter.start.stated()):
+            row |= _v1_cells(start, "initializationPrior")
+        return row, lost
+    if not is_improper:
+        row["priorDistribution"] = "log-" * is_logarithmic + stated.family
+        row["priorParameters"] = _joined(stated.arguments)
+    if is_on_log_scale:
+        lost = f"PEtab 2 has no log scale, so a fit to it weighs the prior of '{parameter.id}' by 1/x."
+    return row, lost
+
+
+def _v1_cells(stated: Statement, column: str) -> Row:
+    family, arguments = "uniform" if stated.is_flat else stated.family, stated.arguments
+    if stated.in_units:
+        family = "log" + family.capitalize()
+    elif stated.logarithmic:
+        arguments = tuple(math.log10(x) if stated.is_flat else x / math.log(10) for x in arguments)
+        family = "parameterScale" + family.capitalize()
+    return {f"{column}Type": family, f"{column}Parameters": _joined(arguments)}
+
+
+def _joined(arguments: tuple[float, ...]) -> str:
+    return ";".join(repr(float(x)) for x in arguments)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import libsbml
 import numpy as np
 import pandas as pd
 
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab.formulas import UNWRITABLE
-from sbml_infer.model.editing import Ids, add_parameter, assign, promote
+from sbml_infer.model.editing import Editor, Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols, walk
-from sbml_infer.model.mathml import to_ast
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds
 from sbml_infer.problem.description import Description, Observable
@@ -89,24 +87,20 @@ def with_table_parameters(description: Description) -> Description:
 def _edited(model: Model, promoted: dict[str, str], assigned: list[str], lifted: dict[Expr, Expr]) -> Model:
     if not (promoted or assigned or lifted or "/comp/" in model.sbml):
         return model
-    document = model.document()
-    sbml = document.getModel()
-
+    editor = Editor(model.document())
     for old, new in promoted.items():
-        promote(sbml, old, new, constant=True)
+        editor.promote(old, new, constant=True)
     for name in assigned:
-        sbml.removeInitialAssignment(name)
-        sbml.getParameter(name).setValue(0)  # the parameter table has the value
+        editor.model.removeInitialAssignment(name)
+        editor.model.getParameter(name).setValue(0)  # the parameter table has the value
     for node, stand_in in lifted.items():
         if outside := [name for name in symbols(node) if name not in model.equations.ids]:
             raise Unsupported(
                 f"PEtab has no function '{node.op}'. Make '{outside[0]}' a parameter of the model."
             )
-        add_parameter(sbml, stand_in.name)
-        assign(
-            sbml.createAssignmentRule(), stand_in.name, to_ast(node, lambda name: promoted.get(name, name))
-        )
-    return Model(libsbml.writeSBMLToString(document), model.name, model.path)
+        editor.declare(stand_in.name)
+        editor.assign(stand_in.name, node)
+    return Model(editor.text(), model.name, model.path)
 
 
 def with_sd_for_each_series(description: Description) -> Description:

@@ -14,16 +14,14 @@ from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.experiments import Experiments, v1_experiments, v2_experiments
 from sbml_infer.formats.petab.files import Files, read_files
-from sbml_infer.formats.petab.formulas import NUMBER, split
-from sbml_infer.formats.petab.names import Names
+from sbml_infer.formats.petab.formulas import NUMBER, Names, split
 from sbml_infer.formats.petab.observables import KINDS, Declared, read_observables
 from sbml_infer.formats.petab.parameters import read_parameters
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.settable import refuse_computed
-from sbml_infer.problem.description import Description
-from sbml_infer.problem.series import series_labels
+from sbml_infer.problem.description import Description, series_labels
 from sbml_infer.problem.sources import with_sources
 
 

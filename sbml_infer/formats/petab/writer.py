@@ -16,7 +16,7 @@ from sbml_infer.engines.task import Period
 from sbml_infer.formats.petab import portable
 from sbml_infer.formats.petab.experiments import Changes, v1_constants
 from sbml_infer.formats.petab.formulas import formula_text
-from sbml_infer.formats.petab.stated_priors import Row, needs_version_2, parameter_row
+from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.description import Description, Observable

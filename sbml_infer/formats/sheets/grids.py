@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import posixpath
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from itertools import islice
 from numbers import Real
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import fromstring
 from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
@@ -23,6 +25,7 @@ from sbml_infer.formats.sheets.sheet import Sheet, tidy
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
 HEADER_WITHIN = 100  # rows that are not blank
+_LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 # Scripts write formulas without results, and openpyxl reads those as blanks.
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
@@ -92,7 +95,8 @@ def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str 
     from openpyxl import load_workbook
 
     try:
-        if sum(entry.file_size for entry in ZipFile(io.BytesIO(content)).infolist()) > MAX_BYTES:
+        package = ZipFile(io.BytesIO(content))
+        if sum(entry.file_size for entry in package.infolist()) > MAX_BYTES:
             raise Error(f"{name} unpacks to more than the limit of {MAX_BYTES // 2**20} MB for a table.")
         with warnings.catch_warnings(action="ignore"):  # about styles and drawings
             book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
@@ -101,8 +105,7 @@ def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str 
             if wanted not in sheets:
                 raise unknown(wanted, sheets, f"a sheet of {name}")
             place = name if len(sheets) == 1 else f"{name} (sheet {wanted})"
-            with sheets[wanted]._get_source() as source:
-                markup = source.read()
+            markup = _worksheet_markup(package, wanted)
             if cell := _UNCOMPUTED.search(markup):
                 raise Error(
                     f"{place}: cell {cell[1].decode()} holds a formula but not its result. "
@@ -112,6 +115,20 @@ def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str 
             return _below_header(place, lambda: _filled(_worksheet_rows(sheets[wanted], merges)), recognize)
     except (BadZipFile, KeyError, OSError, SyntaxError, ValueError) as error:
         raise Error(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx.") from None
+
+
+def _worksheet_markup(package: ZipFile, title: str) -> bytes:
+    """A sheet's XML, which openpyxl does not hand out. Links lead to the workbook, and on to its sheets."""
+
+    def links(part: str, key: str) -> dict[str, str]:
+        folder, file = posixpath.split(part)
+        listed = fromstring(package.read(posixpath.join(folder, "_rels", f"{file}.rels")))
+        paths = (posixpath.normpath(posixpath.join("/", folder, x.attrib["Target"])) for x in listed)
+        return {x.attrib[key]: path[1:] for x, path in zip(listed, paths, strict=True)}
+
+    book = links("", "Type")[f"{_LINKS}/officeDocument"]
+    sheets = {x.get("name"): x for x in fromstring(package.read(book)).iterfind("{*}sheets/{*}sheet")}
+    return package.read(links(book, "Id")[sheets[title].attrib[f"{{{_LINKS}}}id"]])
 
 
 def _only_table(name: str, sheets: dict[str, Any], recognize: Recognize) -> str:

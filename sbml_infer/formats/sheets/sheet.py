@@ -86,3 +86,13 @@ def at(place: Any) -> Iterator[None]:
         yield
     except Error as error:
         raise type(error)(f"{place[0]}, row {place[1]}: {error}") from None
+
+
+def delimited(frame: pd.DataFrame, separator: str = ",") -> str:
+    """A table that a spreadsheet opens safely: text that looks like a formula gets an apostrophe."""
+
+    def inert(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    texts = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude="number")}
+    return frame.assign(**texts).rename(columns=inert).to_csv(sep=separator, index=False, lineterminator="\n")

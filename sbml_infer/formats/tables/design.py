@@ -1,19 +1,25 @@
-"""The experiments of a lab table: one for each combination of the values that its rows set."""
+"""The experiments of a lab table: one for each combination of the values that its rows set.
+
+A measured time course can be an input: a rule of the model that joins the points with straight lines.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
 
+import libsbml
 import numpy as np
 import pandas as pd
 
 from sbml_infer.engines.task import Period
-from sbml_infer.errors import Error
-from sbml_infer.formats.tables.inputs import course, with_input
-from sbml_infer.model.expression import TIME, ZERO, Expr, number, substitute, symbol, symbols
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.editing import Editor, Ids
+from sbml_infer.model.expression import TIME, ZERO, Expr, apply, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
+
+MAX_POINTS = 10_000  # in one input
 
 Changes = dict[str, Expr]
 
@@ -44,7 +50,7 @@ def add_input(
 
     `points` has a time, a value and an experiment. A single course serves all experiments.
     """
-    measured = {label: course(group, name) for label, group in points.groupby("experiment")}
+    measured = {label: _course(group, name) for label, group in points.groupby("experiment")}
     if len(set(measured.values())) == 1:
         measured = dict.fromkeys(during, next(iter(measured.values())))
     if missing := [label for label in during if label not in measured]:
@@ -55,7 +61,7 @@ def add_input(
         [at_start] = substitute([measured[label]], {TIME: ZERO})
         choices.append((changes, changes.pop(name, at_start)))
     courses = {expression: index for index, expression in enumerate(dict.fromkeys(x for _, x in choices))}
-    model, selector = with_input(model, name, list(courses))
+    model, selector = _with_input(model, name, list(courses))
     if len(courses) > 1:
         for changes, expression in choices:
             changes[selector] = number(courses[expression])
@@ -115,3 +121,49 @@ def _following(model: Model, stimuli: list[str], given: Changes) -> list[str]:
         is_dose = acting.isdisjoint(unchanging.intersection(derived)) and stimulus in unchanging
         targets += [name for name in derived if is_dose or name in unchanging]
     return list(dict.fromkeys(targets))
+
+
+def _course(points: pd.DataFrame, name: str) -> Expr:
+    """Replicates are averaged, and the first and last values hold beyond their times."""
+    means = points[np.isfinite(points["time"])].groupby("time")["value"].mean()
+    if not 0 < len(means) <= MAX_POINTS:
+        raise Error(f"The input '{name}' has {len(means):,} points in time. Give it 1 to {MAX_POINTS:,}.")
+    times, values = means.index.to_numpy(), means.to_numpy()
+    slopes = np.diff(values) / np.diff(times)
+    pieces = [number(values[0])]
+    pieces += [
+        value + slope * (TIME - time) for time, value, slope in zip(times, values, slopes, strict=False)
+    ]
+    return _by_threshold(TIME, list(times), [*pieces, number(values[-1])])
+
+
+def _by_threshold(x: Expr, thresholds: list[float], pieces: list[Expr]) -> Expr:
+    """Halving keeps the formula shallow, however many pieces it has."""
+    if not thresholds:
+        return pieces[0]
+    half = len(thresholds) // 2
+    below = _by_threshold(x, thresholds[:half], pieces[: half + 1])
+    above = _by_threshold(x, thresholds[half + 1 :], pieces[half + 1 :])
+    return apply("select", apply("lt", x, thresholds[half]), below, above)
+
+
+def _with_input(model: Model, name: str, courses: list[Expr]) -> tuple[Model, str]:
+    """The model in which `name` follows one of `courses`, and the parameter that says which, from 0."""
+    editor = Editor(model.document())
+    sbml = editor.model
+    element = sbml.getSpecies(name) or sbml.getParameter(name) or sbml.getCompartment(name)
+    if element is None:
+        raise unknown(name, model.equations.ids, f"a species or global parameter of {model.name}")
+    if any(name in event.assignments for event in model.equations.events):
+        raise Error(f"'{name}' cannot be an input, because an event of {model.name} changes it.")
+    element.setConstant(False)
+    if isinstance(element, libsbml.Species):
+        element.setBoundaryCondition(True)
+    sbml.removeInitialAssignment(name)
+    sbml.removeRuleByVariable(name)
+    selector = Ids(model.equations.ids).new(f"{name}_course")
+    if len(courses) > 1:
+        editor.declare(selector, 0, constant=True)
+    chosen = _by_threshold(symbol(selector), [i + 0.5 for i in range(len(courses) - 1)], courses)
+    editor.assign(name, chosen)
+    return Model(editor.text(), model.name, model.path), selector

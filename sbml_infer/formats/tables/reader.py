@@ -18,9 +18,8 @@ from sbml_infer.formats.tables.table import Data, Reading, Table, read_table
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
-from sbml_infer.problem.description import Description
+from sbml_infer.problem.description import Description, series_labels
 from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.series import series_labels
 from sbml_infer.problem.sources import with_sources
 from sbml_infer.problem.space import Parameter
 

@@ -1,8 +1,10 @@
 import math
+from importlib.resources import files
 
 import numpy as np
 import pytest
 import yaml
+from jsonschema.validators import validator_for
 from scipy import stats
 
 import sbml_infer as si
@@ -191,6 +193,39 @@ MEASUREMENTS = "observableId|simulationConditionId|time|measurement|noiseParamet
 def test_mistakes_are_named(petab, changes, message):
     with pytest.raises(si.Error, match=message):
         read_petab(petab(V1, **changes))
+
+
+def damaged(node):
+    """Copies of a YAML tree in which one entry is missing, misspelt, or a number."""
+    for key in list(node) if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+        for value in (7, *damaged(node[key])):
+            copy = node.copy()
+            copy[key] = value
+            yield copy
+        if isinstance(node, dict):
+            rest = {other: value for other, value in node.items() if other != key}
+            yield from (rest, rest | {f"{key}x": node[key]})
+
+
+@pytest.mark.parametrize(("version", "base"), [(1, V1), (2, V2)])
+def test_the_yaml_file_is_refused_where_the_schema_of_the_petab_library_refuses_it(petab, version, base):
+    schema = yaml.safe_load((files("petab") / f"schemas/petab_schema.v{version}.0.0.yaml").read_text())
+    official = validator_for(schema)(schema)
+    path = petab(
+        base, {"id": "p", "extensions": {"e": {"version": "1.0", "required": False}}} if version == 2 else {}
+    )
+    config = yaml.safe_load(path.read_text())
+    stated, verdicts = {"format_version": config.pop("format_version")}, []
+    for variant in (config, *damaged(config)):
+        path.write_text(yaml.safe_dump(stated | variant))
+        try:
+            read_petab(path)
+            is_valid = True
+        except si.Error as error:
+            is_valid = "not valid PEtab" not in str(error)
+        assert is_valid == official.is_valid(stated | variant), variant
+        verdicts.append(is_valid)
+    assert verdicts[0] and verdicts.count(False) > 15
 
 
 def test_tables_saved_with_decimal_commas(petab):
