@@ -15,10 +15,10 @@ import distributed
 import pandas as pd
 
 import sbml_infer as si
+from sbml_infer.api.runs import run
 from sbml_infer.formats.runs import archive
 from sbml_infer.methods.selection import for_models
 from sbml_infer.results.result import Result
-from sbml_infer.runs.driver import run
 from sbml_infer.runs.workers.local import Cores
 from sbml_infer.studies import jakstat
 

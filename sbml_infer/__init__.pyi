@@ -16,9 +16,9 @@ from .api.inference import sample as sample
 from .api.inference import select as select
 from .api.model import Model as Model
 from .api.problem import Problem as Problem
+from .api.runs import load as load
 from .errors import Error as Error
 from .errors import Unsupported as Unsupported
-from .formats.runs.load import load as load
 from .methods.abc.mcmc import AbcMcmc as AbcMcmc
 from .methods.abc.smc import AbcRejection as AbcRejection
 from .methods.abc.smc import AbcSmc as AbcSmc

@@ -27,6 +27,7 @@ from sbml_infer.runs.subject import (
 )
 from sbml_infer.runs.workers.local import Cores
 
+UNSAVED_RESULT = "an earlier result"  # the origin of a start that no folder holds
 _LIBRARIES = ("libroadrunner", "python-libsbml", "llvmlite", "numpy", "scipy", "pandas")
 
 

@@ -2,114 +2,83 @@
 
 from __future__ import annotations
 
-import secrets
 import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
-from os import PathLike
-from typing import Any, TypedDict
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
-from sbml_infer.errors import Error, unknown
-from sbml_infer.formats.runs.folder import Numbered, OpenFolder, open_folder
-from sbml_infer.methods.method import Method
+from sbml_infer.errors import Error
 from sbml_infer.methods.target import AllFailed
 from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
-from sbml_infer.runs.display import is_interactive, progress_bar, say
-from sbml_infer.runs.start import origin, starting_rows
-from sbml_infer.runs.subject import engines_of, require_solves, total
+from sbml_infer.runs.display import progress_bar, say
+from sbml_infer.runs.subject import require_solves, total
 from sbml_infer.runs.workers.choice import local_count, open_workers
 from sbml_infer.runs.workers.local import Cores
 
 HOPELESS = 5000  # rows that all failed, after which a run gives up
 
-
-class RunOptions(TypedDict, total=False):
-    start: Any
-    seed: int | None
-    out: str | PathLike[str] | Numbered | None
-    workers: Any
-    progress: bool
+Stop = KeyboardInterrupt | SystemExit
 
 
-def run(
-    method: Method,
-    subject: Any,
-    start: Any = None,
-    seed: int | None = None,
-    out: str | PathLike[str] | Numbered | None = None,
-    workers: Any = None,
-    progress: bool = True,
-    **others: Any,
-) -> Any:
-    """A stopped run returns its result at a prompt. In a script, which must not go on as if nothing had
-    happened, the KeyboardInterrupt or SystemExit passes through and carries it as `.result`."""
-    if isinstance(method, type) or not hasattr(method, "step"):
-        raise Error(
-            f"method={method!r}: give a method's settings, such as si.Annealing(), with the brackets."
-        )
-    for name in others:
-        if hasattr(method, name):
-            raise Error(
-                f"'{name}' is a setting of the method: method=si.{type(method).__name__}({name}=...)."
-            )
-        raise unknown(name, RunOptions.__annotations__, "an option of a run")
-    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-        raise Error(f"seed={seed!r}: give a whole number, 0 or more.")
+class Store(Protocol):
+    """Where a run is kept. `checkpoint` and `finished` are what it held of this run when it was opened."""
+
+    path: Path
+    checkpoint: Checkpoint | None
+    finished: tuple[Plan, Result] | None
+
+    def begin(self, plan: Plan) -> None: ...
+
+    def save_if_due(self, checkpoint: Checkpoint) -> None: ...
+
+    def save(self, checkpoint: Checkpoint) -> None: ...
+
+    def save_result(self, plan: Plan, result: Result) -> None: ...
+
+    def discard(self) -> None: ...
+
+
+def drive(
+    plan: Plan, subject: Any, store: Store | None, workers: Any, progress: bool
+) -> tuple[Result | None, Stop | None]:
+    """The result, and the signal that ended the run early. A run that is stopped may have no result yet."""
+    course = _Course(plan, subject, store, progress)
+    if store and store.finished:
+        return course.stored(store.path, *store.finished), None
     cores = local_count(workers, subject)
-    plan = Plan(
-        method,
-        secrets.randbits(32) if seed is None else int(seed),
-        starting_rows(start, subject),
-        origin(start),
-        tuple(engine.name for engine in engines_of(subject).values()),
-    )
-    opened = nullcontext() if out is None else open_folder(out, subject, plan, seed is not None)
-    with opened as folder, _terminable():
-        course = _Course(plan, subject, folder, progress)
-        if folder and folder.finished:
-            return course.stored(folder, *folder.finished)
-        try:
-            with open_workers(workers, subject) as team:
-                course.advance(team)
-            return course.conclude(cores)
-        except AllFailed:
-            if folder:
-                folder.discard()
-            raise
-        except (KeyboardInterrupt, SystemExit) as stop:
-            if course.now is None:
-                raise
-            if folder:
-                say(f"Stopped, and saved in {folder.path}.")
-            result = course.result or course.conclude_early(cores)
-            if result and isinstance(stop, KeyboardInterrupt) and is_interactive():
-                return result
-            stop.result = result  # type: ignore[union-attr]
-            raise
+    try:
+        with open_workers(workers, subject) as team:
+            course.advance(team)
+        return course.conclude(cores), None
+    except AllFailed:
+        if store:
+            store.discard()
+        raise
+    except (KeyboardInterrupt, SystemExit) as stop:
+        return course.conclude_early(cores), stop
 
 
 class _Course:
     """One process's part of a run."""
 
-    def __init__(self, plan: Plan, subject: Any, folder: OpenFolder | None, progress: bool) -> None:
-        self.subject, self.folder, self.progress = subject, folder, progress
-        self.now = _resumed(folder.checkpoint, plan) if folder and folder.checkpoint else None
+    def __init__(self, plan: Plan, subject: Any, store: Store | None, progress: bool) -> None:
+        self.subject, self.store, self.progress = subject, store, progress
+        self.now = _resumed(store.checkpoint, plan) if store and store.checkpoint else None
         self.plan = self.now.plan if self.now else plan
-        self.result: Result | None = None
 
     def advance(self, team: Cores) -> None:
-        plan, folder = self.plan, self.folder
+        plan, store = self.plan, self.store
         began = time.monotonic() - (self.now.seconds if self.now else 0)
-        if folder:
-            folder.begin(plan)
-            self._tell(f"{'Resuming the run' if self.now else 'Saving the run'} in {folder.path}")
+        if store:
+            store.begin(plan)
+            self._tell(f"{'Resuming the run' if self.now else 'Saving the run'} in {store.path}")
         try:
             with progress_bar(type(plan.method).__name__, self.progress) as show:
                 if self.now is None:
@@ -118,8 +87,8 @@ class _Course:
                 while not (status := plan.method.progress(self.now.state)).done:
                     require_solves(self.now.counts, HOPELESS)
                     show(status)
-                    if folder:
-                        folder.save_if_due(self.now)
+                    if store:
+                        store.save_if_due(self.now)
                     team.limit_blas()
                     step = self.now.step + 1
                     state = plan.method.step(self.subject, self.now.state, self._generator(step), team.spread)
@@ -129,42 +98,33 @@ class _Course:
             require_solves(total(self.now.counts if self.now else {}, team.counts()))  # which knows the cause
             raise
         finally:
-            if folder and self.now:
-                folder.save(self.now)
+            if store and self.now:
+                store.save(self.now)
 
     def conclude(self, cores: int) -> Result:
         assert self.now
-        result = self.now.result(self.subject, cores, self.folder.path if self.folder else None)
-        if self.folder:
-            self.folder.save_result(self.plan, result)
-        self.result = result
-        if self.folder:
-            self._report(self.folder, result)
+        result = self.now.result(self.subject, cores, self.store.path if self.store else None)
+        if self.store:
+            self.store.save_result(self.plan, result)
         return result
 
     def conclude_early(self, cores: int) -> Result | None:
-        if self.folder and self.now:
-            self.folder.save(self.now)  # the signal may have come during the last attempt
+        if self.now is None:
+            return None
+        if self.store:
+            self.store.save(self.now)  # the signal may have come during the last attempt
+            say(f"Stopped, and saved in {self.store.path}.")
         try:
             return self.conclude(cores)
         except Error as error:
             say(str(error))
             return None
 
-    def stored(self, folder: OpenFolder, plan: Plan, result: Result) -> Result:
+    def stored(self, path: Path, plan: Plan, result: Result) -> Result:
         assert result.run
-        self._tell(f"The run in {folder.path} has already finished. This is its result.")
+        self._tell(f"The run in {path} has already finished. This is its result.")
         warnings = tuple(dict.fromkeys([*result.run.warnings, *_start_notes(plan, self.plan)]))
-        result = replace(result, run=replace(result.run, folder=str(folder.path), warnings=warnings))
-        if not folder.report_file.exists():
-            self._report(folder, result)
-        return result
-
-    def _report(self, folder: OpenFolder, result: Result) -> None:
-        try:
-            self._tell(f"Report: {result.report(folder.report_file)}")
-        except Error as error:
-            say(f"The result is saved, but not its report. {error}")
+        return replace(result, run=replace(result.run, warnings=warnings))
 
     def _generator(self, step: int) -> np.random.Generator:
         return np.random.default_rng([self.plan.seed, step])
@@ -192,7 +152,7 @@ def _start_notes(stored: Plan, given: Plan) -> list[str]:
 
 
 @contextmanager
-def _terminable() -> Iterator[None]:
+def terminable() -> Iterator[None]:
     """Lets SIGTERM unwind as Ctrl-C does, unless the program has a handler of its own."""
     ours = threading.current_thread() is threading.main_thread()
     if not (ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL):
@@ -208,3 +168,11 @@ def _terminable() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in ("run", "RunOptions"):
+        raise AttributeError(name)
+    from sbml_infer.api import runs
+
+    return getattr(runs, name)

@@ -10,12 +10,12 @@ from sbml_infer.analysis.bootstrap import Bootstrapping
 from sbml_infer.analysis.likelihood_ratio import RatioBootstrap
 from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli
+from sbml_infer.api.runs import run
 from sbml_infer.formats.runs.codec import Encoder
 from sbml_infer.methods.method import BUDGET, Progress
 from sbml_infer.methods.selection import for_models
 from sbml_infer.methods.target import by_name
 from sbml_infer.results.result import Calibration, Result
-from sbml_infer.runs.driver import run
 
 MODEL = "J: A -> ; k * A; A = 2; k = 0.5"
 # Synthetic: 2 exp(-t / 2), with errors made up.
@@ -64,7 +64,7 @@ def run_algorithm(name, problems, **options):
 def content(result, subject):
     """Every bit of a result but its clock time and its folder."""
     encode = Encoder(list(by_name(subject).values()))
-    tree = encode(replace(result, run=replace(result.run, seconds=0.0, folder=None)))
+    tree = encode(vars(replace(result, run=replace(result.run, seconds=0.0, folder=None))))
     return tree, [array.tobytes() for array in encode.files.values()]
 
 

@@ -8,9 +8,9 @@ import pytest
 import threadpoolctl
 
 import sbml_infer as si
+from sbml_infer.api.runs import run
 from sbml_infer.engines.task import Status
 from sbml_infer.runs import display, driver
-from sbml_infer.runs.driver import run
 from tests.runs.cases import PriorDraws, content, decay
 
 

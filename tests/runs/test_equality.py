@@ -1,5 +1,6 @@
 """For every algorithm, neither the workers nor being killed changes one bit of the result."""
 
+import dataclasses
 import functools
 import json
 import os
@@ -12,10 +13,10 @@ import distributed
 import pytest
 
 import sbml_infer as si
+from sbml_infer.api.runs import run
 from sbml_infer.cli import main
-from sbml_infer.formats.runs.codec import dataclasses_of, our_modules
+from sbml_infer.formats.runs.codec import classes_of, our_modules
 from sbml_infer.formats.runs.folder import OpenFolder
-from sbml_infer.runs.driver import run
 from sbml_infer.runs.workers.cluster import Cluster
 from sbml_infer.studies.files import DATA
 from tests.runs.cases import ALGORITHMS, PriorDraws, content, decay, run_algorithm
@@ -50,7 +51,9 @@ def killed(tmp_path_factory):
 
 
 def test_no_algorithm_is_left_out():
-    classes = {kind for module in our_modules() for kind in dataclasses_of(module).values()}
+    classes = {
+        kind for module in our_modules() for kind in classes_of(module) if dataclasses.is_dataclass(kind)
+    }
     methods = {
         kind for kind in classes if hasattr(kind, "finish") and not getattr(kind, "__abstractmethods__", ())
     }

@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 import sbml_infer as si
+from sbml_infer.api.runs import run
 from sbml_infer.engines.roadrunner import guard
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.task import Status
-from sbml_infer.runs.driver import run
 from sbml_infer.runs.workers.choice import local_count
 from sbml_infer.runs.workers.local import Cores
 from tests.runs.cases import DATA, PriorDraws, content, decay

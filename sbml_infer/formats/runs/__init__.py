@@ -1,1 +1,1 @@
-"""Run folders: what they hold, in which formats, and how it is compared and read back."""
+"""Run folders, whose format docs/run-format.md describes."""

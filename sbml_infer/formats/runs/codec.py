@@ -1,6 +1,7 @@
-"""States, settings, descriptions and results as a JSON tree with attachments: see docs/run-format.md.
+"""Values as a JSON tree with attachments.
 
-Decoding builds plain values and our own dataclasses, and nothing else: a file cannot name code to import.
+Problems and results are records, of the kinds in `records.py`. Methods and their states are stored under the
+names of their classes. Decoding imports nothing that a file names, so a file cannot run code.
 """
 
 from __future__ import annotations
@@ -17,102 +18,114 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-import sbml_infer
 from sbml_infer.errors import Error
+from sbml_infer.formats.runs.records import KINDS, Kind, UserFunction, Values
 from sbml_infer.model.expression import OPERATIONS, Expr, walk
 from sbml_infer.model.model import Model
+from sbml_infer.problem.priors import Prior
 from sbml_infer.problem.problem import Problem
 
-# A stored dataclass is found in these packages by its name and fields, so it may move between modules.
-PACKAGES = tuple(
-    f"sbml_infer.{name}"
-    for name in ("methods", "results", "analysis", "runs", "formats.runs", "problem", "engines")
-)
+# Where our methods and their states are found, by name and fields, so that they may move between modules.
+PACKAGES = ("sbml_infer.methods", "sbml_infer.analysis")
+# A program's own subclasses of these are found too, once it has defined them.
+EXTENSIBLE = (Prior,)
 
 
-@dataclasses.dataclass(frozen=True)
-class UserFunction:
-    """What is stored of a function among the settings: enough to notice a change, and no code."""
-
-    name: str
-    digest: str
-
-    def __call__(self, *_: Any) -> NoReturn:
-        raise Error(f"A run folder does not hold your function '{self.name}'. Repeat the call that has it.")
+class Unknown(Error):
+    """A file holds something that this release, or this program, has no class for."""
 
 
 class Encoder:
     """`targets` are stored elsewhere, and referred to by position. Paths are stored as seen from `folder`."""
 
-    def __init__(self, targets: Sequence[Any] = (), folder: Path = Path()) -> None:
-        self._folder = folder
+    def __init__(self, targets: Sequence[Any] = (), folder: PurePath = Path()) -> None:
         self.files: dict[str, np.ndarray | str] = {}
+        self._folder = folder
         self._targets = {id(target): i for i, target in enumerate(targets)}
+        self._kinds = {kind.holds: kind for kind in KINDS}
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Any, exact: bool = False) -> Any:
+        """`exact` keeps the types of NumPy's numbers, on which the next step of a method may depend."""
         if id(value) in self._targets:
-            return {"$": "target", "index": self._targets[id(value)], "digest": _digest(value)}
+            return _node("target", index=self._targets[id(value)], parameters=value.space.ids)
         match value:
+            case np.generic() if exact:
+                return _node("scalar", dtype=value.dtype.name, value=self(value.item()))
+            case np.generic():
+                return self(value.item())
             case str() | bool() | int() | None:
                 return value
-            case np.generic():
-                return {"$": "scalar", "dtype": value.dtype.name, "value": self(value.item())}
             case float():
-                return value if math.isfinite(value) else {"$": "float", "value": repr(value)}
-            case tuple() if not hasattr(value, "_fields"):
-                return [self(item) for item in value]
+                return value if math.isfinite(value) else _node("float", value=repr(value))
+            case tuple() if type(value) is tuple:
+                return [self(item, exact) for item in value]
             case list():
-                return {"$": "list", "items": self(tuple(value))}
+                return _node("list", items=self(tuple(value), exact))
+            case Mapping() if all(isinstance(key, str) and key != "$kind" for key in value):
+                return {key: self(item, exact) for key, item in value.items()}
             case Mapping():
-                return {"$": "dict", "items": self(tuple(value.items()))}
+                return _node("dict", items=self(tuple(value.items()), exact))
             case np.ndarray() if not value.dtype.hasobject:
-                return {"$": "array", "file": self._attach(value, "npy")}
+                return _node("array", file=self._attach(value, "npy"))
             case pd.Series():
-                labels = {"name": self(value.name), "index": self._index(value.index)}
-                return {"$": "series", **labels, "values": self._column(value)}
+                index = self._index(value.index)
+                return _node("series", name=self(value.name), index=index, values=self._column(value))
             case pd.DataFrame():
                 labels = {"columns": self._index(value.columns), "index": self._index(value.index)}
-                return {"$": "table", **labels, "values": [self._column(x) for _, x in value.items()]}
+                return _node("table", **labels, values=[self._column(x) for _, x in value.items()])
             case PurePath():
-                return {"$": "path", "value": os.path.relpath(value, self._folder)}
+                return _node("path", value=self._path(value))
             case Expr():
-                return {"$": "formula", "nodes": self._nodes(value)}
+                return _node("formula", nodes=self._nodes(value))
             case Model():
-                origin = {"name": value.name, "path": self(value.path), "imports": self(value.imports)}
-                return {"$": "model", "file": self._attach(value.sbml, "xml"), **origin}
+                origin = {"name": value.name, "path": value.path, "imports": value.imports}
+                return self._record("model", 1, {"file": self._attach(value.sbml, "xml"), **origin})
             case Problem():
-                settings = dict(zip(("engine", "rtol", "atol"), map(self, value.settings), strict=True))
-                return {"$": "problem", "description": self(value.description), **settings}
+                settings = dict(zip(("engine", "rtol", "atol"), value.settings, strict=True))
+                return self._record("problem", 1, {"description": value.description, **settings})
         return self._object(value)
 
     def _object(self, value: Any) -> Any:
         if dataclasses.is_dataclass(value):
-            fields = {f.name: self(getattr(value, f.name)) for f in dataclasses.fields(value) if f.init}
-            return {"$": type(value).__name__, **fields}
-        if hasattr(value, "dist") and type(value.dist) in map(type, _scipy_distributions().values()):
-            return {"$": "scipy", "name": value.dist.name, "args": self(value.args), "kwds": self(value.kwds)}
+            fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
+            if kind := self._kinds.get(type(value)):
+                return self._record(kind.name, kind.version, _by_key(kind, fields))
+            return _node("object", **{"class": type(value).__name__}, fields=self(fields, exact=True))
         if callable(value):
             return self(_described(value))
+        from scipy.stats.distributions import rv_frozen
+
+        if isinstance(value, rv_frozen) and type(value.dist) in map(type, _scipy_distributions().values()):
+            return _node("scipy", name=value.dist.name, args=self(value.args), kwds=self(value.kwds))
         raise Error(f"A run folder cannot hold a {type(value).__name__}. Replace it, or run without out=.")
+
+    def _record(self, kind: str, version: int, values: Values) -> Values:
+        stored = {key: self(value, exact=key == "state") for key, value in values.items()}
+        return {"$kind": kind, "$version": version, **stored}
 
     def _attach(self, content: np.ndarray | str, ending: str) -> str:
         self.files[name := f"{len(self.files)}.{ending}"] = content
         return name
 
+    def _path(self, path: PurePath) -> str:
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            path = type(path)(os.path.relpath(path, self._folder))
+        return path.as_posix()
+
     def _column(self, column: pd.Series | pd.Index) -> Any:
         if isinstance(column.dtype, np.dtype) and not column.dtype.hasobject:
             return self(column.to_numpy())
         codes, labels = pd.factorize(column.to_numpy(object, na_value=np.nan), use_na_sentinel=False)
-        return {"$": "labels", "labels": self(tuple(labels)), "codes": self(codes)}
+        return _node("labels", labels=self(tuple(labels)), codes=self(codes))
 
     def _index(self, index: pd.Index) -> Any:
         levels = [self._column(index.get_level_values(i)) for i in range(index.nlevels)]
-        return {"$": "index", "names": self(tuple(index.names)), "levels": levels}
+        return _node("index", names=self(tuple(index.names)), levels=levels)
 
     def _nodes(self, root: Expr) -> list[list[Any]]:
         position = {node: i for i, node in enumerate(walk([root]))}
@@ -126,17 +139,19 @@ class Encoder:
         ]
 
 
-class Decoder:
-    """`modules` are searched for dataclasses before our own: the caller's, never the file's choice."""
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """What the reader of a file supplies, and never the file."""
 
-    def __init__(
-        self,
-        read: Callable[[str], Any],
-        targets: Sequence[Any] = (),
-        modules: Sequence[ModuleType] = (),
-        folder: Path = Path(),
-    ) -> None:
-        self._read, self._targets, self._modules, self._folder = read, targets, modules, folder
+    targets: Sequence[Any] = ()
+    method: Any = None  # one that is not ours keeps its state in classes from its own module
+    problem_class: type[Problem] = Problem
+
+
+class Decoder:
+    def __init__(self, read: Callable[[str], Any], context: Context, folder: Path = Path()) -> None:
+        self._read, self._context, self._folder = read, context, folder
+        self._kinds = {kind.name: kind for kind in KINDS}
         self._classes: dict[tuple, type] = {}
 
     def __call__(self, node: Any) -> Any:
@@ -144,87 +159,98 @@ class Decoder:
             return tuple(self(item) for item in node)
         if not isinstance(node, dict):
             return node
-        parts = {name: self(part) for name, part in node.items()}
-        match kind := parts.pop("$"):
-            case "target":
-                target = self._targets[parts["index"]]
-                if parts.get("digest") not in (None, _digest(target)):
-                    raise Error("it belongs to another problem than problem.zip. Copy the whole run folder.")
-                return target
-            case "scalar":
+        parts = {key: self(part) for key, part in node.items()}
+        if "$kind" not in parts:
+            return parts
+        match parts["$kind"], parts.get("$version"):
+            case "target", None:
+                return self._context.targets[parts["index"]]
+            case "scalar", None:
                 return np.dtype(parts["dtype"]).type(parts["value"])
-            case "float":
+            case "float", None:
                 return float(parts["value"])
-            case "list":
+            case "list", None:
                 return list(parts["items"])
-            case "dict":
+            case "dict", None:
                 return dict(parts["items"])
-            case "array":
+            case "array", None:
                 return self._read(parts["file"])
-            case "labels":
+            case "labels", None:
                 return np.fromiter(parts["labels"], object)[parts["codes"]]
-            case "index" if len(parts["levels"]) == 1:
+            case "index", None if len(parts["levels"]) == 1:
                 return pd.Index(parts["levels"][0], name=parts["names"][0])
-            case "index":
+            case "index", None:
                 return pd.MultiIndex.from_arrays(parts["levels"], names=parts["names"])
-            case "series":
+            case "series", None:
                 return pd.Series(parts["values"], parts["index"], name=parts["name"])
-            case "table":
+            case "table", None:
                 table = pd.DataFrame(dict(enumerate(parts["values"])), parts["index"])
                 return table.set_axis(parts["columns"], axis=1)
-            case "path":
+            case "path", None:
                 return Path(os.path.normpath(self._folder / parts["value"]))
-            case "formula":
+            case "formula", None:
                 return _formula(parts["nodes"])
-            case "model":
-                return Model(self._read(parts["file"]), parts["name"], parts["path"], dict(parts["imports"]))
-            case "problem":
-                return sbml_infer.Problem.from_description(**parts)
-            case "scipy":
+            case "scipy", None:
                 return _scipy_distributions()[parts["name"]](*parts["args"], **parts["kwds"])
-        key = kind, frozenset(parts)
+            case "object", None:
+                return self._object(parts["class"], parts["fields"])
+            case "model", 1:
+                return Model(self._read(parts["file"]), parts["name"], parts["path"], parts["imports"])
+            case "problem", 1:
+                arguments = (parts[key] for key in ("description", "engine", "rtol", "atol"))
+                return self._context.problem_class.from_description(*arguments)
+            case name, version if name in self._kinds and 1 <= version <= self._kinds[name].version:
+                return self._kinds[name].read(parts, version)
+        raise Unknown(f"its record '{parts['$kind']}' is from a later release. Upgrade sbml_infer.")
+
+    def _object(self, name: str, fields: Values) -> Any:
+        key = name, frozenset(fields)
         if key not in self._classes:
-            self._classes[key] = _find_class(*key, self._modules)
-        return self._classes[key](**parts)
+            self._classes[key] = _find_class(*key, self._context.method)
+        return self._classes[key](**fields)
 
 
-def _find_class(name: str, fields: frozenset[str], first: Sequence[ModuleType]) -> type:
-    for module in _candidates(first):
-        found = dataclasses_of(module).get(name)
-        if found is not None and fields <= {field.name for field in dataclasses.fields(found)}:
-            return found
-    raise Error(
-        f"This release of sbml_infer does not know its '{name}'. Use the release that run.json names."
-    )
+def _node(kind: str, /, **parts: Any) -> Values:
+    return {"$kind": kind, **parts}
 
 
-def dataclasses_of(module: ModuleType) -> dict[str, type]:
-    return {
-        name: member
-        for name, member in vars(module).items()
-        if isinstance(member, type)
-        and dataclasses.is_dataclass(member)
-        and member.__module__ == module.__name__
-    }
+def _by_key(kind: Kind, fields: Values) -> Values:
+    if differing := fields.keys() ^ set(kind.fields.values()):
+        raise TypeError(f"{kind.holds.__name__} and its entry in records.py differ in {sorted(differing)}.")
+    return {key: fields[name] for key, name in kind.fields.items()}
+
+
+def _find_class(name: str, stored: frozenset[str], method: Any) -> type:
+    for found in _candidates(method):
+        if found.__name__ == name and dataclasses.is_dataclass(found):
+            with suppress(TypeError):
+                inspect.signature(found).bind(**dict.fromkeys(stored))
+                return found
+    raise Unknown(f"its '{name}' is from another release of sbml_infer, or from another program.")
+
+
+def _candidates(method: Any) -> Iterator[type]:
+    """Those that need no import come first."""
+    if method is not None:
+        yield from classes_of(sys.modules[type(method).__module__])
+    subclasses: list[type] = list(EXTENSIBLE)
+    for found in subclasses:
+        subclasses += found.__subclasses__()
+    yield from subclasses
+    imported = [module for name, module in sys.modules.copy().items() if name.startswith(PACKAGES)]
+    for modules in (imported, our_modules()):
+        for module in modules:
+            yield from classes_of(module)
+
+
+def classes_of(module: ModuleType) -> list[type]:
+    return [x for x in vars(module).values() if isinstance(x, type) and x.__module__ == module.__name__]
 
 
 def our_modules() -> Iterator[ModuleType]:
     for package in map(importlib.import_module, PACKAGES):
-        yield package
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             yield importlib.import_module(module.name)
-
-
-def _candidates(first: Sequence[ModuleType]) -> Iterator[ModuleType]:
-    yield from first
-    yield from [module for name, module in sys.modules.copy().items() if name.startswith(PACKAGES)]
-    yield from our_modules()
-
-
-def _digest(target: Any) -> str:
-    """Enough to tell the problems of two runs apart."""
-    data = target.measured.tobytes() if hasattr(target, "description") else b""
-    return hashlib.sha256(" ".join(target.space.ids).encode() + data).hexdigest()[:12]
 
 
 def _formula(nodes: Sequence[Sequence[Any]]) -> Expr:
@@ -253,3 +279,7 @@ def _described(function: Callable[..., Any]) -> UserFunction:
         source = inspect.getsource(function).strip()
     name = getattr(function, "__name__", type(function).__name__)
     return UserFunction(name, hashlib.sha256(source.encode()).hexdigest()[:12])
+
+
+def dataclasses_of(module: ModuleType) -> dict[str, type]:
+    return {x.__name__: x for x in classes_of(module) if dataclasses.is_dataclass(x)}

@@ -11,16 +11,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sbml_infer.formats.runs.codec import Encoder, UserFunction
+from sbml_infer.formats.runs.records import UserFunction
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.overview import prior_text
 from sbml_infer.problem.priors import SciPyPrior
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Parameter
+from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
 
 # Moving or renaming the files of a problem changes no result.
 _LABELS = ("name", "time_unit", "notes", "sources", "digests")
+
+
+def plan_differences(old: Plan, new: Plan, seed_given: bool) -> Iterator[str]:
+    if type(old.method) is type(new.method):
+        yield from differences(old.method, new.method, type(new.method).__name__)
+    else:
+        yield f"the method was {type(old.method).__name__} and is now {type(new.method).__name__}"
+    if seed_given:
+        yield from differences(old.seed, new.seed, "the seed")
+    # An unsaved, unseeded fit gives another start each time, and the run after it must still resume.
+    if not old.origin == new.origin == UNSAVED_RESULT:
+        yield from differences(old.start, new.start, "the start")
+    if old.engines != new.engines:
+        yield f"the engine was {', '.join(old.engines)} and is now {', '.join(new.engines)}"
 
 
 def differences(old: Any, new: Any, what: str) -> Iterator[str]:
@@ -45,15 +60,23 @@ def differences(old: Any, new: Any, what: str) -> Iterator[str]:
                 yield from differences(before, now, f"{what}[{i}]")
         case UserFunction(), UserFunction() if old != new:
             yield f"{what} is another function now"
-        case SciPyPrior(), SciPyPrior() if Encoder()(old) != Encoder()(new):
-            yield _change(prior_text(old), prior_text(new), what)
+        case SciPyPrior(), SciPyPrior():
+            if _stated(old) != _stated(new):
+                yield _change(prior_text(old), prior_text(new), what)
         case Real(), Real():
             if old != new and (old == old or new == new):
                 yield _change(old, new, what)
         case _ if dataclasses.is_dataclass(old) and type(old) is type(new):
             yield from _fields(old, new, what)
-        case _ if Encoder()(old) != Encoder()(new):
+        case ([*_], _) | (_, [*_]) | (np.ndarray(), _) | (_, np.ndarray()):
             yield _change(old, new, what)
+        case _ if old != new:
+            yield _change(old, new, what)
+
+
+def _stated(prior: SciPyPrior) -> tuple:
+    frozen = prior.distribution
+    return frozen.dist.name, frozen.args, frozen.kwds, prior.lower, prior.upper
 
 
 def _problems(old: Problem, new: Problem, what: str) -> Iterator[str]:

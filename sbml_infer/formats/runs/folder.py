@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count, islice
 from os import PathLike
 from pathlib import Path
@@ -16,18 +16,18 @@ from typing import Any
 import filelock
 
 from sbml_infer.errors import Error
+from sbml_infer.files import replacing
 from sbml_infer.formats.runs import archive
-from sbml_infer.formats.runs.atomic import replacing
-from sbml_infer.formats.runs.codec import Decoder, Encoder
-from sbml_infer.formats.runs.differences import differences
-from sbml_infer.formats.runs.stand_ins import storable
+from sbml_infer.formats.runs.codec import Context, Decoder, Encoder, Unknown
+from sbml_infer.formats.runs.differences import differences, plan_differences
+from sbml_infer.formats.runs.records import UserTarget
 from sbml_infer.methods.target import by_name
+from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.stochastic import Stochastic
 from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.display import say
-from sbml_infer.runs.start import UNSAVED_RESULT
 
-FORMAT = 1
 SHORTEST_INTERVAL = 2.0  # seconds between checkpoints
 SHARE = 0.02  # of a run's time, at most, goes to them
 
@@ -50,39 +50,53 @@ class Folder:
         self.checkpoint_file, self.previous_file = path / "checkpoint.zip", path / "checkpoint.previous.zip"
         self.result_file, self.report_file = path / "result.zip", path / "report.html"
 
-    def check_format(self) -> None:
+    def release(self) -> str:
+        """That of sbml_infer which last ran here. It refuses a folder that this release cannot read."""
         try:
-            found = json.loads(self.manifest.read_bytes())["format"]
+            manifest = json.loads(self.manifest.read_bytes())
+            if (found := manifest["format"]) not in range(1, archive.FORMAT + 1):
+                raise Error(
+                    f"{self.path} has the format {found!r}, and this release reads up to {archive.FORMAT}. "
+                    "Upgrade sbml_infer."
+                )
+            return manifest["versions"]["sbml-infer"]
         except (FileNotFoundError, NotADirectoryError):
             raise Error(f"{self.path} is not a run folder: it has no run.json.") from None
         except OSError as error:
             raise Error(f"Cannot read {self.manifest}: {error.strerror}.") from None
         except (ValueError, LookupError, TypeError):
             raise Error(f"{self.manifest} is damaged, or not that of a run folder.") from None
-        if found != FORMAT:
-            raise Error(
-                f"{self.path} has the format {found!r}, and this release reads {FORMAT}. Upgrade sbml_infer."
-            )
 
-    def read_subject(self) -> Any:
-        return archive.read(self.problem_file, "problem")
+    def read_subject(self, problem_class: type[Problem] = Problem) -> Any:
+        self.release()
+        return archive.read(self.problem_file, "problem", Context(problem_class=problem_class))
 
     def read_result(self, subject: Any, method: Any = None) -> Result:
-        return self._read(self.result_file, "result", subject, method)
+        result = self._read(self.result_file, "result", subject, method)
+        return replace(result, run=replace(result.run, folder=str(self.path)))
 
     def read_checkpoint(self, subject: Any, method: Any = None) -> Checkpoint | None:
         files = [file for file in (self.checkpoint_file, self.previous_file) if file.exists()]
         for file in files:
             try:
                 return self._read(file, "checkpoint", subject, method)
+            except Unknown as error:
+                raise Occupied(
+                    f"{error} Nothing was changed. Go on with the program that began the run, under "
+                    f"sbml-infer {self.release()}, or choose another folder."
+                ) from None
             except archive.Damaged as error:
                 if file == files[-1]:
                     raise archive.Damaged(f"{error} Or delete it, and the run begins again.") from error
                 say(f"{file} is damaged. Going back to the checkpoint before it.")
         return None
 
+    @cached_property
+    def _digest(self) -> str:
+        return archive.digest(self.problem_file)
+
     def _read(self, file: Path, part: str, subject: Any, method: Any) -> Any:
-        return archive.read(file, part, list(by_name(subject).values()), _module_of(method))
+        return archive.read(file, part, Context(list(by_name(subject).values()), method), self._digest)
 
 
 class OpenFolder(Folder):
@@ -90,10 +104,10 @@ class OpenFolder(Folder):
 
     def __init__(self, path: Path, subject: Any) -> None:
         super().__init__(path)
-        self._subject, self._targets = subject, list(by_name(subject).values())
+        self._subject = subject
         self._due = 0.0
         self._saved: Checkpoint | None = None
-        self._stale_result = False
+        self._is_new, self._stale_result = True, False
         self.checkpoint: Checkpoint | None = None
         self.finished: tuple[Plan, Result] | None = None
 
@@ -106,23 +120,25 @@ class OpenFolder(Folder):
                         f"{file} is not from a run, and would be overwritten. Choose another folder."
                     )
             return
-        self.check_format()
+        self.release()
         if not any(file.exists() for file in (self.checkpoint_file, self.previous_file, self.result_file)):
             return
-        self._refuse(differences(self.read_subject(), storable(self._subject), "the problem"))
+        self._is_new = False
+        self._refuse(differences(self.read_subject(), _storable(self._subject), "the problem"))
         encode = Encoder()
-        method = Decoder(encode.files.__getitem__, (), _module_of(plan.method))(encode(plan.method))
+        method = Decoder(encode.files.__getitem__, Context(method=plan.method))(encode(plan.method))
         finished = self._finished(plan.method)
+        plan = replace(plan, method=method)  # as it would be stored
         if finished and repr(finished[0].method) == repr(method):
-            self._refuse(_plan_differences(finished[0], plan, method, seed_given))
+            self._refuse(plan_differences(finished[0], plan, seed_given))
             self.finished = finished
             return
-        self.checkpoint = self._saved = self.read_checkpoint(self._subject, plan.method)
+        self.checkpoint = self._saved = self.read_checkpoint(self._subject, method)
         self._stale_result = not finished
         if self.checkpoint:
-            self._refuse(_plan_differences(self.checkpoint.plan, plan, method, seed_given))
+            self._refuse(plan_differences(self.checkpoint.plan, plan, seed_given))
         elif finished:
-            self._refuse(_plan_differences(finished[0], plan, method, seed_given))
+            self._refuse(plan_differences(finished[0], plan, seed_given))
             raise Occupied(f"The run in {self.path} has lost its checkpoint, and cannot be extended.")
 
     def _finished(self, method: Any) -> tuple[Plan, Result] | None:
@@ -140,11 +156,11 @@ class OpenFolder(Folder):
         return self._read(self.result_file, "plan", self._subject, method), result
 
     def begin(self, plan: Plan) -> None:
-        manifest = {"format": FORMAT, "method": repr(plan.method), "seed": plan.seed, "versions": versions()}
+        facts = {"method": repr(plan.method), "seed": plan.seed, "versions": versions()}
         with replacing(self.manifest) as file:
-            file.write(json.dumps(manifest, indent=2).encode() + b"\n")
-        if not self.checkpoint:
-            archive.write(self.problem_file, {"problem": storable(self._subject)})
+            file.write(json.dumps({"format": archive.FORMAT, **facts}, indent=2).encode() + b"\n")
+        if self._is_new:  # the other files are tied to its bytes
+            archive.write(self.problem_file, {"problem": _storable(self._subject)})
 
     def save_if_due(self, checkpoint: Checkpoint) -> None:
         if time.monotonic() >= self._due:
@@ -155,7 +171,7 @@ class OpenFolder(Folder):
             return
         began = time.monotonic()
         try:
-            archive.write(self.checkpoint_file, {"checkpoint": checkpoint}, self._targets, self.previous_file)
+            self._write(self.checkpoint_file, {"checkpoint": checkpoint}, self.previous_file)
         except Error as error:
             self._saved = checkpoint  # so that the failing run does not try again
             raise Error(f"{error} The last checkpoint is kept: the same call resumes from it.") from error
@@ -172,7 +188,7 @@ class OpenFolder(Folder):
         self.report_file.unlink(missing_ok=True)
         result = replace(result, run=replace(result.run, folder=None))  # folders move
         try:
-            archive.write(self.result_file, {"plan": plan, "result": result}, self._targets)
+            self._write(self.result_file, {"plan": plan, "result": result})
         except Error as error:
             raise Error(f"{error} The checkpoint is kept: the same call resumes from it.") from error
         if result.run and result.run.complete:
@@ -182,6 +198,9 @@ class OpenFolder(Folder):
         """Free the folder for the corrected call, after a run that has nothing to keep."""
         self.checkpoint_file.unlink(missing_ok=True)
         self.previous_file.unlink(missing_ok=True)
+
+    def _write(self, file: Path, parts: Mapping[str, Any], backup: Path | None = None) -> None:
+        archive.write(file, parts, list(by_name(self._subject).values()), self._digest, backup)
 
     def _refuse(self, found: Iterator[str]) -> None:
         if listed := list(islice(found, 4)):
@@ -226,21 +245,9 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _plan_differences(old: Plan, new: Plan, method: Any, seed_given: bool) -> Iterator[str]:
-    """`method` is the new one, as it would be stored."""
-    if type(old.method) is type(method):
-        yield from differences(old.method, method, type(method).__name__)
-    else:
-        yield f"the method was {type(old.method).__name__} and is now {type(method).__name__}"
-    if seed_given:
-        yield from differences(old.seed, new.seed, "the seed")
-    # An unsaved, unseeded fit gives another start each time, and the run after it must still resume.
-    if not old.origin == new.origin == UNSAVED_RESULT:
-        yield from differences(old.start, new.start, "the start")
-    if old.engines != new.engines:
-        yield f"the engine was {', '.join(old.engines)} and is now {', '.join(new.engines)}"
-
-
-def _module_of(method: Any) -> list[Any]:
-    """A method that is not ours keeps its state in classes from its own module."""
-    return [] if method is None else [sys.modules[type(method).__module__]]
+def _storable(subject: Any) -> Any:
+    if isinstance(subject, Mapping):
+        return {name: _storable(target) for name, target in subject.items()}
+    if isinstance(subject, Problem | Stochastic):
+        return subject
+    return UserTarget(type(subject).__name__, subject.space.parameters)

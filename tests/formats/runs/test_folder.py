@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import sbml_infer as si
+from sbml_infer.api.runs import run
 from sbml_infer.formats.runs.folder import Numbered
-from sbml_infer.runs.driver import run
 from tests.runs.cases import DATA, MODEL, PriorDraws, content, decay
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -221,10 +221,16 @@ def test_what_is_not_a_run_folder_of_ours_is_named(tmp_path):
         si.load(tmp_path)
 
 
-def test_a_result_from_another_problem_is_refused(rivals, tmp_path, no_report):
-    for name, problem in rivals.items():
-        si.fit(problem, si.Multistart(starts=2), out=tmp_path / name, progress=False)
-    first, second = (tmp_path / name for name in rivals)
-    shutil.copy(second / "result.zip", first)
+@pytest.mark.parametrize("file", ["result.zip", "checkpoint.zip"])
+@pytest.mark.parametrize(
+    "change", [{"A": None}, {"data": DATA.replace(0.8, 0.9)}, {"data": DATA.assign(A_sd=0.1)}]
+)
+def test_a_file_from_another_problem_is_refused(problem, tmp_path, file, change):
+    for name, one in (("ours", problem), ("theirs", decay(**change))):
+        si.fit(one, si.Multistart(starts=2), seed=1, out=tmp_path / name)
+    (tmp_path / "ours" / "result.zip").unlink()
+    shutil.copy(tmp_path / "theirs" / file, tmp_path / "ours")
     with pytest.raises(si.Error, match="belongs to another problem"):
-        si.load(first)
+        si.load(tmp_path / "ours")
+    with pytest.raises(si.Error, match="belongs to another problem"):
+        si.fit(problem, si.Multistart(starts=4), out=tmp_path / "ours")

@@ -1,0 +1,60 @@
+"""The migration from format 1 (release 0.1.0), which stored every object under its class's name.
+
+It gives the first version of each record of format 2, so no later change to our classes touches it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.stochastic import Stochastic
+
+_RECORDS = {
+    **{"Description": "description", "Parameter": "parameter", "Observable": "observable"},
+    **{"Period": "period", "BoxDraper": "box-draper noise", "Stochastic": "stochastic problem"},
+    **{"Uniform": "uniform prior", "LogUniform": "log-uniform prior", "SciPyPrior": "scipy prior"},
+    **{"Normal": "normal prior", "LogNormal": "log-normal prior"},
+    **{"Laplace": "laplace prior", "LogLaplace": "log-laplace prior"},
+    **{"Improper": "improper prior", "LogImproper": "log-improper prior"},
+    **{"Fit": "fit", "Posterior": "posterior", "Diagnosis": "diagnosis", "Convergence": "convergence"},
+    **{"Choice": "choice", "Evidence": "evidence", "Profiles": "profiles", "Bootstrap": "bootstrap"},
+    **{"Sobol": "sobol", "LikelihoodRatio": "likelihood ratio"},
+    **{"Run": "run", "Plan": "plan", "Checkpoint": "checkpoint"},
+    **{"UserFunction": "user function", "StoredTarget": "user target"},
+    **{"problem": "problem", "model": "model"},
+}
+# Format 1 let a class gain a field with a default.
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    "Description": {"time_unit": "", "digests": []},
+    "Fit": {"folds": 0.0},
+    "Profiles": {"misfit": []},
+    "Bootstrap": {"misfit": []},
+}
+
+
+class OtherProblem(Exception):
+    """A file was written for another problem than that of its folder."""
+
+
+def migrated(node: Any, targets: Sequence[Any]) -> Any:
+    if isinstance(node, list):
+        return [migrated(item, targets) for item in node]
+    if not isinstance(node, dict):
+        return node
+    parts = {key: migrated(part, targets) for key, part in node.items()}
+    kind = parts.pop("$")
+    if kind in _RECORDS:
+        return {"$kind": _RECORDS[kind], "$version": 1, **_DEFAULTS.get(kind, {}), **parts}
+    if not kind.islower():  # a method or its state
+        return {"$kind": "object", "class": kind, "fields": parts}
+    if kind == "path" and "/" not in parts["value"]:  # as Windows wrote it
+        parts["value"] = parts["value"].replace("\\", "/")
+    if kind == "target" and parts.get("digest") not in (None, _digest(targets[parts["index"]])):
+        raise OtherProblem
+    return {"$kind": kind, **parts}
+
+
+def _digest(target: Any) -> str:
+    data = target.measured.tobytes() if isinstance(target, Problem | Stochastic) else b""
+    return hashlib.sha256(" ".join(target.space.ids).encode() + data).hexdigest()[:12]

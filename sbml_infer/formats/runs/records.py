@@ -1,0 +1,142 @@
+"""What is stored of problems and results. Kinds and keys belong to the format, not to our classes.
+
+A renamed field goes under `renamed`. A key that comes, goes or changes its meaning needs an upgrade.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NoReturn
+
+from sbml_infer.analysis.bootstrap import Bootstrap
+from sbml_infer.analysis.comparison import Comparison
+from sbml_infer.analysis.likelihood_ratio import LikelihoodRatio
+from sbml_infer.analysis.profile_result import Profiles
+from sbml_infer.analysis.sensitivity import Sensitivity, Sobol
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Error
+from sbml_infer.methods.mcmc.diagnostics import Convergence, Diagnosis
+from sbml_infer.problem import priors
+from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.space import Parameter, Space
+from sbml_infer.problem.stochastic import Stochastic
+from sbml_infer.results.choice import Choice, Evidence
+from sbml_infer.results.fit import Fit
+from sbml_infer.results.posterior import Posterior
+from sbml_infer.results.result import Run
+from sbml_infer.runs.checkpoint import Checkpoint, Plan
+
+Values = dict[str, Any]  # of one record, by key
+
+
+@dataclass(frozen=True)
+class Kind:
+    """How the objects of one dataclass are stored."""
+
+    name: str
+    holds: type
+    keys: str  # separated by spaces
+    renamed: Mapping[str, str] = field(default_factory=dict)  # the field of a key, where their names differ
+    upgrades: tuple[Callable[[Values], Values], ...] = ()  # from version 1 to 2, from 2 to 3, ...
+
+    @property
+    def version(self) -> int:
+        return 1 + len(self.upgrades)
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {key: self.renamed.get(key, key) for key in self.keys.split()}
+
+    def read(self, values: Values, version: int) -> Any:
+        for upgrade in self.upgrades[version - 1 :]:
+            values = upgrade(values)
+        return self.holds(**{name: values[key] for key, name in self.fields.items()})
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """What is stored of a function among the settings: enough to notice a change, and no code."""
+
+    name: str
+    digest: str
+
+    def __call__(self, *_: Any) -> NoReturn:
+        raise Error(f"A run folder does not hold your function '{self.name}'. Repeat the call that has it.")
+
+
+@dataclass(frozen=True)
+class UserTarget:
+    """What is stored of a target that is code and not a `Problem`: enough to read estimates by name."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+
+    @cached_property
+    def space(self) -> Space:
+        return Space(self.parameters)
+
+
+_AT_A_POINT = "run problem theta log_likelihood"
+
+KINDS = [
+    # Problems
+    Kind(
+        "description",
+        Description,
+        "model parameters observables experiments measurements fixed box_draper name time_unit notes sources "
+        "digests",
+    ),
+    Kind("parameter", Parameter, "id prior nominal log_scale start"),
+    Kind("observable", Observable, "formula noise transformation distribution placeholders"),
+    Kind("period", Period, "start changes"),
+    Kind("box-draper noise", BoxDraper, "nu s0"),
+    Kind("stochastic problem", Stochastic, "problem"),
+    Kind("user target", UserTarget, "kind parameters", {"kind": "name"}),
+    Kind("uniform prior", priors.Uniform, "lower upper"),
+    Kind("log-uniform prior", priors.LogUniform, "lower upper"),
+    Kind("normal prior", priors.Normal, "mean sd lower upper"),
+    Kind("log-normal prior", priors.LogNormal, "mean sd lower upper"),
+    Kind("laplace prior", priors.Laplace, "location scale lower upper"),
+    Kind("log-laplace prior", priors.LogLaplace, "location scale lower upper"),
+    Kind("improper prior", priors.Improper, "lower upper"),
+    Kind("log-improper prior", priors.LogImproper, "lower upper"),
+    Kind("scipy prior", priors.SciPyPrior, "distribution lower upper"),
+    # Results
+    Kind("fit", Fit, f"{_AT_A_POINT} ends costs good information scores ending folds"),
+    Kind(
+        "posterior",
+        Posterior,
+        "run problem chains log_likelihoods best_theta log_likelihood diagnosis prediction_diagnosis goal "
+        "steps history log_evidence log_evidence_error notes",
+    ),
+    Kind("diagnosis", Diagnosis, "rhat ess"),
+    Kind("convergence", Convergence, "of rhat ess"),
+    Kind("choice", Choice, "run problems evidence estimator tolerances population_evidence notes"),
+    Kind(
+        "evidence",
+        Evidence,
+        "log error posterior failed at_most chi_square p_value narrower wider wider_error",
+    ),
+    Kind(
+        "profiles",
+        Profiles,
+        f"{_AT_A_POINT} level threshold parameter points rises unfinished propped gain combinations misfit",
+    ),
+    Kind("bootstrap", Bootstrap, f"{_AT_A_POINT} refits information misfit"),
+    Kind("sensitivity", Sensitivity, f"{_AT_A_POINT} slopes predicted"),
+    Kind("sobol", Sobol, f"{_AT_A_POINT} indices failed"),
+    Kind("comparison", Comparison, "run problems thetas log_likelihoods unconfirmed"),
+    Kind("likelihood ratio", LikelihoodRatio, "run problems thetas log_likelihoods simulated"),
+    # Runs
+    Kind(
+        "run",
+        Run,
+        "method seed engine evaluations failures seconds complete warnings start versions folder",
+    ),
+    Kind("plan", Plan, "method seed start origin engines"),
+    Kind("checkpoint", Checkpoint, "plan step state counts seconds versions notes"),
+    Kind("user function", UserFunction, "name digest"),
+]
