@@ -14,7 +14,6 @@ import pandas as pd
 from sbml_infer.formats.runs.records import UserFunction
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.overview import prior_text
 from sbml_infer.problem.priors import SciPyPrior
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Parameter
@@ -62,7 +61,7 @@ def differences(old: Any, new: Any, what: str) -> Iterator[str]:
             yield f"{what} is another function now"
         case SciPyPrior(), SciPyPrior():
             if _stated(old) != _stated(new):
-                yield _change(prior_text(old), prior_text(new), what)
+                yield _change(old.text(), new.text(), what)
         case Real(), Real():
             if old != new and (old == old or new == new):
                 yield _change(old, new, what)
