@@ -11,6 +11,7 @@ from multiprocessing import get_context
 from typing import Any
 from unittest import mock
 
+import dask
 import distributed
 import pandas as pd
 
@@ -19,7 +20,7 @@ from sbml_infer.api.runs import run
 from sbml_infer.formats.runs import archive
 from sbml_infer.methods.selection import for_models
 from sbml_infer.results.result import Result
-from sbml_infer.runs.workers.local import Cores
+from sbml_infer.runs.cores import Cores
 from sbml_infer.studies import jakstat
 
 Job = Callable[..., Result]
@@ -100,6 +101,11 @@ def workers(rivals: dict[str, si.Problem], size: float) -> Iterator[list[str]]:
         "dashboard_address": "127.0.0.1:0",
         "threads_per_worker": 1,
     }
+    keep_memory = {
+        "MALLOC_TRIM_THRESHOLD_": 2**26,
+        "MALLOC_MMAP_THRESHOLD_": 2**25,
+    }  # as docs/runs.md advises
+    dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": x for name, x in keep_memory.items()})
     for count in (1, 2):
         with distributed.LocalCluster(n_workers=count, **loopback) as cluster, cluster.get_client() as client:
             for name in names:

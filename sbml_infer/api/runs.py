@@ -21,10 +21,10 @@ from sbml_infer.methods.target import by_name
 from sbml_infer.problem.space import Space
 from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
+from sbml_infer.runs.cores import local_count
 from sbml_infer.runs.display import is_interactive, say
 from sbml_infer.runs.driver import drive, terminable
 from sbml_infer.runs.subject import engines_of
-from sbml_infer.runs.workers.choice import local_count
 
 if TYPE_CHECKING:
     from sbml_infer.formats.runs.folder import Numbered, OpenFolder

@@ -17,6 +17,7 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.target import AllFailed
 from sbml_infer.results.result import Result, Run
+from sbml_infer.runs.cores import Cores
 from sbml_infer.runs.subject import (
     Counts,
     describe_engines,
@@ -25,7 +26,6 @@ from sbml_infer.runs.subject import (
     failures,
     require_solves,
 )
-from sbml_infer.runs.workers.local import Cores
 
 UNSAVED_RESULT = "an earlier result"  # the origin of a start that no folder holds
 _LIBRARIES = ("libroadrunner", "python-libsbml", "llvmlite", "numpy", "scipy", "pandas")

@@ -17,10 +17,9 @@ from sbml_infer.errors import Error
 from sbml_infer.methods.target import AllFailed
 from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
+from sbml_infer.runs.cores import Cores, is_client, local_count
 from sbml_infer.runs.display import progress_bar, say
 from sbml_infer.runs.subject import require_solves, total
-from sbml_infer.runs.workers.choice import local_count, open_workers
-from sbml_infer.runs.workers.local import Cores
 
 HOPELESS = 5000  # rows that all failed, after which a run gives up
 
@@ -54,7 +53,7 @@ def drive(
         return course.stored(store.path, *store.finished), None
     cores = local_count(workers, subject)
     try:
-        with open_workers(workers, subject) as team:
+        with _team(workers, subject, cores) as team:
             course.advance(team)
         return course.conclude(cores), None
     except AllFailed:
@@ -63,6 +62,14 @@ def drive(
         raise
     except (KeyboardInterrupt, SystemExit) as stop:
         return course.conclude_early(cores), stop
+
+
+def _team(workers: Any, subject: Any, cores: int) -> Cores:
+    if not is_client(workers):
+        return Cores(subject, cores)
+    from sbml_infer.runs.cluster import Cluster
+
+    return Cluster(subject, cores, workers)
 
 
 class _Course:

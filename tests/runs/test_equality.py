@@ -17,7 +17,7 @@ from sbml_infer.api.runs import run
 from sbml_infer.cli import main
 from sbml_infer.formats.runs.codec import classes_of, our_modules
 from sbml_infer.formats.runs.folder import OpenFolder
-from sbml_infer.runs.workers.cluster import Cluster
+from sbml_infer.runs.cluster import Cluster
 from sbml_infer.studies.files import DATA
 from tests.runs.cases import ALGORITHMS, PriorDraws, content, decay, run_algorithm
 

@@ -12,12 +12,12 @@ import psutil
 import pytest
 
 import sbml_infer as si
+from sbml_infer import host
 from sbml_infer.api.runs import run
 from sbml_infer.engines.roadrunner import guard
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.task import Status
-from sbml_infer.runs.workers.choice import local_count
-from sbml_infer.runs.workers.local import Cores
+from sbml_infer.runs.cores import Cores, local_count
 from tests.runs.cases import DATA, PriorDraws, content, decay
 from tests.runs.faulty import CRASH, DIE_ONCE, HANG, PROCESS_ID, Faulty
 
@@ -89,6 +89,27 @@ def test_the_default_respects_affinity(problem):
         assert local_count(None, problem) == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs control groups")
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "1600000 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_the_default_respects_a_container_quota(problem, files, count, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(host, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
+    assert local_count(None, problem) == count
 
 
 @pytest.mark.slow

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.errors import Error
-from sbml_infer.files import replacing
 from sbml_infer.formats.runs import format_1
 from sbml_infer.formats.runs.codec import Context, Decoder, Encoder
+from sbml_infer.host import replacing
 
 FORMAT = 2
 _TREE = "tree.json"

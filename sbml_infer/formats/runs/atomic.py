@@ -1,1 +1,1 @@
-from sbml_infer.files import replacing as replacing
+from sbml_infer.host import replacing as replacing

@@ -16,11 +16,11 @@ from typing import Any
 import filelock
 
 from sbml_infer.errors import Error
-from sbml_infer.files import replacing
 from sbml_infer.formats.runs import archive
 from sbml_infer.formats.runs.codec import Context, Decoder, Encoder, Unknown
 from sbml_infer.formats.runs.differences import differences, plan_differences
 from sbml_infer.formats.runs.records import UserTarget
+from sbml_infer.host import replacing
 from sbml_infer.methods.target import by_name
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
@@ -14,9 +15,26 @@ from threadpoolctl import threadpool_limits
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.tolerances import tolerances
+from sbml_infer.errors import Error
+from sbml_infer.host import cpu_count
 from sbml_infer.methods.target import by_name
 from sbml_infer.problem.stochastic import StochasticEngine
 from sbml_infer.runs.subject import Counts, Meter, engines_of
+
+
+def local_count(workers: object, subject: Any) -> int:
+    """By default, what affinity and container limits allow; one for a target that is plain Python."""
+    if workers is None or is_client(workers):
+        return cpu_count() if engines_of(subject) else 1
+    if not (isinstance(workers, Integral) and int(workers) >= 1):
+        raise Error(f"workers={workers!r}: give a number of cores, 1 or more, or a Dask client.")
+    return int(workers)
+
+
+def is_client(workers: object) -> bool:
+    """Dask is optional, and whoever has a client has imported it."""
+    dask = sys.modules.get("distributed")
+    return dask is not None and isinstance(workers, dask.Client)
 
 
 class Cores:

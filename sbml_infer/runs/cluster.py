@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
 import math
-import platform
 import threading
 import time
 import uuid
@@ -17,11 +15,10 @@ import cloudpickle
 import distributed
 
 from sbml_infer.errors import Error
+from sbml_infer.runs.cores import Cores
 from sbml_infer.runs.subject import Counts, total
-from sbml_infer.runs.workers.local import Cores
 
 RECOUNT = 2.0  # seconds after which the cluster's threads are counted again, as workers come and go
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 KEPT_SUBJECTS = 4  # on a worker, which may serve several runs at once
 
 
@@ -85,11 +82,10 @@ def _work(bundle: bytes, parcel: str) -> bytes:
     return cloudpickle.dumps((results, cores.counts()))
 
 
-def _compiled(parcel: Any) -> Cores:
+def _compiled(parcel: _Parcel) -> Cores:
     token = parcel.token
     with _lock:
         if token not in _subjects:
-            _keep_freed_memory()
             cores = Cores(
                 cloudpickle.loads(parcel.pickled), distributed.get_worker().state.nthreads
             ).__enter__()
@@ -100,10 +96,3 @@ def _compiled(parcel: Any) -> Cores:
         _subjects.move_to_end(token)
         _subjects[token].limit_blas()
         return _subjects[token]
-
-
-def _keep_freed_memory() -> None:
-    """Dask has glibc give back all but 64 kB at once. Faulting it in again costs a fifth of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, size in ((_M_MMAP_THRESHOLD, 2**25), (_M_TRIM_THRESHOLD, 2**26)):  # glibc's own maxima
-            ctypes.CDLL(None).mallopt(setting, size)
