@@ -18,7 +18,6 @@ import pandas as pd
 import sbml_infer as si
 from sbml_infer.api.runs import run
 from sbml_infer.formats.runs import archive
-from sbml_infer.methods.selection import for_models
 from sbml_infer.results.result import Result
 from sbml_infer.runs.cores import Cores
 from sbml_infer.studies import jakstat
@@ -38,7 +37,7 @@ def jobs(rivals: dict[str, si.Problem], size: float) -> dict[str, Job]:
         "AbcSmc": job(abc, rivals),
         "Multistart": job(si.Multistart(starts=round(2000 * size), together=512), one),
         "Annealing": job(si.Annealing(), one),
-        "TemperedSmc": job(for_models(si.TemperedSmc(sensitivity=False)), rivals),
+        "TemperedSmc": job(si.TemperedSmc(sensitivity=False), rivals),
         "PopulationMcmc": job(si.PopulationMcmc(**chains), one, one.nominal),
         "Tempering": job(si.Tempering(**chains | {"steps": chains["steps"] // 2}), one, one.nominal),
     }

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 import sbml_infer as si
-from sbml_infer.methods.mcmc.diagnostics import diagnose
+from sbml_infer.methods.diagnostics import diagnose
 
 PROBLEMS = ["Boehm_JProteomeRes2014", "Bruno_JExpBot2016", "Bertozzi_PNAS2020"]
 

@@ -1,12 +1,5 @@
-from .analysis.bootstrap import Bootstrap as Bootstrap
-from .analysis.comparison import Comparison as Comparison
-from .analysis.comparison import compare as compare
-from .analysis.likelihood_ratio import LikelihoodRatio as LikelihoodRatio
-from .analysis.predictions import Prediction as Prediction
-from .analysis.profile_result import Profiles as Profiles
-from .analysis.sensitivity import Sensitivity as Sensitivity
-from .analysis.sensitivity import Sobol as Sobol
 from .api.analysis import bootstrap as bootstrap
+from .api.analysis import compare as compare
 from .api.analysis import likelihood_ratio_test as likelihood_ratio_test
 from .api.analysis import profile as profile
 from .api.analysis import sensitivity as sensitivity
@@ -22,8 +15,8 @@ from .errors import Unsupported as Unsupported
 from .methods.abc.mcmc import AbcMcmc as AbcMcmc
 from .methods.abc.smc import AbcRejection as AbcRejection
 from .methods.abc.smc import AbcSmc as AbcSmc
-from .methods.mcmc.diagnostics import Convergence as Convergence
-from .methods.mcmc.metropolis import AdaptiveMetropolis as AdaptiveMetropolis
+from .methods.diagnostics import Convergence as Convergence
+from .methods.mcmc.adaptive import AdaptiveMetropolis as AdaptiveMetropolis
 from .methods.mcmc.population import PopulationMcmc as PopulationMcmc
 from .methods.mcmc.tempering import Tempering as Tempering
 from .methods.optimize.annealing import Annealing as Annealing
@@ -31,7 +24,7 @@ from .methods.optimize.evolution import CmaEs as CmaEs
 from .methods.optimize.evolution import EvolutionStrategy as EvolutionStrategy
 from .methods.optimize.multistart import Multistart as Multistart
 from .methods.optimize.search import Search as Search
-from .methods.smc.evidence import TemperedSmc as TemperedSmc
+from .methods.smc.tempered import TemperedSmc as TemperedSmc
 from .problem.noise import BoxDraper as BoxDraper
 from .problem.priors import Laplace as Laplace
 from .problem.priors import LogLaplace as LogLaplace
@@ -41,8 +34,15 @@ from .problem.priors import Normal as Normal
 from .problem.priors import Uniform as Uniform
 from .problem.stochastic import Stochastic as Stochastic
 from .results.choice import Choice as Choice
+from .results.comparison import Comparison as Comparison
+from .results.comparison import LikelihoodRatio as LikelihoodRatio
+from .results.fit import Bootstrap as Bootstrap
 from .results.fit import Fit as Fit
+from .results.fit import Profiles as Profiles
 from .results.posterior import Posterior as Posterior
+from .results.prediction import Prediction as Prediction
 from .results.result import Result as Result
+from .results.sensitivity import Sensitivity as Sensitivity
+from .results.sensitivity import Sobol as Sobol
 
 __version__: str

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
-from sbml_infer.methods.method import BUDGET, Progress, Spread
-from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, classify
+from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
+from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, Curvature, classify
 from sbml_infer.methods.optimize.descent import BLOCK, refine
+from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, prior_derivatives
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.results.fit import Estimate, Fit, curvature_at, identifiability
+from sbml_infer.methods.records import Estimate
+from sbml_infer.methods.target import ALONE, Refittable
 
 BLOCKS = 4  # in a step
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Bootstrap(Estimate):
-    """Fits to data sets that were simulated from the best fit."""
-
+class BootstrapRecord(Estimate):
     refits: Floats  # theta for each data set
     information: Floats  # as in `Curvature`
     misfit: tuple[str, ...] = ()
@@ -36,7 +34,7 @@ class Bootstrap(Estimate):
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Percentile intervals, widened for estimated noise. An open end lies on the bound."""
         space = self.problem.space
-        curvature = curvature_at(self.problem, self.theta, self.information)
+        curvature = Curvature.at(self.problem, self.theta, self.information)
         tail = NormalDist().cdf(-curvature.multiplier(level))
         if not len(self.refits):
             return self.best.to_frame().assign(lower=np.nan, upper=np.nan, identifiability="unfinished")
@@ -53,52 +51,45 @@ class Bootstrap(Estimate):
         lower, upper = np.where(closed, ends, space.bounds)
         return self.best.to_frame().assign(lower=lower, upper=upper, identifiability=classify(*closed))
 
-    def verdict(self) -> list[str]:
-        classes = list(self.intervals()["identifiability"])
-        return [
-            f"Best log-likelihood: {self.log_likelihood:.3f}.",
-            *self.misfit,
-            f"The model was fitted again to {len(self.refits)} data sets simulated from this fit.",
-            *identifiability(self.problem.space.ids, classes, "By bootstrap, "),
-        ]
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"Estimates, with 95% bootstrap intervals": self.intervals()}
+    def support(self) -> dict[str, Floats]:
+        return {ALONE: np.vstack([self.theta, self.refits])}
 
 
 @dataclass(frozen=True)
 class BootstrapState:
     theta: Floats
     refits: Floats
-    sway: Floats  # (d, d): how positions move when each prior moves by its own spread
+    prior_shifts: Floats  # (d, d): how positions move when each prior moves by its own spread
 
 
 @dataclass(frozen=True)
 class Bootstrapping:
     replicates: int = field(default=1000, metadata=BUDGET)
 
+    kind, needs = Kind.ANALYSIS, Refittable
+
     def __post_init__(self) -> None:
         require_counts(self, replicates=40)
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> BootstrapState:
+    def init(self, subject: Refittable, rng: np.random.Generator, start: Floats | None) -> BootstrapState:
         assert start is not None
-        curvature = Fit.at(subject, start[0]).curvature
+        curvature = FitRecord.at(subject, start[0]).curvature
         of_priors = prior_derivatives(subject.space, subject.space.position(start[0]), expected=True)[1]
         return BootstrapState(start[0], start[:0], np.sqrt(of_priors)[:, None] * curvature.covariance)
 
     def step(
-        self, subject: Any, state: BootstrapState, rng: np.random.Generator, spread: Spread
+        self, subject: Refittable, state: BootstrapState, rng: np.random.Generator, spread: Spread
     ) -> BootstrapState:
         count = min(BLOCKS, -(-(self.replicates - len(state.refits)) // BLOCK))
-        refits = spread(_refit, [(state.theta, state.sway, own) for own in rng.spawn(count)])
+        refits = spread(_refit, [(state.theta, state.prior_shifts, own) for own in rng.spawn(count)])
         return replace(state, refits=np.concatenate([state.refits, *refits]))
 
     def progress(self, state: BootstrapState) -> Progress:
         return Progress(len(state.refits) >= self.replicates, min(len(state.refits) / self.replicates, 1))
 
-    def finish(self, subject: Any, state: BootstrapState) -> Bootstrap:
-        fit = Fit.at(subject, state.theta)
-        return Bootstrap(
+    def finish(self, subject: Refittable, state: BootstrapState) -> BootstrapRecord:
+        fit = FitRecord.at(subject, state.theta)
+        return BootstrapRecord(
             problem=subject,
             theta=fit.theta,
             log_likelihood=fit.log_likelihood,
@@ -108,10 +99,10 @@ class Bootstrapping:
         )
 
 
-def _refit(target: Any, block: tuple[Floats, Floats, np.random.Generator]) -> Floats:
+def _refit(target: Refittable, block: tuple[Floats, Floats, np.random.Generator]) -> Floats:
     """A prior is a measurement too. Unless it varies as well, what rests on it would seem certain."""
-    theta, sway, rng = block
+    theta, prior_shifts, rng = block
     rows = np.tile(theta, (BLOCK, 1))
     objective = Objective(target, measured=target.generate(rows, rng, True)[0])
     ends = refine(objective, target.space.position(rows)).position
-    return target.space.theta(ends + rng.normal(size=ends.shape) @ sway)
+    return target.space.theta(ends + rng.normal(size=ends.shape) @ prior_shifts)

@@ -1,28 +1,32 @@
-"""Information criteria for fits of rival models to the same data."""
+"""Fits of rival models to the same data, compared by information criteria or by a likelihood-ratio test."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing
-from sbml_infer.methods.selection.rivals import require_same_data
-from sbml_infer.results.fit import Estimate, Fit
-from sbml_infer.results.result import Calibration, Result
+from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
+from sbml_infer.methods.optimize.descent import refine
+from sbml_infer.methods.optimize.objective import Objective, draw
+from sbml_infer.methods.records import Calibration, Record
+from sbml_infer.methods.selection.rivals import data_order, require_same_data
+from sbml_infer.methods.target import Refittable, Target, problem_of
 
 CRITERIA = ("AIC", "AICc", "BIC")
+SIGNIFICANCE = 0.05
+BLOCK, BLOCKS = 8, 4  # data sets in a block, and blocks in a step
+FRESH_STARTS = 6  # for each refit, beside the two fits to the real data
+TIE = 1e-2  # on a boundary many statistics are 0, up to the optimiser's tolerance
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Comparison(Result):
-    """Fits to the same data, ranked by information criteria."""
-
-    problems: dict[str, Any]
+class ComparisonRecord(Record):
+    problems: dict[str, Target]
     thetas: dict[str, Floats]
     log_likelihoods: dict[str, float]
     unconfirmed: tuple[str, ...]  # models whose best fit was found only once
@@ -32,7 +36,7 @@ class Comparison(Result):
         """AIC, AICc and BIC, with weights from exp(-criterion / 2). AICc needs over k + 1 points."""
         value = pd.Series(self.log_likelihoods)
         k = pd.Series({name: len(problem.space) for name, problem in self.problems.items()})
-        n = len(next(iter(self.problems.values())).measured)
+        n = len(data_order(next(iter(self.problems.values()))))
         table = pd.DataFrame({"log-likelihood": value, "parameters": k, "AIC": 2 * k - 2 * value})
         table["AICc"] = table["AIC"] + 2 * k * (k + 1) / (n - k - 1).where(n > k + 1)
         table["BIC"] = k * np.log(n) - 2 * value
@@ -44,60 +48,125 @@ class Comparison(Result):
     @property
     def winner(self) -> str:
         """By AICc, or by AIC where there are too few points for it."""
-        return str(self._weights().drop(columns="BIC").iloc[:, -1].idxmax())
-
-    def verdict(self) -> list[str]:
-        weights = self._weights()
-        lines = [f"{c} prefers {w.idxmax()}, with a weight of {w.max():.3f}." for c, w in weights.items()]
-        if weights.idxmax().nunique() > 1 or weights.max().min() < 0.9:
-            lines.append("No model is a clear winner.")
-        if self.unconfirmed:
-            lines.append(
-                f"Best fit found only once, so perhaps underrated: {listing(list(self.unconfirmed))}."
-            )
-        if not all(prior.flat for problem in self.problems.values() for prior in problem.space.priors):
-            lines.append("The log-likelihoods are those of the fits, which also follow their priors.")
-        return lines
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        table = self.criteria
-        differences = {f"{name} - lowest": table[name] - table[name].min() for name in CRITERIA}
-        return {"Information criteria": table, "Differences": pd.DataFrame(differences)}
+        return str(self.weights().drop(columns="BIC").iloc[:, -1].idxmax())
 
     def calibration(self) -> Calibration:
         name = self.winner
         return Calibration(self.problems[name], self.thetas[name], self.log_likelihoods[name])
 
-    def _weights(self) -> pd.DataFrame:
+    def targets(self) -> dict[str, Target]:
+        return self.problems
+
+    def support(self) -> dict[str, Floats]:
+        return {name: theta[None] for name, theta in self.thetas.items()}
+
+    def weights(self) -> pd.DataFrame:
         table = self.criteria
         return pd.DataFrame({name: table[f"{name} weight"] for name in CRITERIA}).dropna(axis=1)
 
 
-def compare(fits: Mapping[str, Estimate]) -> Comparison:
-    """AIC, AICc and BIC with their weights, for fits given by name."""
-    if not (isinstance(fits, Mapping) and len(fits) > 1):
-        raise Error('compare takes two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
-    fits = {str(name): fit for name, fit in fits.items()}
-    require_fits(fits)
-    return Comparison(
-        problems={name: fit.problem for name, fit in fits.items()},
-        thetas={name: fit.theta for name, fit in fits.items()},
-        log_likelihoods={name: fit.log_likelihood for name, fit in fits.items()},
-        unconfirmed=tuple(name for name, fit in fits.items() if isinstance(fit, Fit) and fit.repeats < 2),
-    )
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LikelihoodRatioRecord(Record):
+    problems: dict[str, Target]  # the null model, then the alternative
+    thetas: tuple[Floats, ...]
+    log_likelihoods: tuple[float, ...]
+    simulated: Floats | None = None  # the statistic for data sets from the null model
+
+    @property
+    def statistic(self) -> float:
+        """Twice the gain in log-likelihood."""
+        return 2 * (self.log_likelihoods[1] - self.log_likelihoods[0])
+
+    @property
+    def degrees_of_freedom(self) -> int:
+        return len(self.thetas[1]) - len(self.thetas[0])
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so large a gain if the null model is true."""
+        if self.simulated is None:
+            from scipy.special import chdtrc
+
+            return float(chdtrc(self.degrees_of_freedom, max(self.statistic, 0)))
+        return float((1 + (self.simulated >= self.statistic - TIE).sum()) / (1 + len(self.simulated)))
+
+    def calibration(self) -> Calibration:
+        i = int(self.p_value <= SIGNIFICANCE)
+        return Calibration(list(self.problems.values())[i], self.thetas[i], self.log_likelihoods[i])
+
+    def targets(self) -> dict[str, Target]:
+        return self.problems
+
+    def support(self) -> dict[str, Floats]:
+        return {name: theta[None] for name, theta in zip(self.problems, self.thetas, strict=True)}
 
 
-def require_fits(fits: Mapping[str, Estimate]) -> None:
-    for name, fit in fits.items():
-        if not isinstance(fit, Estimate):
-            raise Error(f"'{name}' is a {type(fit).__name__}, not a fit. Give the result of fit(problem).")
-    require_comparable({name: fit.problem for name, fit in fits.items()})
-
-
-def require_comparable(problems: Mapping[str, Any]) -> None:
+def require_comparable(problems: Mapping[str, Target]) -> None:
     require_same_data(problems)
     integrated = [
-        name for name, x in problems.items() if hasattr(x, "description") and x.description.box_draper
+        name for name, x in problems.items() if (problem := problem_of(x)) and problem.description.box_draper
     ]
     if 0 < len(integrated) < len(problems):
         raise Error(f"Box-Draper noise is only in {listing(integrated)}. Use it in all models or in none.")
+
+
+@dataclass(frozen=True)
+class RatioBootstrap:
+    """Fits both models to data sets simulated from the null model. The state is their statistics."""
+
+    null: tuple[float, ...]  # the best fits to the real data
+    alternative: tuple[float, ...]
+    replicates: int = field(default=200, metadata=BUDGET)
+
+    kind, needs = Kind.ANALYSIS, Refittable
+
+    def __post_init__(self) -> None:
+        require_counts(self, replicates=19)
+
+    def init(self, subject: dict[str, Refittable], rng: np.random.Generator, start: Floats | None) -> Floats:
+        return np.empty(0)
+
+    def step(
+        self, subject: dict[str, Refittable], state: Floats, rng: np.random.Generator, spread: Spread
+    ) -> Floats:
+        count = min(BLOCKS, -(-(self.replicates - len(state)) // BLOCK))
+        return np.concatenate([state, *spread(_statistics, [(self, own) for own in rng.spawn(count)])])
+
+    def progress(self, state: Floats) -> Progress:
+        return Progress(len(state) >= self.replicates, min(len(state) / self.replicates, 1))
+
+    def finish(self, subject: dict[str, Refittable], state: Floats) -> LikelihoodRatioRecord:
+        thetas = np.array(self.null), np.array(self.alternative)
+        values = (x.log_likelihood(theta[None])[0] for x, theta in zip(subject.values(), thetas, strict=True))
+        return LikelihoodRatioRecord(
+            problems=dict(subject),
+            thetas=thetas,
+            log_likelihoods=tuple(map(float, values)),
+            simulated=state[: self.replicates],
+        )
+
+
+def _statistics(problems: dict[str, Refittable], block: tuple[RatioBootstrap, np.random.Generator]) -> Floats:
+    (null, alternative), (method, rng) = problems.values(), block
+    data = null.generate(np.tile(method.null, (BLOCK, 1)), rng, True)[0]
+    reordered = np.empty_like(data)
+    reordered[:, data_order(alternative)] = data[:, data_order(null)]
+    of_null = dict(zip(null.space.ids, method.null, strict=True))
+    of_alternative = dict(zip(alternative.space.ids, method.alternative, strict=True))
+    return 2 * (
+        _best(alternative, reordered, [of_alternative, of_alternative | of_null], rng)
+        - _best(null, data, [of_null, of_null | of_alternative], rng)
+    )
+
+
+def _best(
+    target: Refittable, data: Floats, guesses: list[dict[str, float]], rng: np.random.Generator
+) -> Floats:
+    """The log-likelihood of the best fit to each data set."""
+    space, starts = target.space, len(guesses) + FRESH_STARTS
+    position = draw(space, rng, len(data) * starts).reshape(len(data), starts, -1)
+    given = np.clip([[guess[name] for name in space.ids] for guess in guesses], *space.bounds)
+    position[:, : len(guesses)] = space.position(given)
+    ends = refine(Objective(target, measured=data.repeat(starts, axis=0)), np.concatenate(position))
+    best = ends[ends.cost.reshape(-1, starts).argmin(axis=1) + starts * np.arange(len(data))]
+    return -best.cost - space.log_shapes(space.theta(best.position)).sum(axis=1)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from sbml_infer.analysis.profile_result import Profiles
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.methods.method import Progress, Spread
+from sbml_infer.errors import unknown
+from sbml_infer.methods.method import Kind, Progress, Spread, require_level
+from sbml_infer.methods.optimize.curvature import classify
 from sbml_infer.methods.optimize.descent import Descent, refine, refine_spread
+from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, spans, units
-from sbml_infer.methods.settings import require_level
-from sbml_infer.results.fit import Fit
+from sbml_infer.methods.records import Estimate
+from sbml_infer.methods.target import ALONE, Differentiable, Target
 
 # Steps are judged by the root of twice the rise in cost, which is linear where the cost is quadratic.
 AIM, MOST = 0.35, 0.6
@@ -22,6 +24,68 @@ BETTER = 0.05  # a cost this far below the best starts the profiles again from t
 ROUNDS = 400
 SECOND_OPINIONS = 3
 ITERATIONS, TOLERANCE = 30, 1e-3
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ProfilesRecord(Estimate):
+    level: float
+    threshold: float  # the rise in cost at an interval's end
+    parameter: Ints  # the one that was held at each point
+    points: Floats  # theta
+    rises: Floats  # in cost, above the best point
+    unfinished: tuple[str, ...]
+    # Ends (id, side) that exist only because a parameter which made up for this one ran into its bound.
+    ends_by_bounds: tuple[tuple[str, int], ...]
+    gain: float  # in cost, over the point from which the profiles began
+    combinations: tuple[str, ...]
+    misfit: tuple[str, ...] = ()
+
+    @property
+    def parameters(self) -> list[str]:
+        return [self.problem.space.ids[i] for i in dict.fromkeys(self.parameter)]
+
+    def curve(self, name: str) -> pd.Series:
+        """The rise in cost, by the parameter's value."""
+        rows = self._rows(name)
+        values = self.points[rows, self.problem.space.ids.index(name)]
+        return pd.Series(self.rises[rows], pd.Index(values, name=name), name="rise")
+
+    def path(self, name: str) -> pd.DataFrame:
+        """All parameters along one's profile, which shows the ones that make up for it."""
+        return pd.DataFrame(self.points[self._rows(name)], columns=self.problem.space.ids)
+
+    def intervals(self) -> pd.DataFrame:
+        """Where each profile crosses the threshold. An open end lies on the bound."""
+        names, space = self.parameters, self.problem.space
+        ends = np.array([[self._end(name, side) for name in names] for side in (-1, 1)])
+        closed, pending = np.isfinite(ends), np.isin(names, self.unfinished)
+        bounds = space.bounds[:, [space.ids.index(name) for name in names]]
+        lower, upper = np.where(closed | pending, ends, bounds)
+        by_data = closed & [[(name, side) not in self.ends_by_bounds for name in names] for side in (-1, 1)]
+        classes = np.where(pending, "unfinished", classify(*by_data))
+        return self.best[names].to_frame().assign(lower=lower, upper=upper, identifiability=classes)
+
+    def support(self) -> dict[str, Floats]:
+        return {ALONE: np.vstack([self.theta, self.points[np.isfinite(self.rises)]])}
+
+    def _rows(self, name: str) -> Ints:
+        if name not in self.parameters:
+            raise unknown(name, self.parameters, "a parameter that was profiled")
+        i = self.problem.space.ids.index(name)
+        rows = np.flatnonzero(self.parameter == i)
+        return rows[np.unique(self.points[rows, i], return_index=True)[1]]
+
+    def _end(self, name: str, side: int) -> float:
+        """The outermost crossing of the threshold, or NaN."""
+        space, rows = self.problem.space, self._rows(name)[::side]
+        inside = np.flatnonzero(self.rises[rows] < self.threshold)[-1]
+        if len(pair := rows[inside : inside + 2]) < 2:
+            return np.nan
+        low, high = np.sqrt(np.maximum(self.rises[pair], 0))
+        a, b = space.position(self.points[pair])
+        return space.theta(a + (b - a) * (np.sqrt(self.threshold) - low) / (high - low))[
+            space.ids.index(name)
+        ]
 
 
 @dataclass(frozen=True)
@@ -60,8 +124,10 @@ class Profiling:
     parameters: tuple[str, ...]
     level: float = 0.95
 
+    kind, needs = Kind.ANALYSIS, Differentiable
+
     @classmethod
-    def of(cls, problem: Any, parameters: str | Iterable[str] | None, level: float) -> Profiling:
+    def of(cls, problem: Target, parameters: str | Iterable[str] | None, level: float) -> Profiling:
         require_level(level)
         given = (
             [parameters] if isinstance(parameters, str) else [] if parameters is None else list(parameters)
@@ -70,12 +136,12 @@ class Profiling:
             problem.space.index(name)
         return cls(tuple(dict.fromkeys(given or problem.space.ids)), level)
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> ProfileState:
+    def init(self, subject: Differentiable, rng: np.random.Generator, start: Floats | None) -> ProfileState:
         assert start is not None
         return self._begin(subject, subject.space.position(start))
 
     def step(
-        self, subject: Any, state: ProfileState, rng: np.random.Generator, spread: Spread
+        self, subject: Differentiable, state: ProfileState, rng: np.random.Generator, spread: Spread
     ) -> ProfileState:
         advance = _walk if any(branch.walking for branch in state.branches) else _confirm
         state = replace(state, branches=advance(subject, state, spread), rounds=state.rounds + 1)
@@ -92,19 +158,19 @@ class Profiling:
         done = confirmed == total or state.rounds >= ROUNDS
         return Progress(done, (3 * ended + confirmed) / (4 * total), f"{ended} of {total} ends")
 
-    def finish(self, subject: Any, state: ProfileState) -> Profiles:
+    def finish(self, subject: Differentiable, state: ProfileState) -> ProfilesRecord:
         space, branches = subject.space, state.branches
-        fit = Fit.at(subject, space.theta(state.best))
+        fit = FitRecord.at(subject, space.theta(state.best))
         on_bound = (
             np.abs([b.path[-1] for b in branches] - space.position_bounds[:, None]) < 1e-3 * units(space)
         ).any(axis=0)
-        propped = {
+        ends_by_bounds = {
             (space.ids[branch.parameter], branch.side)
             for members, _ in fit.curvature.flat_groups(self.level)
             for branch, stopped in zip(branches, on_bound, strict=True)
             if branch.parameter in members and stopped[members].any()
         }
-        return Profiles(
+        return ProfilesRecord(
             problem=subject,
             theta=fit.theta,
             log_likelihood=fit.log_likelihood,
@@ -114,17 +180,17 @@ class Profiling:
             points=space.theta(np.concatenate([b.path for b in branches])),
             rises=np.concatenate([b.costs for b in branches]) - state.cost,
             unfinished=tuple(sorted({space.ids[b.parameter] for b in branches if b.walking})),
-            propped=tuple(sorted(propped)),
+            ends_by_bounds=tuple(sorted(ends_by_bounds)),
             misfit=tuple(fit.misfit()),
             gain=state.first_cost - state.cost,
             combinations=tuple(fit.curvature.flat_combinations(self.level)),
         )
 
-    def _begin(self, target: Any, positions: Floats) -> ProfileState:
+    def _begin(self, target: Differentiable, positions: Floats) -> ProfileState:
         space, objective = target.space, Objective(target)
         positions, costs = objective.cost(positions)
         end = refine(objective, positions[[costs.argmin()]], tolerance=1e-7)
-        curvature = Fit.at(target, space.theta(end.position[0])).curvature
+        curvature = FitRecord.at(target, space.theta(end.position[0])).curvature
         covariance, threshold, branches = curvature.covariance, curvature.threshold(self.level), []
         for i in map(space.ids.index, self.parameters):
             step = min(AIM * np.sqrt(covariance[i, i]), units(space)[i] / 4)
@@ -135,7 +201,7 @@ class Profiling:
         return ProfileState(tuple(branches), end.position[0], cost, float(costs.min()), threshold, known)
 
 
-def _walk(target: Any, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
+def _walk(target: Differentiable, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
     """One step along each branch that has not ended."""
     space = target.space
     # Without a bound, a profile that is still low so far out counts as open.
@@ -177,7 +243,7 @@ def _extend(
     )
 
 
-def _confirm(target: Any, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
+def _confirm(target: Differentiable, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
     """Try each end from other good points, and send the branch on if one stays under the threshold."""
     ceiling, unit = state.cost + state.threshold, units(target.space)
     good = np.concatenate([state.known, *(branch.path[branch.costs < ceiling] for branch in state.branches)])

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error, listing
-from sbml_infer.methods.method import Progress, Spread
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.results.fit import Estimate
+from sbml_infer.errors import Error
+from sbml_infer.methods.method import Kind, Progress, Spread, require_counts
+from sbml_infer.methods.records import Calibration, Estimate, Record
+from sbml_infer.methods.target import ALONE
+from sbml_infer.problem.problem import Problem
 
 PARTS = 8  # of the sample, whose scatter gives the Monte Carlo error
 PARAMETERS = 4  # in a step
@@ -21,9 +21,8 @@ MOST_FAILED = 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Sensitivity(Estimate):
-    """How the predictions respond to each parameter, at the best fit."""
-
+class SensitivityRecord(Estimate):
+    problem: Problem
     slopes: Floats  # (points, parameters)
     predicted: Floats
 
@@ -46,17 +45,10 @@ class Sensitivity(Estimate):
         high, low = (scaled.groupby(labels, sort=False).agg(which) for which in ("max", "min"))
         return high.where(high >= -low, low).T
 
-    def verdict(self) -> list[str]:
-        return _influence(self.relative.abs(), "Near this fit")
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"Change in each observable, in % of its peak, for 1% more of a parameter": self.relative}
-
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Sobol(Estimate):
-    """Shares of each observable's variance over the prior, summed over its measurements."""
-
+class SobolRecord(Record):
+    problem: Problem
     indices: Floats  # (parameters, first-order | total | their errors, observables)
     failed: float  # the largest share of a sample that could not be solved
 
@@ -75,16 +67,15 @@ class Sobol(Estimate):
         """The largest Monte Carlo standard error of any index."""
         return float(self.indices[:, 2:].max(initial=0))
 
-    def verdict(self) -> list[str]:
-        lines = [*_influence(self.total, "Over the prior"), f"Monte Carlo error: up to {self.error:.2g}."]
-        if self.error > 0.1:
-            lines.append("That is too large to rank parameters. Take more samples, or narrow the priors.")
-        if self.failed:
-            lines.append(f"Up to {self.failed:.1%} of the samples could not be solved, and were left out.")
-        return lines
+    def calibration(self) -> Calibration:
+        raise Error("Sobol indices range over the priors, and hold no estimates. Use the result of a fit.")
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        return {"Total Sobol indices": self.total, "First-order Sobol indices": self.first_order}
+    def targets(self) -> dict[str, Problem]:
+        return {ALONE: self.problem}
+
+    def support(self) -> dict[str, Floats]:
+        """The samples are not kept, but any others from the prior stand for them."""
+        return {ALONE: self.problem.space.draw_prior(np.random.default_rng(0), 64)}
 
     def _table(self, which: int) -> pd.DataFrame:
         ids = self.problem.space.ids[: len(self.indices)]
@@ -105,6 +96,8 @@ class Saltelli:
 
     samples: int = 4096
 
+    kind, needs = Kind.ANALYSIS, Problem
+
     def __post_init__(self) -> None:
         require_counts(self, samples=64)
         if self.samples & (self.samples - 1):
@@ -112,7 +105,7 @@ class Saltelli:
                 f"samples={self.samples} must be a power of 2, such as {2 ** self.samples.bit_length()}."
             )
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> SobolState:
+    def init(self, subject: Problem, rng: np.random.Generator, start: Floats | None) -> SobolState:
         from scipy.stats import qmc
 
         if self.samples * len(subject.measured) > MOST_NUMBERS:
@@ -121,7 +114,9 @@ class Saltelli:
         samples = subject.space.prior_quantile(np.array(np.hsplit(cube, 2)))
         return SobolState(samples, None, np.empty((0, 4, len(set(_observables(subject))))))
 
-    def step(self, subject: Any, state: SobolState, rng: np.random.Generator, spread: Spread) -> SobolState:
+    def step(
+        self, subject: Problem, state: SobolState, rng: np.random.Generator, spread: Spread
+    ) -> SobolState:
         if state.predicted is None:
             return SobolState(state.samples, np.array(spread(_predict, list(state.samples))), state.indices)
         (a, b), columns = state.samples, np.arange(len(subject.space))
@@ -135,19 +130,11 @@ class Saltelli:
         fraction = len(state.indices) / state.samples.shape[2]
         return Progress(fraction == 1, fraction)
 
-    def finish(self, subject: Any, state: SobolState) -> Sobol:
-        """Its point is the best of the first sample."""
-        values = subject.log_likelihood(rows := state.samples[0, :256])
-        return Sobol(
-            problem=subject,
-            theta=rows[values.argmax()],
-            log_likelihood=float(values.max()),
-            indices=state.indices,
-            failed=state.failed,
-        )
+    def finish(self, subject: Problem, state: SobolState) -> SobolRecord:
+        return SobolRecord(problem=subject, indices=state.indices, failed=state.failed)
 
 
-def _predict(problem: Any, theta: Floats) -> Floats:
+def _predict(problem: Problem, theta: Floats) -> Floats:
     """On the scale of the noise."""
     with np.errstate(all="ignore"):
         return problem.likelihood.scaled(problem.predict(theta))
@@ -177,14 +164,5 @@ def _indices(predicted: Floats, labels: np.ndarray) -> tuple[Floats, float]:
     return np.concatenate([estimate(predicted), error]), float(failed)
 
 
-def _observables(problem: Any) -> np.ndarray:
+def _observables(problem: Problem) -> np.ndarray:
     return problem.description.measurements["observable"].to_numpy()
-
-
-def _influence(table: pd.DataFrame, where: str) -> list[str]:
-    largest = table.max(axis=1).sort_values(ascending=False)
-    leading = listing(list(largest.index[largest >= 0.01][:3])) or "no parameter"
-    lines = [f"{where}, the predictions depend most on {leading}."]
-    if len(idle := largest.index[largest < 0.01]):
-        lines.append(f"Below 0.01 for every observable: {listing(list(idle))}.")
-    return lines

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Unpack
 
 import numpy as np
 
-from sbml_infer.analysis.bootstrap import Bootstrap, Bootstrapping
-from sbml_infer.analysis.comparison import require_fits
-from sbml_infer.analysis.likelihood_ratio import LikelihoodRatio, RatioBootstrap, observed
-from sbml_infer.analysis.profile_result import Profiles
+from sbml_infer.analysis.bootstrap import Bootstrapping
+from sbml_infer.analysis.comparison import RatioBootstrap, require_comparable
 from sbml_infer.analysis.profiles import Profiling
-from sbml_infer.analysis.sensitivity import Saltelli, Sensitivity, Sobol
-from sbml_infer.api.inference import checked
+from sbml_infer.analysis.sensitivity import Saltelli
+from sbml_infer.api.inference import require_problem, suited
+from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
+from sbml_infer.methods.optimize.fit import SAME
+from sbml_infer.methods.records import Calibration, Estimate
 from sbml_infer.problem.problem import Problem
-from sbml_infer.results.fit import SAME, Estimate
-from sbml_infer.results.result import Calibration, Result
-from sbml_infer.runs.driver import RunOptions, run
+from sbml_infer.results.comparison import Comparison, LikelihoodRatio
+from sbml_infer.results.fit import Bootstrap, Fit, Profiles
+from sbml_infer.results.result import Result
+from sbml_infer.results.sensitivity import Sensitivity, Sobol
 
 
 def profile(
@@ -30,33 +32,50 @@ def profile(
     """Profile likelihoods of the named parameters, or of all."""
     problem = _calibration(fit, "profile").problem
     options["start"] = options.get("start", fit)
-    return run(Profiling.of(problem, parameters, level), problem, **options)
+    return run(Profiling.of(problem, parameters, level), suited(problem, Profiling.needs), **options)
 
 
 def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]) -> Bootstrap:
     """Fit again to `replicates` data sets simulated from the fit."""
     problem = _calibration(fit, "bootstrap").problem
     options["start"] = options.get("start", fit)
-    return run(Bootstrapping(replicates), problem, **options)
+    return run(Bootstrapping(replicates), suited(problem, Bootstrapping.needs), **options)
 
 
 def sensitivity(fit: Result) -> Sensitivity:
     """The derivatives of the predictions at the best point."""
     at = _calibration(fit, "sensitivity")
-    if not np.isfinite(predicted := at.problem.predict(at.best)).all():
+    problem = suited(at.problem, Problem)
+    assert isinstance(problem, Problem)
+    if not np.isfinite(predicted := problem.predict(at.best)).all():
         raise Error("The model cannot be solved at this result's best point.")
     return Sensitivity(
-        problem=at.problem,
+        problem=problem,
         theta=at.best,
         log_likelihood=at.log_likelihood,
-        slopes=at.problem.jacobian(at.best),
+        slopes=problem.jacobian(at.best),
         predicted=predicted,
     )
 
 
 def sobol(problem: Problem, samples: int = 4096, **options: Unpack[RunOptions]) -> Sobol:
     """Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
-    return run(Saltelli(samples), checked(problem), **options)
+    require_problem(problem)
+    return run(Saltelli(samples), suited(problem, Saltelli.needs), **options)
+
+
+def compare(fits: Mapping[str, Estimate]) -> Comparison:
+    """AIC, AICc and BIC with their weights, for fits given by name."""
+    if not (isinstance(fits, Mapping) and len(fits) > 1):
+        raise Error('compare takes two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
+    fits = {str(name): fit for name, fit in fits.items()}
+    _require_fits(fits)
+    return Comparison(
+        problems={name: fit.problem for name, fit in fits.items()},
+        thetas={name: fit.theta for name, fit in fits.items()},
+        log_likelihoods={name: fit.log_likelihood for name, fit in fits.items()},
+        unconfirmed=tuple(name for name, fit in fits.items() if isinstance(fit, Fit) and fit.repeats < 2),
+    )
 
 
 def likelihood_ratio_test(
@@ -72,20 +91,28 @@ def likelihood_ratio_test(
     alternative, give the number of `replicates` of a parametric bootstrap.
     """
     fits = dict(zip(names, (null, alternative), strict=True))
-    require_fits(fits)
+    _require_fits(fits)
     problems = {name: fit.problem for name, fit in fits.items()}
     if replicates is not None:
         method = RatioBootstrap(tuple(null.theta.tolist()), tuple(alternative.theta.tolist()), replicates)
-        return run(method, problems, **options)
+        return run(method, suited(problems, method.needs), **options)
     if len(alternative.theta) <= len(null.theta) or alternative.log_likelihood < null.log_likelihood - SAME:
         raise Error(
             f"Chi-square needs {names[1]} to have more parameters than {names[0]}, and to fit as well. "
             "For models that are not nested, give a number of bootstrap replicates, such as 200."
         )
-    return observed(problems, (null.theta, alternative.theta), None)
+    values = null.log_likelihood, alternative.log_likelihood
+    return LikelihoodRatio(problems=problems, thetas=(null.theta, alternative.theta), log_likelihoods=values)
 
 
 def _calibration(fit: Result, caller: str) -> Calibration:
     if not isinstance(fit, Result):
         raise Error(f"{caller} takes a fit, not a {type(fit).__name__}: {caller}(fit(problem)).")
     return fit.calibration()
+
+
+def _require_fits(fits: Mapping[str, Estimate]) -> None:
+    for name, fit in fits.items():
+        if not isinstance(fit, Estimate):
+            raise Error(f"'{name}' is a {type(fit).__name__}, not a fit. Give the result of fit(problem).")
+    require_comparable({name: fit.problem for name, fit in fits.items()})

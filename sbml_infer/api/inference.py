@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Unpack
 
 import sbml_infer as si
+from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
-from sbml_infer.methods.method import Method
-from sbml_infer.methods.target import has_likelihood
+from sbml_infer.methods.method import Kind, Method
+from sbml_infer.methods.target import Generative, Subject, Target, Tractable, by_name
 from sbml_infer.problem.checks import refuse_impossible
 from sbml_infer.problem.problem import Problem
-from sbml_infer.runs.driver import RunOptions, run
+from sbml_infer.problem.stochastic import Stochastic
+from sbml_infer.results.choice import Choice
+from sbml_infer.results.fit import Fit
+from sbml_infer.results.posterior import Posterior
 
-if TYPE_CHECKING:
-    from sbml_infer.problem.stochastic import Stochastic
-    from sbml_infer.results.choice import Choice
-    from sbml_infer.results.fit import Fit
-    from sbml_infer.results.posterior import Posterior
+_VERBS = {Kind.OPTIMIZER: "si.fit", Kind.SAMPLER: "si.sample", Kind.SELECTOR: "si.sample or si.select"}
 
 
 def fit(problem: Problem, method: Method | None = None, **options: Unpack[RunOptions]) -> Fit:
@@ -27,9 +27,8 @@ def fit(problem: Problem, method: Method | None = None, **options: Unpack[RunOpt
     that keeps the run, and from which the same call resumes. `workers` is a number of cores (all by default)
     or a Dask client. `progress=False` hides the bar.
     """
-    if _comes_from(method, "methods.mcmc", "methods.smc", "methods.abc"):
-        raise Error(f"{type(method).__name__} draws from a posterior. Give it to si.sample, not to si.fit.")
-    return run(si.Search() if method is None else method, _estimable(problem, method), **options)
+    method = _of_kind(si.Search() if method is None else method, "si.fit", Kind.OPTIMIZER)
+    return run(method, _estimable(problem, method), **options)
 
 
 def sample(
@@ -39,10 +38,9 @@ def sample(
 
     The options are those of `fit`.
     """
-    if _comes_from(method, "methods.optimize"):
-        raise Error(f"{type(method).__name__} finds the best point. Give it to si.fit, not to si.sample.")
     if method is None:
-        method = si.PopulationMcmc() if has_likelihood(checked(problem)) else si.AbcSmc()
+        method = si.PopulationMcmc() if isinstance(problem, Tractable) else si.AbcSmc()
+    method = _of_kind(method, "si.sample", Kind.SAMPLER, Kind.SELECTOR)
     return run(method, _estimable(problem, method), **options)
 
 
@@ -53,32 +51,60 @@ def select(
 
     The options are those of `fit`.
     """
-    from sbml_infer.methods.selection import for_models
-
     if not (isinstance(problems, Mapping) and problems):
         raise Error('select takes problems by name, as in select({"a": problem_a, "b": problem_b}).')
-    rivals = {str(name): checked(problem) for name, problem in problems.items()}
+    rivals = {str(name): problem for name, problem in problems.items()}
     if method is None:
-        method = si.TemperedSmc() if all(map(has_likelihood, rivals.values())) else si.AbcSmc()
-    return run(for_models(method), rivals, **options)
+        method = si.TemperedSmc() if all(isinstance(x, Tractable) for x in rivals.values()) else si.AbcSmc()
+    elif isinstance(method, si.Tempering):
+        from sbml_infer.methods.mcmc.stepping_stone import SteppingStone
+
+        method = SteppingStone(method)
+    if isinstance(method, type) or not (isinstance(method, Method) and method.kind is Kind.SELECTOR):
+        raise Error(
+            f"method={method!r} is not a method that chooses among models. "
+            "Give si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), with the brackets."
+        )
+    for problem in rivals.values():
+        require_problem(problem)
+    return run(method, suited(rivals, method.needs), **options)
 
 
-def checked(problem: Any) -> Any:
-    if not hasattr(problem, "space"):
+def require_problem(problem: object) -> None:
+    if not isinstance(problem, Target):
         raise Error(
             f"A {type(problem).__name__} is not a problem. "
             'Make one with Problem(model, data, priors) or Problem.load("problem.yaml").'
         )
-    return problem
 
 
-def _estimable(problem: Any, method: Any) -> Any:
-    if not len(checked(problem).space):
+def suited(subject: Subject, needs: type) -> Subject:
+    """Refuses a target that does not follow the protocol that a method needs."""
+    for name, target in by_name(subject).items():
+        if isinstance(target, needs):
+            continue
+        if isinstance(target, Stochastic):
+            which = f"'{name}' is stochastic and" if isinstance(subject, Mapping) else "A stochastic model"
+            raise Error(f"{which} has no likelihood. Use ABC: method=AbcSmc(), or --method abc-smc.")
+        raise Error(f"This needs a target that is a {needs.__name__}, and a {type(target).__name__} is not.")
+    return subject
+
+
+def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
+    if isinstance(method, type) or not isinstance(method, Method):
+        raise Error(
+            f"method={method!r}: give a method's settings, such as si.Annealing(), with the brackets."
+        )
+    if method.kind not in kinds:
+        remedy = f"Give it to {_VERBS[method.kind]}, not" if method.kind in _VERBS else "Do not give it"
+        raise Error(f"{type(method).__name__} {method.kind.value}. {remedy} to {verb}.")
+    return method
+
+
+def _estimable(problem: Target, method: Method) -> Subject:
+    require_problem(problem)
+    if not len(problem.space):
         raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
-    if isinstance(problem, Problem) and not _comes_from(method, "methods.abc"):
+    if isinstance(problem, Problem) and method.needs is not Generative:  # ABC can do without a likelihood
         refuse_impossible(problem)
-    return problem
-
-
-def _comes_from(method: Any, *packages: str) -> bool:
-    return type(method).__module__.startswith(tuple(f"sbml_infer.{package}." for package in packages))
+    return suited(problem, method.needs)

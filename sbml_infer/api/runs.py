@@ -19,6 +19,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.methods.method import Method
 from sbml_infer.methods.target import by_name
 from sbml_infer.problem.space import Space
+from sbml_infer.results import present
 from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
 from sbml_infer.runs.cores import local_count
@@ -65,7 +66,8 @@ def run(
 
         opened = open_folder(out, subject, plan, seed is not None)
     with opened as folder, terminable():
-        result, stop = drive(plan, subject, folder, workers, progress)
+        record, stop = drive(plan, subject, folder, workers, progress)
+        result = record and present(record)
         try:
             if result and folder and not folder.report_file.exists():
                 _report(result, folder.report_file, progress)
@@ -85,11 +87,11 @@ def load(path: str | PathLike[str]) -> Any:
     folder = Folder(Path(path).expanduser().absolute())
     subject = folder.read_subject(Problem)
     if folder.result_file.exists():
-        return folder.read_result(subject)
+        return present(folder.read_result(subject))
     checkpoint = folder.read_checkpoint(subject)
     if checkpoint is None or any(isinstance(x, UserTarget) for x in by_name(subject).values()):
         raise Error(f"The run in {folder.path} has no result yet. Repeat its call or command to go on.")
-    return checkpoint.result(subject, local_count(None, subject), folder.path)
+    return present(checkpoint.result(subject, local_count(None, subject), folder.path))
 
 
 def _check_options(method: Method, seed: int | None, others: Mapping[str, Any]) -> None:

@@ -37,7 +37,9 @@ def predict(
 
     require_destination(out, as_json)
     result = si.load(run)
-    if not isinstance(posterior := getattr(result, "posterior", result), si.Posterior):
+    if not isinstance(
+        posterior := result.posterior if isinstance(result, si.Choice) else result, si.Posterior
+    ):
         raise Error(f"Bands need a posterior. Make one with: sbml-infer sample {run}")
     prediction = posterior.predict(given_times(times), output, experiment, given_values(values))
     for line in prediction.cautions():

@@ -58,7 +58,7 @@ def simulate(
     )
 
     def plot() -> Any:
-        from sbml_infer.report.plots.courses import time_courses
+        from sbml_infer.report.plots.predictions import time_courses
 
         return time_courses(course)
 

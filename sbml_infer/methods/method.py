@@ -1,16 +1,20 @@
-"""The protocol between algorithms and the driver."""
+"""The protocol between methods and the driver, and the checks that their settings share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from enum import Enum
+from numbers import Integral
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from sbml_infer.methods.target import by_name
+from sbml_infer.errors import Error
+from sbml_infer.methods.records import Record
+from sbml_infer.methods.target import Subject, by_name
 
-Subject = TypeVar("Subject", contravariant=True)  # a target, or targets by name
+Given = TypeVar("Given", contravariant=True)  # a target, or targets by name
 State = TypeVar("State")
-Outcome = TypeVar("Outcome", covariant=True)
+Outcome = TypeVar("Outcome", bound=Record, covariant=True)
 
 # Marks a setting that may grow when a run is resumed: `steps: int = field(default=1000, metadata=BUDGET)`.
 BUDGET = {"budget": True}
@@ -28,22 +32,40 @@ class Progress:
     note: str = ""
 
 
-class Method(Protocol[Subject, State, Outcome]):
+class Kind(Enum):
+    """What a method does, which decides the verb that takes it."""
+
+    OPTIMIZER = "finds the best point"
+    SAMPLER = "draws from a posterior"
+    SELECTOR = "draws from a posterior or chooses among models"
+    ANALYSIS = "belongs to an analysis"
+
+
+@runtime_checkable
+class Method(Protocol[Given, State, Outcome]):
     """A frozen dataclass of settings, with no I/O, clock, pool or seeding of its own.
 
     A state is a frozen dataclass of arrays, numbers, strings, None, and tuples, dicts and dataclasses of
     these. A step is a block of work, of up to a few seconds, and leaves its input unchanged.
     """
 
-    def init(self, subject: Subject, rng: np.random.Generator, start: np.ndarray | None) -> State:
+    @property
+    def kind(self) -> Kind: ...
+
+    @property
+    def needs(self) -> type:
+        """The protocol of `target.py` that each target must follow."""
+        ...
+
+    def init(self, subject: Given, rng: np.random.Generator, start: np.ndarray | None) -> State:
         """`start` holds rows of theta to begin from, best first."""
         ...
 
-    def step(self, subject: Subject, state: State, rng: np.random.Generator, spread: Spread) -> State: ...
+    def step(self, subject: Given, state: State, rng: np.random.Generator, spread: Spread) -> State: ...
 
     def progress(self, state: State) -> Progress: ...
 
-    def finish(self, subject: Subject, state: State) -> Outcome:
+    def finish(self, subject: Given, state: State) -> Outcome:
         """Works on any state, so that an interrupted run gives a result too."""
         ...
 
@@ -53,6 +75,22 @@ def spread_on(name: str, spread: Spread) -> Spread:
     return lambda function, blocks: spread(_on_one, [(name, function, block) for block in blocks])
 
 
-def _on_one(subject: Any, job: tuple[str, Callable[[Any, Any], Any], Any]) -> Any:
+def _on_one(subject: Subject, job: tuple[str, Callable[[Any, Any], Any], Any]) -> Any:
     name, function, block = job
     return function(by_name(subject)[name], block)
+
+
+def require_counts(method: object, **least: int) -> None:
+    """Each named setting is a whole number that is large enough, or None where that is its default."""
+    for name, minimum in least.items():
+        value = getattr(method, name)
+        if isinstance(value, float) and value.is_integer():  # such as 1e5
+            object.__setattr__(method, name, value := int(value))
+        is_default = value is None and getattr(type(method), name) is None
+        if not (is_default or (isinstance(value, Integral) and int(value) >= minimum)):
+            raise Error(f"{type(method).__name__}({name}={value!r}): give a whole number, {minimum} or more.")
+
+
+def require_level(level: float) -> None:
+    if not 0 < level < 1:
+        raise Error(f"The level {level} is not between 0 and 1. For 95% intervals, give 0.95.")

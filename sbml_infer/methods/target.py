@@ -1,24 +1,67 @@
-"""All that an algorithm sees of a problem. `Problem` is one target; the tests have analytic ones."""
+"""What a method may ask of a problem. A `Problem` follows every protocol; the tests have analytic targets.
+
+All take `theta` as (rows, parameters), in the model's units. A row that fails gets -inf or NaN.
+"""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Protocol, TypeVar, runtime_checkable
+
+import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
+from sbml_infer.problem.likelihood import Linearization
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
+from sbml_infer.problem.stochastic import Stochastic
 
 ALONE = "the model"  # the name of a target that has no rivals
 
 
+@runtime_checkable
 class Target(Protocol):
-    """Methods take `theta` as (rows, parameters), in the model's units. Failed rows get -inf or NaN.
+    @property
+    def space(self) -> Space: ...
 
-    Fits also need `linearize`, and ABC and the bootstrap `measured` and `generate`, as `Problem` has them.
-    """
 
-    space: Space
-
+@runtime_checkable
+class Tractable(Target, Protocol):
     def log_likelihood(self, theta: Floats) -> Floats: ...
+
+
+@runtime_checkable
+class Differentiable(Tractable, Protocol):
+    """It can be fitted, also to other data than its own: `measured` gives each row a data set."""
+
+    def log_likelihood(self, theta: Floats, measured: Floats | None = None) -> Floats: ...
+
+    def linearize(self, theta: Floats, measured: Floats | None = None) -> Linearization: ...
+
+
+@runtime_checkable
+class Predictive(Target, Protocol):
+    def predict(self, theta: Floats) -> Floats:
+        """The model's value for each measurement."""
+        ...
+
+
+@runtime_checkable
+class Generative(Target, Protocol):
+    @property
+    def measured(self) -> Floats: ...
+
+    def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
+        """Simulated data, with or without measurement noise, and their residuals."""
+        ...
+
+
+@runtime_checkable
+class Refittable(Differentiable, Generative, Protocol):
+    """It can be fitted to data sets that it has simulated."""
+
+
+SomeTarget = TypeVar("SomeTarget", bound=Target)
+Subject = Target | Mapping[str, Target]  # of a run: one target, or rivals by name
 
 
 class AllFailed(Error):
@@ -32,16 +75,18 @@ class AllFailed(Error):
         )
 
 
-def by_name(subject: Any) -> Mapping[str, Any]:
-    """A run's subject is one target, or rival ones by name."""
+def by_name(subject: SomeTarget | Mapping[str, SomeTarget]) -> Mapping[str, SomeTarget]:
     return subject if isinstance(subject, Mapping) else {ALONE: subject}
 
 
-def has_likelihood(target: Any) -> bool:
-    return hasattr(target, "log_likelihood") and not getattr(target, "stochastic", False)
+def problem_of(target: Target) -> Problem | None:
+    """The model and the measurements behind a target, whether it reads them as stochastic or not."""
+    if isinstance(target, Stochastic):
+        return target.problem
+    return target if isinstance(target, Problem) else None
 
 
-def in_lanes(target: Any) -> bool:
+def in_lanes(target: Target) -> bool:
     """The batch engine wants many rows a call and threads them itself. RoadRunner solves one at a time, so
     there the rows are shared among workers, and none is evaluated that might not be needed."""
-    return getattr(getattr(target, "engine", None), "name", "") != "roadrunner"
+    return not (isinstance(target, Problem | Stochastic) and target.engine.name == "roadrunner")

@@ -1,36 +1,145 @@
-"""A problem restated to predict chosen outputs at chosen times."""
+"""The one way to predict anything but the measurements: restate the problem with those points as its data."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from sbml_infer.arrays import Floats
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
-from sbml_infer.model.expression import ONE, number
+from sbml_infer.model.expression import ONE, number, symbols
 from sbml_infer.model.settable import require_numbers
 from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.problem import Problem
+
+CURVE_TIMES = 61
 
 
-def on_grid(
-    description: Description,
-    times: ArrayLike,
-    outputs: Sequence[str] | None,
-    experiment: str | None,
-    values: Mapping[str, float],
-) -> Description:
-    """Its measurements are each output at each time, time by time.
+@dataclass(frozen=True, eq=False)
+class Grid:
+    problem: Problem
+    # Its measurements are the points. Their series name the measured series whose noise each shares, if any.
+    description: Description
+    points: pd.MultiIndex  # the output, or series, and the time of each
 
-    `experiment` is by default the first one measured. `values` apply from its first timed period on.
-    An observable takes its overrides from its first measurement, in that experiment if it has one there.
-    """
-    table, model = description.measurements, description.model
-    experiment = table["experiment"].iloc[0] if experiment is None else experiment
+    @classmethod
+    def at_times(
+        cls,
+        problem: Problem,
+        times: ArrayLike | None,
+        outputs: Sequence[str] | None,
+        experiment: str | None,
+        values: Mapping[str, float],
+    ) -> Grid:
+        """Each output at each time: by default, the measured observables over the measured span.
+
+        `experiment` is by default the first one measured. `values` apply from its first timed period on.
+        An observable takes its overrides from its first measurement, in that experiment if it has one there.
+        """
+        description, table = problem.description, problem.description.measurements
+        outputs = [outputs] if isinstance(outputs, str) else outputs
+        names = list(table["observable"].unique() if outputs is None else outputs)
+        if times is None:
+            timed = table["time"][np.isfinite(table["time"])]
+            times = np.linspace(min(0, timed.min()), timed.max(), CURVE_TIMES) if len(timed) else [np.inf]
+        times = np.ravel(np.asarray(times, float))
+        if not (len(times) and names):
+            raise Error("There is nothing to predict: give at least one time and one output.")
+        experiment = table["experiment"].iloc[0] if experiment is None else experiment
+        periods = _periods(description, experiment, values, times)
+        ordered = table.sort_values("experiment", key=lambda names: names != experiment, kind="stable")
+        examples = (
+            ordered.drop_duplicates("observable").set_index("observable").filter(regex="^series$|^override_")
+        )
+        parameters = [*problem.parameter_ids, *description.fixed]
+        observables = {}
+        for name in names:
+            if not (known := description.observables.get(name)):
+                observables[name] = Observable(description.model.parse(name, parameters), ONE)
+            elif name in examples.index:
+                observables[name] = known
+            else:
+                observables[name] = Observable(known.formula, ONE, placeholders=known.placeholders)
+        points = examples.reindex(np.repeat(names, len(times))).rename_axis("observable").reset_index()
+        points = points.assign(experiment=experiment, time=np.tile(times, len(names)))
+        restated = replace(
+            description, observables=observables, experiments={experiment: periods}, measurements=points
+        )
+        index = pd.MultiIndex.from_frame(points[["observable", "time"]], names=["output", "time"])
+        return cls(problem, restated, index)
+
+    @classmethod
+    def along_series(
+        cls, problem: Problem, series: Sequence[str] | None = None, times: int = CURVE_TIMES
+    ) -> Grid:
+        """Each measured series: at `times` times where it is one curve, else at its points."""
+        description = problem.description
+        groups = dict(list(description.measurements.groupby("series", sort=False)))
+        parts = []
+        for name in groups if series is None else series:
+            if name not in groups:
+                raise unknown(name, groups, "a series of the problem")
+            rows = groups[name]
+            if is_curve(description, rows):
+                periods = description.experiments[rows["experiment"].iloc[0]]
+                start = min((period.start for period in periods if np.isfinite(period.start)), default=0.0)
+                # Closer together at first, where most responses are fastest.
+                grid = start + (rows["time"].max() - start) * np.linspace(0, 1, times) ** 1.5
+                grid = np.union1d(grid[:-1], rows["time"])
+                noise = _stated_noise(description, rows).groupby(rows["time"]).mean()
+                between = {column: np.interp(grid, noise.index, noise[column]) for column in noise}
+                rows = rows.iloc[np.zeros(len(grid), int)].assign(time=grid, **between)
+            parts.append(rows)
+        points = pd.concat(parts)
+        index = pd.MultiIndex.from_frame(points[["series", "time"]])
+        return cls(problem, replace(description, measurements=points), index)
+
+    def predict(self, theta: Floats) -> Floats:
+        """The model's value at each point."""
+        return self._restated().predict(theta)
+
+    def simulate(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The model's values, and new measurements of them: NaN where there is no noise model."""
+        restated, series = self._restated(), self.description.measurements["series"]
+        values, noise = restated.moments(theta)
+        with np.errstate(all="ignore"):
+            if self.problem.description.box_draper:
+                noise = _unknown_noise(self.problem, theta, series, rng)
+            return values, np.where(series.notna(), restated.likelihood.draw(values, noise, rng), np.nan)
+
+    def _restated(self) -> Problem:
+        points = self.description.measurements.assign(value=1.0, series="").reset_index(drop=True)
+        return Problem(
+            replace(self.description, measurements=points, box_draper=None), *self.problem.settings
+        )
+
+
+def is_curve(description: Description, rows: pd.DataFrame) -> bool:
+    """Whether these measurements, at several times, follow one formula in one experiment."""
+    settings = rows[["observable", "experiment", *rows.filter(like="override_")]]
+    alike = len(settings.drop(columns=_stated_noise(description, rows).columns).drop_duplicates()) == 1
+    return alike and rows["time"].nunique() > 1 and bool(np.isfinite(rows["time"]).all())
+
+
+def _stated_noise(description: Description, rows: pd.DataFrame) -> pd.DataFrame:
+    """The overrides that are numbers which only the noise uses, such as an SD for each row."""
+    observable = description.observables[rows["observable"].iloc[0]]
+    used = symbols(observable.formula)
+    columns = [f"override_{i}" for i, name in enumerate(observable.placeholders) if name not in used]
+    return rows[columns].apply(pd.to_numeric, errors="coerce").dropna(axis=1)
+
+
+def _periods(
+    description: Description, experiment: str, values: Mapping[str, float], times: Floats
+) -> tuple[Period, ...]:
     if not (isinstance(experiment, str) and experiment in description.experiments):
         raise unknown(experiment, description.experiments, "an experiment of the problem")
-    require_numbers(model, values)
+    require_numbers(description.model, values)
     periods = list(description.experiments[experiment])
     if not periods or periods[-1].start == -np.inf:
         periods.append(Period())
@@ -39,28 +148,17 @@ def on_grid(
     periods[timed] = Period(
         start, {**periods[timed].changes, **{name: number(x) for name, x in values.items()}}
     )
-    times = np.ravel(np.asarray(times, float))
     if not (times >= start).all():
         raise Error(f"The experiment '{experiment}' starts at time {start:g}. Ask for no earlier time.")
+    return tuple(periods)
 
-    ordered = table.sort_values("experiment", key=lambda names: names != experiment, kind="stable")
-    examples = ordered.drop_duplicates("observable").set_index("observable").filter(like="override_")
-    names = list(table["observable"].unique() if outputs is None else outputs)
-    parameters = [*(p.id for p in description.parameters), *description.fixed]
-    observables = {}
-    for name in names:
-        known = description.observables.get(name)
-        formula = known.formula if known else model.parse(name, parameters)
-        observables[name] = Observable(formula, ONE, placeholders=known.placeholders if known else ())
-    grid = examples.reindex(names * len(times)).rename_axis("observable").reset_index()
-    grid = grid.assign(
-        experiment=experiment, time=times.repeat(len(names)), value=0.0, series=grid["observable"]
-    )
-    experiments = {experiment: tuple(periods)}
-    return replace(
-        description,
-        observables=observables,
-        experiments=experiments,
-        measurements=pd.DataFrame(grid),
-        box_draper=None,
-    )
+
+def _unknown_noise(problem: Problem, theta: Floats, series: pd.Series, rng: np.random.Generator) -> Floats:
+    """Box-Draper standard deviations, drawn from their posterior given each row's fit to each series."""
+    assert problem.description.box_draper is not None
+    labels, names = problem.description.measurements["series"].factorize()
+    _, first, counts = np.unique(labels, return_index=True, return_counts=True)
+    errors = problem.likelihood.errors(problem.predict(theta))
+    typical = problem.likelihood.spread(errors, errors)[:, first]
+    freedom = counts + problem.description.box_draper.nu
+    return (typical * np.sqrt(freedom / rng.chisquare(freedom, typical.shape)))[:, names.get_indexer(series)]

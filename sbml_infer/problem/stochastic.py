@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import ClassVar, NoReturn
 
 import numpy as np
 
@@ -30,8 +29,6 @@ class Stochastic:
     """
 
     problem: Problem
-
-    stochastic: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.problem, Problem):
@@ -64,11 +61,6 @@ class Stochastic:
     def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
         moments = self.problem.measurement.moments(theta, self.engine.solve(theta, rng).values)
         return self.likelihood.generate(*moments, rng, noise)
-
-    def log_likelihood(self, *_: object, **__: object) -> NoReturn:
-        raise Error("A stochastic model has no likelihood. Use ABC: method=AbcSmc(), or --method abc-smc.")
-
-    linearize = log_likelihood
 
 
 class StochasticEngine:

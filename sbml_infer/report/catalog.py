@@ -13,9 +13,9 @@ from typing import Any, ParamSpec
 from matplotlib.figure import Figure
 
 from sbml_infer.errors import Error, unknown
+from sbml_infer.methods.records import Record
 from sbml_infer.report import plots
 from sbml_infer.report.style import styled
-from sbml_infer.results.result import Result
 
 Options = ParamSpec("Options")
 
@@ -23,7 +23,7 @@ Options = ParamSpec("Options")
 @dataclass(frozen=True)
 class Plot:
     draw: Callable[..., Figure]
-    kinds: tuple[type[Result], ...]
+    kinds: tuple[type[Record], ...]
     title: str
     when: Callable[[Any], bool]
     order: int
@@ -37,7 +37,7 @@ _PLOTS: list[Plot] = []
 
 
 def plot(
-    *kinds: type[Result], title: str, when: Callable[[Any], bool] = lambda _: True, order: int = 50
+    *kinds: type[Record], title: str, when: Callable[[Any], bool] = lambda _: True, order: int = 50
 ) -> Callable[[Callable[Options, Figure]], Callable[Options, Figure]]:
     """Lists a function `(result, **options) -> Figure` for those results of `kinds` for which `when` holds.
 
@@ -57,7 +57,7 @@ def plot(
     return register
 
 
-def plots_of(result: Result) -> dict[str, Plot]:
+def plots_of(result: Record) -> dict[str, Plot]:
     for module in pkgutil.iter_modules(plots.__path__):
         importlib.import_module(f"{plots.__name__}.{module.name}")
     listed = (entry for entry in _PLOTS if isinstance(result, entry.kinds) and entry.when(result))
@@ -65,7 +65,7 @@ def plots_of(result: Result) -> dict[str, Plot]:
     return {entry.draw.__name__: entry for entry in ordered}
 
 
-def draw(result: Result, name: str | None, **options: Any) -> Figure:
+def draw(result: Record, name: str | None, **options: Any) -> Figure:
     available = plots_of(result)
     if not available:
         raise Error("This result has nothing to plot yet.")

@@ -17,21 +17,26 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error
-from sbml_infer.formats.runs.atomic import replacing
+from sbml_infer.host import replacing
+from sbml_infer.methods.records import Record, Run
+from sbml_infer.methods.target import ALONE, problem_of
 from sbml_infer.problem.overview import overview_text, problem_overview
 from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.stochastic import Stochastic
-from sbml_infer.results.result import Result, Run, rounded
+from sbml_infer.report import rounded
 
 if TYPE_CHECKING:
     from sbml_infer.report.catalog import Plot
+
+Tables = dict[str, pd.DataFrame]  # by title
 
 PAGE_ROWS, NOTEBOOK_ROWS = 2000, 60
 PIXELS_PER_INCH = 130  # at which the figures' 8-point labels are about as large as the page's text
 _NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def report(result: Result, path: str | PathLike[str]) -> Path:
+def report(
+    result: Record, cautions: list[str], verdict: list[str], tables: Tables, path: str | PathLike[str]
+) -> Path:
     from sbml_infer.report.catalog import plots_of
 
     path = Path(path).expanduser()
@@ -40,8 +45,10 @@ def report(result: Result, path: str | PathLike[str]) -> Path:
     problems = _problems(result)
     page = _render(
         "report.html",
-        result,
+        tables,
         PAGE_ROWS,
+        cautions=cautions,
+        verdict=verdict,
         title=": ".join(filter(None, [_kind(result), ", ".join(problems)])),
         figures=[_figure(result, name, entry) for name, entry in plots_of(result).items()],
         facts=_facts(result.run) if result.run else {},
@@ -52,14 +59,13 @@ def report(result: Result, path: str | PathLike[str]) -> Path:
     return path
 
 
-def notebook(result: Result) -> str:
-    return _render("notebook.html", result, NOTEBOOK_ROWS)
+def notebook(cautions: list[str], verdict: list[str], tables: Tables) -> str:
+    return _render("notebook.html", tables, NOTEBOOK_ROWS, cautions=cautions, verdict=verdict)
 
 
-def _render(template: str, result: Result, most_rows: int, **content: Any) -> str:
-    tables = [_table(title, table, most_rows) for title, table in result.tables().items()]
-    shared = {"cautions": result.cautions(), "verdict": result.verdict(), "tables": tables}
-    return _templates().get_template(template).render(**shared, **content).strip()
+def _render(template: str, tables: Tables, most_rows: int, **content: Any) -> str:
+    shown = [_table(title, table, most_rows) for title, table in tables.items()]
+    return _templates().get_template(template).render(tables=shown, **content).strip()
 
 
 @functools.cache
@@ -68,17 +74,16 @@ def _templates() -> jinja2.Environment:
     return jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
 
 
-def _kind(result: Result) -> str:
+def _kind(result: Record) -> str:
     return re.sub(r"(?<=.)([A-Z])", r" \1", type(result).__name__).capitalize()
 
 
-def _problems(result: Result) -> dict[str, Problem]:
-    targets = getattr(result, "problems", None) or {"": getattr(result, "problem", None)}
-    found = {name: x.problem if isinstance(x, Stochastic) else x for name, x in targets.items()}
-    return {name or x.description.name: x for name, x in found.items() if isinstance(x, Problem)}
+def _problems(result: Record) -> dict[str, Problem]:
+    found = {name: problem_of(target) for name, target in result.targets().items()}
+    return {x.description.name if name == ALONE else name: x for name, x in found.items() if x}
 
 
-def _figure(result: Result, name: str, entry: Plot) -> dict[str, Any]:
+def _figure(result: Record, name: str, entry: Plot) -> dict[str, Any]:
     about: dict[str, Any] = {"name": name, "title": entry.title, "caption": entry.caption}
     try:
         with warnings.catch_warnings():

@@ -10,9 +10,9 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-from cycler import cycler
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterMathtext, LogFormatterSciNotation
 from matplotlib.transforms import Bbox
 

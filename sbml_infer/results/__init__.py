@@ -1,1 +1,19 @@
-"""What users get back."""
+"""What users get back: a record, with its verdict, its figures and its exports."""
+
+from sbml_infer.methods.records import Record
+from sbml_infer.results.choice import Choice
+from sbml_infer.results.comparison import Comparison, LikelihoodRatio
+from sbml_infer.results.fit import Bootstrap, Fit, Profiles
+from sbml_infer.results.posterior import Posterior
+from sbml_infer.results.result import Result
+from sbml_infer.results.sensitivity import Sensitivity, Sobol
+
+RESULTS = (Fit, Posterior, Choice, Profiles, Bootstrap, Sensitivity, Sobol, Comparison, LikelihoodRatio)
+
+
+def present(record: Record) -> Result:
+    """The result that derives from this kind of record. A method may also return a result of its own."""
+    if isinstance(record, Result):
+        return record
+    [kind] = [kind for kind in RESULTS if issubclass(kind, type(record))]
+    return kind.from_record(record)

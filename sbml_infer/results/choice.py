@@ -1,95 +1,41 @@
-"""The choice among rival models."""
+"""A choice among models, in tables and plain sentences."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error
-from sbml_infer.methods.selection import verdict
-from sbml_infer.methods.weights import normalised
+from sbml_infer.methods.optimize.objective import estimates_noise
+from sbml_infer.methods.posterior import FEW_PARTICLES
+from sbml_infer.methods.records import Record
+from sbml_infer.methods.selection.choice import ChoiceRecord
+from sbml_infer.methods.target import Generative
 from sbml_infer.results.posterior import Posterior
-from sbml_infer.results.result import Calibration, Result
+from sbml_infer.results.result import Result
+
+# Kass and Raftery's scale: the Bayes factor at which each reading begins.
+READINGS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
+DECISIVE = math.log(3)
+MISFIT = 0.01  # p-values below these count as a misfit, or as a doubt
+DOUBT = 0.05
+MANY_FAILURES = 0.01
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What is known of one model. Evidences are natural logarithms; NaN stands for "not computed"."""
-
-    log: float  # -inf if no simulation was solved, or came within the tolerance
-    error: float
-    posterior: Posterior | None = None
-    failed: float = math.nan  # the share of the prior on which the solver failed
-    at_most: float = math.nan  # where `log` is -inf: what the simulations could have missed
-    chi_square: float = math.nan
-    p_value: float = math.nan
-    narrower: float = math.nan
-    wider: float = math.nan
-    wider_error: float = math.nan
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Choice(Result):
+class Choice(ChoiceRecord[Posterior], Result):
     """The models are equally likely beforehand. Errors are Monte Carlo standard errors."""
 
-    problems: dict[str, Any]
-    evidence: dict[str, Evidence]
-    estimator: str
-    tolerances: Floats | None = None  # of ABC's populations
-    population_evidence: Floats | None = None  # (populations, models, 2): logarithms and their errors
-    notes: tuple[str, ...] = ()
-
-    @property
-    def decided(self) -> bool:
-        """False for a run that ended before it had an estimate for every model."""
-        return bool(np.isfinite(self.log_evidence.to_numpy().max()))
-
-    @property
-    def tolerance(self) -> float | None:
-        """That of ABC's last population."""
-        return None if self.tolerances is None or not len(self.tolerances) else float(self.tolerances[-1])
-
-    @property
-    def log_evidence(self) -> pd.Series:
-        """For ABC, the log probability that a simulation from the prior comes within the tolerance."""
-        return self.column("log").rename("log evidence")
-
-    @property
-    def log_evidence_errors(self) -> pd.Series:
-        """The standard errors of `log_evidence`."""
-        return self.column("error").rename("log evidence error")
-
-    @property
-    def probabilities(self) -> pd.Series:
-        """Each model's posterior probability."""
-        return self._probabilities("log", "error")["probability"]
-
-    @property
-    def probability_errors(self) -> pd.Series:
-        """The standard errors of `probabilities`."""
-        return self._probabilities("log", "error")["error"]
-
-    @property
-    def winner(self) -> str:
-        """The name of the most probable model."""
-        if not self.decided:
-            raise Error("This run has no winner: it ended before every model had an estimate.")
-        return str(self.log_evidence.idxmax())
-
-    @property
-    def posteriors(self) -> dict[str, Posterior]:
-        """Of each model that has particles."""
-        return {name: one.posterior for name, one in self.evidence.items() if one.posterior}
-
-    @property
-    def posterior(self) -> Posterior:
-        """The winner's posterior."""
-        return self.posteriors[self.winner]
+    @classmethod
+    def from_record(cls, record: Record) -> Choice:
+        choice: Choice = super().from_record(record)
+        evidence = {
+            name: replace(one, posterior=one.posterior and Posterior.from_record(one.posterior))
+            for name, one in choice.evidence.items()
+        }
+        return replace(choice, evidence=evidence)
 
     @property
     def bayes_factors(self) -> pd.DataFrame:
@@ -100,36 +46,16 @@ class Choice(Result):
         at_least = logs[self.winner] - self.column("at_most")[log_factor.index]
         with np.errstate(over="ignore"):
             columns = {"Bayes factor": np.exp(log_factor), "log": log_factor, "log error": error}
-        readings = map(verdict.reading, log_factor.where(log_factor < np.inf, at_least.fillna(np.inf)))
+        readings = map(_reading, log_factor.where(log_factor < np.inf, at_least.fillna(np.inf)))
         return pd.DataFrame({**columns, "evidence": list(readings)}).rename_axis("against")
 
-    @property
-    def populations(self) -> pd.DataFrame:
-        """ABC's model probabilities at each tolerance."""
-        if self.population_evidence is None:
-            raise Error("Only ABC has populations.")
-        shares = normalised(self.population_evidence[..., 0])
-        return pd.DataFrame(shares, pd.Index(self.tolerances, name="tolerance"), list(self.evidence))
-
-    @property
-    def sensitivity(self) -> pd.DataFrame:
-        """The probabilities with all priors half as wide, as given, and twice as wide."""
-        wider = self._probabilities("wider", "wider_error")
-        columns = {
-            "half as wide": self._probabilities("narrower", "error")["probability"],
-            "as given": self.probabilities,
-            "twice as wide": wider["probability"],
-            "its error": wider["error"],
-        }
-        return pd.DataFrame(columns).dropna(axis=1, how="all")
-
-    def column(self, field: str) -> pd.Series:
-        """One field of every model's `Evidence`."""
-        values = {name: getattr(one, field) for name, one in self.evidence.items()}
-        return pd.Series(values, dtype=float).rename_axis("model")
-
     def verdict(self) -> list[str]:
-        return [*verdict.sentences(self), *self.notes]
+        unsettled = [
+            f"'{name}': {' '.join(draws.verdict())}"
+            for name, draws in self.posteriors.items()
+            if draws.goal and (draws.log_evidence is None or not draws.converged)
+        ]
+        return list(dict.fromkeys([*_sentences(self), *unsettled, *self.notes]))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         columns = {
@@ -150,18 +76,105 @@ class Choice(Result):
             tables[f"Parameters of {self.winner}"] = self.posterior.parameter_table()
         return tables
 
-    def calibration(self) -> Calibration:
-        return self.posterior.calibration()
 
-    def _probabilities(self, log: str, error: str) -> pd.DataFrame:
-        logs = self.column(log)
-        shares, errors = probabilities(logs.to_numpy(), self.column(error).to_numpy())
-        return pd.DataFrame({"probability": shares, "error": errors}, logs.index)
+def _reading(log_factor: float) -> str:
+    return next(text for start, text in READINGS.items() if not start or log_factor >= math.log(start))
 
 
-def probabilities(logs: Floats, errors: Floats) -> tuple[Floats, Floats]:
-    """With their errors, from independent estimates of the log evidences along the last axis."""
-    with np.errstate(invalid="ignore"):
-        shares = normalised(logs)
-    slopes = shares[..., None] * (np.eye(logs.shape[-1]) - shares[..., None, :])
-    return shares, np.sqrt(np.matvec(slopes**2, np.where(logs == -np.inf, 0, errors) ** 2))
+def _sentences(choice: Choice) -> Iterator[str]:
+    if not choice.decided:
+        yield "No verdict: the run ended before every model had an estimate."
+        return
+    if passed_over := _passed_over(choice):
+        yield (
+            f"NO VERDICT YET: '{choice.winner}' leads, but does not fit, while '{passed_over}' does. "
+            "The tolerance is too loose to tell them apart: give a smaller one, or more simulations."
+        )
+    elif len(choice.evidence) > 1:
+        yield _ranking(choice)
+    if not passed_over:
+        yield from _fit(choice)
+    if len(choice.evidence) > 1:
+        yield from _priors(choice)
+    yield from _gaps(choice)
+    at = "" if choice.tolerance is None else f" at tolerance {choice.tolerance:.4g}"
+    yield f"By {choice.estimator}{at}, with the models equally likely beforehand. Errors are standard errors."
+
+
+def _passed_over(choice: Choice) -> str | None:
+    """A model that fits, where ABC's leader does not."""
+    p_values = choice.column("p_value")
+    is_misled = choice.tolerance is not None and p_values[choice.winner] < MISFIT and p_values.max() >= DOUBT
+    return str(p_values.idxmax()) if is_misled else None
+
+
+def _ranking(choice: Choice) -> str:
+    winner, rivals = choice.winner, choice.bayes_factors
+    rival, (factor, log_factor, error, strength) = rivals.index[0], rivals.iloc[0]
+    chance = f"{choice.probabilities[winner]:.3f} ± {choice.probability_errors[winner]:.3f}"
+    if math.isinf(log_factor):
+        return f"'{winner}' is the only model whose simulations came close to the data: {strength} evidence."
+    if error < 0.3 and factor < 1e6:
+        digits = max(0, 1 - math.floor(math.log10(max(factor * error, 0.01))))
+        size = f"{factor:,.{digits}f} ± {factor * error:,.{digits}f}"
+    else:
+        size = f"10^({log_factor / math.log(10):.1f} ± {error / math.log(10):.2g})"
+    details = f"'{winner}' has probability {chance}, and a Bayes factor of {size} over '{rival}'."
+    if log_factor - 2 * error < 0 and log_factor + 2 * error > DECISIVE:
+        return (
+            f"The Monte Carlo error is too large to tell '{winner}' from '{rival}': run for longer. {details}"
+        )
+    if log_factor < DECISIVE:
+        tied = ", ".join(f"'{name}'" for name in rivals.index[rivals["log"] < DECISIVE])
+        return f"The data cannot tell '{winner}' from {tied}. {details}"
+    return f"The data favour '{winner}', with {strength} evidence. {details}"
+
+
+def _fit(choice: Choice) -> Iterator[str]:
+    name, one = choice.winner, choice.evidence[choice.winner]
+    if math.isnan(one.p_value) or not isinstance(target := choice.problems[name], Generative):
+        return
+    points = len(target.measured)
+    figures = f"chi-square is {one.chi_square:.4g} for {points} points at its best (p = {one.p_value:.2g})"
+    remedy = "A mechanism may be missing, or the noise understated."
+    if one.p_value < MISFIT:
+        yield f"Even '{name}' DOES NOT FIT: {figures}. {remedy}"
+    elif one.p_value < DOUBT:
+        yield f"The fit of '{name}' is doubtful: {figures}. {remedy}"
+    elif estimates_noise(target):
+        yield "The noise is estimated, and grows to cover any misfit: judge the winner's fit by its figure."
+    else:
+        yield f"'{name}' fits within the noise: {figures}."
+
+
+def _priors(choice: Choice) -> Iterator[str]:
+    table, winner = choice.sensitivity, choice.winner
+    errors = {"half as wide": choice.probability_errors, "twice as wide": table.get("its error")}
+    moves, turns = [], ""
+    for width, error in errors.items():
+        if width in table:
+            shares, leader = table[width], table[width].idxmax()
+            moves.append(f"{shares[winner]:.2f} with priors {width}")
+            if shares[leader] > max(1.5 * shares[winner], shares[winner] + 2 * error[leader]):
+                turns += f" With priors {width}, '{leader}' leads."
+    if moves:
+        lead = "The verdict RESTS ON THE PRIORS: the" if turns else "The"
+        yield f"{lead} probability of '{winner}' is {' and '.join(moves)}.{turns}"
+
+
+def _gaps(choice: Choice) -> Iterator[str]:
+    best, draws = choice.log_evidence[choice.winner], choice.evidence[choice.winner].posterior
+    if draws and draws.goal is None and draws.diagnosis.smallest_ess < FEW_PARTICLES:
+        yield (
+            f"TOO FEW PARTICLES: the winner's are worth {draws.diagnosis.smallest_ess:.0f} draws, "
+            "so the errors may be understated. Use more."
+        )
+    for name, one in choice.evidence.items():
+        if one.failed >= MANY_FAILURES:
+            yield f"The solver failed on {one.failed:.0%} of the prior of '{name}', which counts against it."
+        if one.log == -math.inf and not math.isnan(one.at_most):
+            bound = math.exp(min(one.at_most - best, 0))
+            yield (
+                f"No simulation of '{name}' came within the tolerance. "
+                f"Its probability is below about {bound:.1g}."
+            )

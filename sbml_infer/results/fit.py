@@ -1,133 +1,19 @@
-"""The outcome of a fit."""
-
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+"""What a fit, its profiles and its bootstrap say: the best point, and what the data determine."""
 
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats, Ints
-from sbml_infer.errors import Error, listing
-from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, NO_FREEDOM, NOT_IDENTIFIABLE, Curvature
-from sbml_infer.methods.optimize.descent import refine
-from sbml_infer.methods.optimize.folds import fold_curvature
-from sbml_infer.methods.optimize.misfit import misfits, normal_scores
-from sbml_infer.methods.optimize.objective import Objective, nuisance_of, units
-from sbml_infer.methods.target import AllFailed
-from sbml_infer.results.result import Calibration, Result
-
-SAME = 0.1  # costs closer than this count as one optimum
-LARGEST_ENSEMBLE = 1000
+from sbml_infer.analysis.bootstrap import BootstrapRecord
+from sbml_infer.analysis.profiles import ProfilesRecord
+from sbml_infer.errors import listing
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, NO_FREEDOM
+from sbml_infer.methods.optimize.fit import FitRecord
+from sbml_infer.methods.optimize.objective import units
+from sbml_infer.results.result import Result
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Estimate(Result):
-    """A result that centres on one point."""
-
-    problem: Any
-    theta: Floats
-    log_likelihood: float
-
-    @property
-    def best(self) -> pd.Series:
-        """The best point, by id."""
-        return pd.Series(self.theta, index=self.problem.space.ids, name="estimate", copy=True)
-
-    def calibration(self) -> Calibration:
-        return Calibration(self.problem, self.theta, self.log_likelihood)
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit(Estimate):
-    """The best point, and where each search ended.
-
-    A cost is minus the log-likelihood, less what any priors that are not flat add to it.
-    """
-
-    ends: Floats  # theta where each independent search ended, best first
-    costs: Floats  # of those
-    good: Floats  # all theta seen inside the joint 95% confidence region, best first
-    information: Floats  # Fisher's at the best point, with respect to position
-    scores: Floats  # the residuals there, as standard normal scores; none without a measurement model
-    ending: str = ""  # why the search stopped
-    folds: Floats | float = 0.0  # curvature of the cost that `information` misses
-
-    @classmethod
-    def at(cls, problem: Any, theta: Floats) -> Fit:
-        """The fit that one given point stands for."""
-        row, stretch = theta[None], problem.space.stretch(theta)
-        value = float(problem.log_likelihood(row)[0])
-        if not np.isfinite(value):
-            raise Error("The model cannot be solved at the given point. Start from a fit of this problem.")
-        information = problem.linearize(row).information[0] * np.outer(stretch, stretch)
-        information = np.nan_to_num(information, posinf=0, neginf=0)
-        has_model = hasattr(problem, "measurement")
-        return cls(
-            problem=problem,
-            theta=theta,
-            log_likelihood=value,
-            ends=row,
-            costs=-value - problem.space.log_shapes(row).sum(axis=1),
-            good=row,
-            scores=normal_scores(problem, theta) if has_model else np.empty(0),
-            information=information,
-            folds=fold_curvature(problem, theta, information) if has_model else 0.0,
-        )
-
-    @classmethod
-    def of(cls, problem: Any, position: Floats, cost: Floats, lineage: Ints, ending: str = "") -> Fit:
-        """Polish the best of these points. Those of one `lineage` are not independent of each other."""
-        from scipy.special import chdtri
-
-        if not np.isfinite(cost).any():
-            raise AllFailed
-        order = np.argsort(cost, kind="stable")[: np.isfinite(cost).sum()]
-        position, cost = position[order], cost[order]
-        polished = refine(Objective(problem), position[:1], tolerance=1e-7)
-        position[0], cost[0] = polished.position[0], polished.cost[0]
-        theta = problem.space.theta(position)
-        leaders = np.sort(np.unique(lineage[order], return_index=True)[1])
-        good = theta[cost <= cost[0] + chdtri(len(problem.space), 0.05) / 2]
-        distinct = np.sort(np.unique(good, axis=0, return_index=True)[1])[:LARGEST_ENSEMBLE]
-        fit = cls.at(problem, theta[0])
-        return replace(fit, ends=theta[leaders], costs=cost[leaders], good=good[distinct], ending=ending)
-
-    @property
-    def ensemble(self) -> pd.DataFrame:
-        """Good points, best first. They show what else fits, but are not draws from a posterior."""
-        return pd.DataFrame(self.good, columns=self.problem.space.ids, copy=True)
-
-    @property
-    def repeats(self) -> int:
-        """How many independent searches reached the best value."""
-        return int((self.costs <= self.costs[0] + SAME).sum())
-
-    @cached_property
-    def curvature(self) -> Curvature:
-        return curvature_at(self.problem, self.theta, self.information + self.folds)
-
-    def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals from the curvature at the best point. An open end lies on the bound."""
-        (lower, upper), classes = self.curvature.intervals(level)
-        sd = np.where(np.array(classes) == NOT_IDENTIFIABLE, np.nan, np.sqrt(np.diag(self.covariance())))
-        return self.best.to_frame().assign(sd=sd, lower=lower, upper=upper, identifiability=classes)
-
-    def covariance(self) -> pd.DataFrame:
-        """The inverse of the cost's curvature, in the model's units."""
-        space = self.problem.space
-        stretch = space.stretch(self.theta)
-        return pd.DataFrame(self.curvature.covariance * np.outer(stretch, stretch), space.ids, space.ids)
-
-    def spectrum(self) -> pd.DataFrame:
-        """The Fisher information's eigenvalues for relative changes, stiffest first, and their directions."""
-        space = self.problem.space
-        size = np.where(space.log_scale, 1, np.where(self.theta, np.abs(self.theta), units(space)))
-        values, vectors = np.linalg.eigh(self.information * np.outer(size, size))
-        index = pd.Index(np.maximum(values[::-1], 0), name="eigenvalue")
-        return pd.DataFrame(vectors.T[::-1], index, space.ids)
+class Fit(FitRecord, Result):
+    """The best point, and where each search ended."""
 
     def verdict(self) -> list[str]:
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", self._confirmation()]
@@ -138,7 +24,9 @@ class Fit(Estimate):
         lines += self.misfit()
         if self.curvature.freedom == NO_FREEDOM:
             lines.append("The model can pass through every point, so the noise is unknown. Give its SD.")
-        lines += identifiability(self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, ")
+        lines += _identifiability(
+            self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, "
+        )
         lines += self.curvature.flat_combinations(0.95)
         if set(self.curvature.intervals(0.95)[1]) != {IDENTIFIABLE}:
             lines.append("Profiles look further, and may still find a limit on one side.")
@@ -146,20 +34,8 @@ class Fit(Estimate):
             lines.append(f"On a bound, so a wider range may fit better: {listing(on_bounds)}.")
         return lines + self._sloppiness()
 
-    def misfit(self) -> list[str]:
-        """A sentence on the series that the fit misses, if there are any."""
-        missed = misfits(self.problem.description.measurements, self.scores) if len(self.scores) else []
-        return (
-            [f"The fit misses these series by more than their noise explains: {listing(missed)}."]
-            if missed
-            else []
-        )
-
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"Estimates, with 95% intervals from the curvature": self.intervals()}
-
-    def starts(self) -> Floats:
-        return self.good
 
     def _confirmation(self) -> str:
         if self.repeats > 1:
@@ -182,13 +58,39 @@ class Fit(Estimate):
         return [space.ids[i] for i in np.flatnonzero(distance < 1e-4 * np.minimum(units(space), error))]
 
 
-def curvature_at(problem: Any, theta: Floats, information: Floats) -> Curvature:
-    nuisance = nuisance_of(problem)
-    noise = (nuisance.noise, len(problem.measured)) if nuisance else (None, 0)
-    return Curvature(problem.space, theta, information, *noise)
+class Profiles(ProfilesRecord, Result):
+    """The best fit for each value of each profiled parameter."""
+
+    def verdict(self) -> list[str]:
+        lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", *self.misfit]
+        if self.gain > 0.01:
+            lines.append(f"The profiles found a fit that is better by {self.gain:.3g}, and adopted it.")
+        lines += _identifiability(self.parameters, list(self.intervals()["identifiability"]), "By profile, ")
+        if failing := [name for name in self.parameters if np.isinf(self.curve(name)).any()]:
+            lines.append(f"Limited by where the model can be solved, not by the data: {listing(failing)}.")
+        return lines + list(self.combinations)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {f"Estimates, with {100 * self.level:g}% profile intervals": self.intervals()}
 
 
-def identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:
+class Bootstrap(BootstrapRecord, Result):
+    """Fits to data sets that were simulated from the best fit."""
+
+    def verdict(self) -> list[str]:
+        classes = list(self.intervals()["identifiability"])
+        return [
+            f"Best log-likelihood: {self.log_likelihood:.3f}.",
+            *self.misfit,
+            f"The model was fitted again to {len(self.refits)} data sets simulated from this fit.",
+            *_identifiability(self.problem.space.ids, classes, "By bootstrap, "),
+        ]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"Estimates, with 95% bootstrap intervals": self.intervals()}
+
+
+def _identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:
     """One sentence for each class that needs the reader's attention."""
     kinds = sorted(set(classes) - {IDENTIFIABLE}, reverse=True)
     return [

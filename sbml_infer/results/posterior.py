@@ -1,122 +1,32 @@
-"""Draws from a posterior, and how far they can be trusted."""
+"""What a posterior says: whether it has converged, what the data determine, and what the model misses."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats, Ints
-from sbml_infer.errors import Error
-from sbml_infer.methods.mcmc import readings
-from sbml_infer.methods.mcmc.diagnostics import Convergence, Diagnosis, thinned
-from sbml_infer.methods.mcmc.trace import Columns
-from sbml_infer.methods.weights import effective_size, normalised, resample
-from sbml_infer.results.result import Calibration, Result
+from sbml_infer.analysis.predictions import deterministic
+from sbml_infer.arrays import Floats
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.problem.grid import Grid
+from sbml_infer.problem.priors import Improper
+from sbml_infer.problem.space import Space
+from sbml_infer.results.prediction import Prediction
+from sbml_infer.results.result import Result
 
-if TYPE_CHECKING:
-    import xarray
+STRONG_CORRELATION = 0.7
+# Of the prior's probability on one side of the median, draws that follow the prior leave little beyond their
+# 0.2% quantile. The data bound that side when the draws leave more than this.
+GAP = 0.2
+SYSTEMATIC = 0.025
 
-    from sbml_infer.analysis.predictions import Prediction
 
-FEW_PARTICLES = 100
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Posterior(Result):
+class Posterior(PosteriorRecord, Result):
     """Equally weighted draws: from Markov chains, or resampled particles, which form one chain."""
-
-    problem: Any
-    chains: Floats  # theta as (chains, draws, parameters), without the warm-up
-    log_likelihoods: Floats  # (chains, draws); NaN for a method that has no likelihood
-    best_theta: Floats
-    log_likelihood: float  # at the best point
-    diagnosis: Diagnosis  # of the parameters
-    prediction_diagnosis: Diagnosis | None = None  # of the model's value at each measurement
-    goal: Convergence | None = None  # None for particles
-    steps: Ints | None = None  # the step at which each draw was made
-    # By "step", warm-up included: each chain's "acceptance", "log_likelihood" and, for adaptive Metropolis,
-    # the proposal's "scale" and "eigenvalues".
-    history: Columns = field(default_factory=dict)
-    log_evidence: float | None = None
-    log_evidence_error: float | None = None
-    notes: tuple[str, ...] = ()
-
-    @classmethod
-    def from_particles(
-        cls,
-        problem: Any,
-        theta: Floats,
-        log_weights: Floats,
-        log_likelihoods: Floats | None = None,
-        notes: Sequence[str] = (),
-        best: Floats | None = None,
-        log_likelihood: float = math.nan,
-    ) -> Posterior:
-        """The best point is `best`, with `log_likelihood`; or else the particle that fits best, if that is
-        known; or else the heaviest."""
-        weights = normalised(log_weights)
-        count, size = theta.shape
-        chosen = resample(weights, count)
-        if log_likelihoods is None:
-            log_likelihoods, top = np.full(count, np.nan), int(weights.argmax())
-        else:
-            top = most_probable(problem, theta, log_likelihoods)
-        return cls(
-            problem=problem,
-            chains=theta[None, chosen],
-            log_likelihoods=log_likelihoods[None, chosen],
-            best_theta=theta[top] if best is None else best,
-            log_likelihood=float(log_likelihoods[top] if best is None else log_likelihood),
-            diagnosis=Diagnosis(np.full(size, np.nan), np.full(size, effective_size(weights))),
-            notes=tuple(notes),
-        )
-
-    @cached_property
-    def draws(self) -> pd.DataFrame:
-        """A column for each parameter, and a row for each chain and draw."""
-        index = pd.MultiIndex.from_product(map(range, self.chains.shape[:2]), names=["chain", "draw"])
-        return pd.DataFrame(self.theta, index=index, columns=self.problem.space.ids)
-
-    @property
-    def theta(self) -> Floats:
-        """All draws, as rows."""
-        return np.concatenate(self.chains)
-
-    @property
-    def best(self) -> pd.Series:
-        """The point seen that a fit would rank first."""
-        return pd.Series(self.best_theta, self.problem.space.ids, name="best")
-
-    @property
-    def rhat(self) -> pd.Series:
-        """Each parameter's rank-normalised split R-hat."""
-        return pd.Series(self.diagnosis.rhat, self.problem.space.ids, name="R-hat")
-
-    @property
-    def ess(self) -> pd.Series:
-        """Each parameter's effective sample size."""
-        return pd.Series(self.diagnosis.ess, self.problem.space.ids, name="ESS")
-
-    @property
-    def converged(self) -> bool:
-        """Whether the chains met their goal, or the particles are worth enough independent draws."""
-        if self.goal is None:
-            return self.diagnosis.smallest_ess >= FEW_PARTICLES
-        judged = self.diagnosis if self.goal.of == "parameters" else self.prediction_diagnosis
-        return judged is not None and self.goal.shortfall(judged) < 1
-
-    @property
-    def parameters_converged(self) -> bool:
-        if self.goal is None or self.goal.of == "parameters":
-            return self.converged
-        return self.converged and self.goal.shortfall(self.diagnosis) < 1
 
     def verdict(self) -> list[str]:
         lines = [*self._convergence(), *self.notes]
@@ -154,25 +64,16 @@ class Posterior(Result):
         main = pd.concat([self.best, main, self.rhat, self.ess.round().astype("Int64")], axis=1).dropna(
             axis=1, how="all"
         )
-        main["data bound it"] = readings.bounded_sides(self.problem.space, self.theta)
+        main["data bound it"] = bounded_sides(self.problem.space, self.theta)
         return main.rename_axis("parameter")
 
     def tables(self) -> dict[str, pd.DataFrame]:
         title = "Parameters" if self.parameters_converged else "Parameters (NOT CONVERGED)"
-        pairs = readings.correlated_pairs(self.problem.space, self.theta)
+        pairs = correlated_pairs(self.problem.space, self.correlations())
         tables = {title: self.parameter_table()} | ({"Correlated pairs": pairs} if len(pairs) else {})
         if self.has_series:
-            tables["Normalised error by series"] = readings.systematic_errors(self.series_errors)
+            tables["Normalised error by series"] = systematic_errors(self.series_errors)
         return tables
-
-    @property
-    def has_series(self) -> bool:
-        """Whether the problem has measured series, and a noise model by which to judge their errors."""
-        return hasattr(self.problem, "residuals") and math.isfinite(self.log_likelihood)
-
-    @cached_property
-    def series_errors(self) -> pd.DataFrame:
-        return readings.series_errors(self.problem, thinned(self.chains, 600))
 
     def predict(
         self,
@@ -189,39 +90,40 @@ class Posterior(Result):
         They are simulated in `experiment` (the first, by default) with `values` changed, for about `draws`
         draws. An observable takes its scale and its noise from its first measurement there, or else anywhere.
         """
-        from sbml_infer.analysis.predictions import predict
-
-        return predict(self, times, outputs, experiment, values, draws, seed)
-
-    def starts(self) -> Floats:
-        """The best point, and draws from all chains."""
-        return np.vstack([self.best_theta, self.theta[:: max(1, len(self.theta) // 200)]])
-
-    def calibration(self) -> Calibration:
-        return Calibration(self.problem, self.best_theta, self.log_likelihood, self.theta)
-
-    def to_arviz(self) -> xarray.DataTree:
-        """The draws in ArviZ's layout. `.to_netcdf(path)` writes a file that `arviz.from_netcdf` opens."""
-        import xarray
-
-        dims = ("chain", "draw")
-        if clash := set(dims) & set(ids := self.problem.space.ids):
-            raise Error(f"ArviZ reserves the name '{clash.pop()}'. Rename that parameter.")
-        coords = dict(zip(dims, map(np.arange, self.chains.shape), strict=False))
-        space = self.problem.space
-        log_posterior = self.log_likelihoods + space.log_prior(space.position(self.chains))
-        groups = {
-            "posterior": {name: (dims, self.chains[..., i]) for i, name in enumerate(ids)},
-            "sample_stats": {
-                "lp": (dims, log_posterior),
-                "total_log_likelihood": (dims, self.log_likelihoods),
-            },
-        }
-        return xarray.DataTree.from_dict(
-            {name: xarray.Dataset(data, coords) for name, data in groups.items()}
-        )
+        grid = Grid.at_times(deterministic(self.problem), times, outputs, experiment, values or {})
+        return Prediction.of(self, grid, draws, seed)
 
 
-def most_probable(target: Any, theta: Floats, log_likelihoods: Floats) -> int:
-    """The row that a fit would rank first."""
-    return int(np.fmax(log_likelihoods + target.space.log_shapes(theta).sum(axis=-1), -np.inf).argmax())
+def correlated_pairs(space: Space, correlations: Floats) -> pd.DataFrame:
+    """Pairs that make up for each other, the strongest first."""
+    first, second = np.triu_indices(len(space), 1)
+    ids = np.array(space.ids)
+    pairs = pd.DataFrame({"with": ids[second], "correlation": correlations[first, second]})
+    pairs = pairs.set_index(pd.Index(ids[first], name="parameter"))
+    strong = pairs[pairs["correlation"].abs() >= STRONG_CORRELATION]
+    return strong.sort_values("correlation", key=abs, ascending=False)
+
+
+def bounded_sides(space: Space, theta: Floats) -> list[str]:
+    """For each parameter, on which sides the data, and not just the prior, end its range."""
+    names = {(1, 1): "on both sides", (1, 0): "from below", (0, 1): "from above", (0, 0): "no: prior only"}
+    sides = []
+    for prior, quantiles in zip(space.priors, np.quantile(theta, [0.002, 0.5, 0.998], axis=0).T, strict=True):
+        if isinstance(prior, Improper):
+            sides.append("unknown: improper prior")
+            continue
+        low, middle, high = prior.cdf(quantiles)
+        sides.append(names[int(low > GAP * middle), int(1 - high > GAP * (1 - middle))])
+    return sides
+
+
+def systematic_errors(errors: pd.DataFrame) -> pd.DataFrame:
+    """A series is marked when noise alone would seldom give an error as large. The worst comes first."""
+    from scipy.special import ndtr
+
+    table = errors.quantile([0.5, 0.025, 0.975]).T.set_axis(["median", "2.5%", "97.5%"], axis=1)
+    smaller = ndtr(errors).mean()
+    marks = np.select(
+        [smaller > 1 - SYSTEMATIC, smaller < SYSTEMATIC], ["model too low", "model too high"], "no"
+    )
+    return table.assign(systematic=marks).sort_values("median", key=abs, ascending=False)

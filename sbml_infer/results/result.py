@@ -3,46 +3,31 @@
 from __future__ import annotations
 
 import json
-from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field
+from abc import abstractmethod
+from dataclasses import asdict, fields
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
-from sbml_infer.errors import Error
+import numpy as np
+
+from sbml_infer.methods.records import Record
+from sbml_infer.report import rounded
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from sbml_infer.arrays import Floats
 
-
-@dataclass(frozen=True)
-class Run:
-    """How a result came about. The driver fills it in."""
-
-    method: str
-    seed: int
-    engine: str  # which engine ran, and why
-    evaluations: int
-    failures: int
-    seconds: float
-    complete: bool
-    warnings: tuple[str, ...] = ()
-    start: str = ""  # what was given as `start=`
-    versions: dict[str, str] = field(default_factory=dict)
-    folder: str | None = None
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result(ABC):
+class Result(Record):
     """What every run and analysis returns.
 
-    Fields are plain data, as in an algorithm's state, apart from the problem or problems.
+    Each kind also derives from the record that holds its numbers.
     """
 
-    run: Run | None = None
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(**{field.name: getattr(record, field.name) for field in fields(record)})
 
     @abstractmethod
     def verdict(self) -> list[str]:
@@ -51,21 +36,6 @@ class Result(ABC):
     @abstractmethod
     def tables(self) -> dict[str, pd.DataFrame]:
         """Tables by title, the main one first."""
-
-    @abstractmethod
-    def calibration(self) -> Calibration:
-        """The estimates to export: for a choice among models, those of the winner."""
-
-    def starts(self) -> Floats:
-        """Rows of theta, best first, from which another run begins under `start=`."""
-        return self.calibration().best[None]
-
-    def calibration_if_any(self) -> Calibration | None:
-        """A choice that was stopped early has no winner."""
-        try:
-            return self.calibration()
-        except Error:
-            return None
 
     def cautions(self) -> list[str]:
         """What the run itself has to say, ahead of the verdict."""
@@ -89,7 +59,7 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         from sbml_infer.report.html import notebook
 
-        return notebook(self)
+        return notebook(self.cautions(), self.verdict(), self.tables())
 
     def to_dict(self) -> dict[str, Any]:
         """The summary for JSON. Tables go by title, row and column; None is any number that is not finite."""
@@ -118,20 +88,7 @@ class Result(ABC):
         """Write one self-contained HTML page."""
         from sbml_infer.report.html import report
 
-        return report(self, path)
-
-
-@dataclass(frozen=True)
-class Calibration:
-    problem: Any  # the target; a `Problem` wherever a model is needed
-    best: Floats  # one coherent point
-    log_likelihood: float
-    draws: Floats | None = None  # equally weighted rows from the posterior
-
-
-def rounded(value: float) -> str:
-    """Four digits, or one decimal where that is more: log-likelihoods count by their differences."""
-    return f"{value:.1f}" if 1e3 <= abs(value) < 1e6 else f"{value:.4g}"
+        return report(self, self.cautions(), self.verdict(), self.tables(), path)
 
 
 class _Text(str):
@@ -150,4 +107,4 @@ def _by_row(table: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
 
 def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -15,8 +15,8 @@ import numpy as np
 import sbml_infer
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
+from sbml_infer.methods.records import Record, Run
 from sbml_infer.methods.target import AllFailed
-from sbml_infer.results.result import Result, Run
 from sbml_infer.runs.cores import Cores
 from sbml_infer.runs.subject import (
     Counts,
@@ -52,7 +52,7 @@ class Checkpoint:
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
 
-    def result(self, subject: Any, workers: int, folder: Path | None) -> Result:
+    def result(self, subject: Any, workers: int, folder: Path | None) -> Record:
         plan = self.plan
         with Cores(subject, workers):
             try:
@@ -81,7 +81,7 @@ class Checkpoint:
         return replace(result, run=run)
 
 
-def _recheck(result: Result, complete: bool) -> list[str]:
+def _recheck(result: Record, complete: bool) -> list[str]:
     if (best := result.calibration_if_any()) is None:
         return []
     if complete and best.log_likelihood == -np.inf:

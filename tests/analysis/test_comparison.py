@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
-from tests.fitting.models import TIMES, fit, line, noise
-from tests.fitting.targets import polynomial
+from tests.methods.optimize.models import TIMES, fit, line, noise
+from tests.methods.optimize.targets import polynomial
 
 QUIET = {"seed": 0, "progress": False, "workers": 1}
 

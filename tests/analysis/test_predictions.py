@@ -6,12 +6,16 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.analysis.predictions import along_series
-from tests.sampling import line
+from sbml_infer.problem.grid import Grid
+from tests.methods.mcmc import line
 
 Z = stats.norm.ppf(0.95)
 DRAWS = 8000
 ERROR = 4 * np.sqrt(0.05 * 0.95 / DRAWS) / stats.norm.pdf(Z)  # of a normal 5% quantile, in its SD
+
+
+def along_series(posterior, times=61, draws=1000):
+    return si.Prediction.of(posterior, Grid.along_series(posterior.problem, times=times), draws)
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
-from tests.fitting.models import DECAY, RAMP, TIMES, WIDE, fit, line, noise, problem
-from tests.fitting.targets import Curve, decay, least_squares, polynomial, wave
+from tests.methods.optimize.models import DECAY, RAMP, TIMES, WIDE, fit, line, noise, problem
+from tests.methods.optimize.targets import Curve, decay, least_squares, polynomial, wave
 
 QUIET = {"seed": 0, "progress": False, "workers": 1}
 

@@ -4,7 +4,7 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.cli import main
-from tests.sampling import line
+from tests.methods.mcmc import line
 
 
 @pytest.fixture

@@ -10,11 +10,10 @@ from xml.etree import ElementTree
 import pytest
 
 import sbml_infer as si
+from sbml_infer.api.runs import run
 from sbml_infer.cli import main
-from sbml_infer.formats.runs.codec import dataclasses_of, our_modules
 from sbml_infer.report import catalog, style
-from sbml_infer.results.result import Result
-from sbml_infer.runs.driver import run
+from sbml_infer.results import RESULTS
 from tests.runs.cases import MODEL, PriorDraws, Sampled, decay, run_algorithm
 
 HOSTILE = r"</title><script>console.log(1)</script>$\x{$ =1+1 {{7*7}}"
@@ -175,9 +174,7 @@ def pages(tmp_path_factory):
 
 @pytest.mark.slow
 def test_every_kind_of_result_keeps_hostile_names_as_text(pages):
-    classes = {kind for module in our_modules() for kind in dataclasses_of(module).values()}
-    kinds = {kind for kind in classes if issubclass(kind, Result) and not kind.__abstractmethods__}
-    assert kinds == {type(result) for result in pages.values()}
+    assert set(RESULTS) == {type(result) for result in pages.values()}
     for file, result in pages.items():
         check(file.read_text(), result)
 

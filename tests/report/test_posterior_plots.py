@@ -6,7 +6,7 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.report.catalog import plots_of
-from tests.sampling import line, targets
+from tests.methods.mcmc import line, targets
 
 
 @pytest.fixture(scope="module")

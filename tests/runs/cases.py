@@ -7,15 +7,16 @@ import pandas as pd
 
 import sbml_infer as si
 from sbml_infer.analysis.bootstrap import Bootstrapping
-from sbml_infer.analysis.likelihood_ratio import RatioBootstrap
+from sbml_infer.analysis.comparison import RatioBootstrap
 from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli
 from sbml_infer.api.runs import run
 from sbml_infer.formats.runs.codec import Encoder
-from sbml_infer.methods.method import BUDGET, Progress
-from sbml_infer.methods.selection import for_models
-from sbml_infer.methods.target import by_name
-from sbml_infer.results.result import Calibration, Result
+from sbml_infer.methods.mcmc.stepping_stone import SteppingStone
+from sbml_infer.methods.method import BUDGET, Kind, Progress
+from sbml_infer.methods.records import Calibration
+from sbml_infer.methods.target import Tractable, by_name
+from sbml_infer.results.result import Result
 
 MODEL = "J: A -> ; k * A; A = 2; k = 0.5"
 # Synthetic: 2 exp(-t / 2), with errors made up.
@@ -44,7 +45,11 @@ ALGORITHMS = {
     "abc-mcmc": (si.AbcMcmc(tolerance=50, chains=8, steps=300), False, None),
     "abc choice": (si.AbcSmc(particles=200, tolerances=[200, 50, 20]), True, None),
     "tempered smc": (si.TemperedSmc(particles=200, error=0.5), True, None),
-    "stepping stone": (for_models(si.Tempering(chains=2, steps=300, learning=100, until=None)), True, None),
+    "stepping stone": (
+        SteppingStone(si.Tempering(chains=2, steps=300, learning=100, until=None)),
+        True,
+        None,
+    ),
     "profiles": (Profiling(("k", "A")), False, BEST),
     "bootstrap": (Bootstrapping(300), False, BEST),
     "ratio bootstrap": (RatioBootstrap((0.49,), tuple(BEST), 100), True, None),
@@ -90,6 +95,8 @@ class PriorDraws:
 
     steps: int = field(default=3, metadata=BUDGET)
     rows: int = 4
+
+    kind, needs = Kind.SAMPLER, Tractable
 
     def init(self, subject, rng, start):
         theta = subject.space.draw_prior(rng, 1) if start is None else start

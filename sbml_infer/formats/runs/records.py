@@ -10,23 +10,22 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
-from sbml_infer.analysis.bootstrap import Bootstrap
-from sbml_infer.analysis.comparison import Comparison
-from sbml_infer.analysis.likelihood_ratio import LikelihoodRatio
-from sbml_infer.analysis.profile_result import Profiles
-from sbml_infer.analysis.sensitivity import Sensitivity, Sobol
+from sbml_infer.analysis.bootstrap import BootstrapRecord
+from sbml_infer.analysis.comparison import ComparisonRecord, LikelihoodRatioRecord
+from sbml_infer.analysis.profiles import ProfilesRecord
+from sbml_infer.analysis.sensitivity import SensitivityRecord, SobolRecord
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
-from sbml_infer.methods.mcmc.diagnostics import Convergence, Diagnosis
+from sbml_infer.methods.diagnostics import Convergence, Diagnosis
+from sbml_infer.methods.optimize.fit import FitRecord
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.methods.records import Run
+from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.problem import priors
 from sbml_infer.problem.description import Description, Observable
 from sbml_infer.problem.noise import BoxDraper
 from sbml_infer.problem.space import Parameter, Space
 from sbml_infer.problem.stochastic import Stochastic
-from sbml_infer.results.choice import Choice, Evidence
-from sbml_infer.results.fit import Fit
-from sbml_infer.results.posterior import Posterior
-from sbml_infer.results.result import Run
 from sbml_infer.runs.checkpoint import Checkpoint, Plan
 
 Values = dict[str, Any]  # of one record, by key
@@ -105,16 +104,22 @@ KINDS = [
     Kind("log-improper prior", priors.LogImproper, "lower upper"),
     Kind("scipy prior", priors.SciPyPrior, "distribution lower upper"),
     # Results
-    Kind("fit", Fit, f"{_AT_A_POINT} ends costs good information scores ending folds"),
+    Kind(
+        "fit",
+        FitRecord,
+        f"{_AT_A_POINT} ends costs good information scores ending folds",
+        {"folds": "residual_curvature"},
+    ),
     Kind(
         "posterior",
-        Posterior,
+        PosteriorRecord,
         "run problem chains log_likelihoods best_theta log_likelihood diagnosis prediction_diagnosis goal "
         "steps history log_evidence log_evidence_error notes",
+        {"history": "sample_stats"},
     ),
     Kind("diagnosis", Diagnosis, "rhat ess"),
     Kind("convergence", Convergence, "of rhat ess"),
-    Kind("choice", Choice, "run problems evidence estimator tolerances population_evidence notes"),
+    Kind("choice", ChoiceRecord, "run problems evidence estimator tolerances population_evidence notes"),
     Kind(
         "evidence",
         Evidence,
@@ -122,14 +127,16 @@ KINDS = [
     ),
     Kind(
         "profiles",
-        Profiles,
+        ProfilesRecord,
         f"{_AT_A_POINT} level threshold parameter points rises unfinished propped gain combinations misfit",
+        {"propped": "ends_by_bounds"},
     ),
-    Kind("bootstrap", Bootstrap, f"{_AT_A_POINT} refits information misfit"),
-    Kind("sensitivity", Sensitivity, f"{_AT_A_POINT} slopes predicted"),
-    Kind("sobol", Sobol, f"{_AT_A_POINT} indices failed"),
-    Kind("comparison", Comparison, "run problems thetas log_likelihoods unconfirmed"),
-    Kind("likelihood ratio", LikelihoodRatio, "run problems thetas log_likelihoods simulated"),
+    Kind("bootstrap", BootstrapRecord, f"{_AT_A_POINT} refits information misfit"),
+    Kind("sensitivity", SensitivityRecord, f"{_AT_A_POINT} slopes predicted"),
+    # Version 1 also had a point, which was no estimate but the best of a few draws from the prior.
+    Kind("sobol", SobolRecord, "run problem indices failed", upgrades=(dict,)),
+    Kind("comparison", ComparisonRecord, "run problems thetas log_likelihoods unconfirmed"),
+    Kind("likelihood ratio", LikelihoodRatioRecord, "run problems thetas log_likelihoods simulated"),
     # Runs
     Kind(
         "run",

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import AllFailed
+from sbml_infer.methods.target import AllFailed, Generative, problem_of
 
 Summary = Callable[[Floats], Floats]  # (rows, points) -> (rows, statistics)
 Distance = Callable[[Floats, Floats], Floats]  # (rows, statistics), (statistics,) -> (rows,)
@@ -21,23 +20,21 @@ MOST_PILOT_ROUNDS = 20
 
 
 @dataclass(frozen=True)
-class Units:
+class Scaling:
     """What the models and their first simulations settle about the distance. All models share it."""
 
     noise: bool  # whether simulations get measurement noise
-    scale: Floats | None = (
-        None  # replaces the noise at each point, if that is estimated or differs among models
-    )
+    scale: Floats | None = None  # replaces each point's noise, if that is estimated or differs among models
     weights: Floats | None = None  # of the statistics
 
 
 @dataclass(frozen=True)
-class Ruler:
+class Metric:
     """Without `summary` and `distance`, statistics are residuals, and the distance is their norm."""
 
     summary: Summary | None
     distance: Distance | None
-    units: Units
+    scaling: Scaling
 
     @property
     def uses_residuals(self) -> bool:
@@ -46,28 +43,30 @@ class Ruler:
     @property
     def is_least_squares(self) -> bool:
         """Whether a squared distance is chi-square or, under estimated noise, in proportion to it."""
-        return self.uses_residuals and not self.units.noise and self.units.weights is None
+        return self.uses_residuals and not self.scaling.noise and self.scaling.weights is None
 
-    def calibrated(self, targets: Mapping[str, Any], weighted: bool, rng: np.random.Generator) -> Ruler:
+    def calibrated(
+        self, targets: Mapping[str, Generative], weighted: bool, rng: np.random.Generator
+    ) -> Metric:
         if weighted or not self.uses_residuals:
             _require_same_order(targets)
         count = PILOT_FOR_WEIGHTS if weighted else PILOT
         pilots = {name: self._pilot(target, count, rng) for name, target in targets.items()}
         if not any(len(data) for data, _ in pilots.values()):
             raise AllFailed
-        ruler = self
+        metric = self
         # In units of a noise that is itself estimated, the largest noise would always come closest.
         if self.uses_residuals and not _noise_is_known(targets, pilots):
             _require_same_order(targets)
-            ruler = replace(
-                self, units=replace(self.units, scale=_spread_of_data(next(iter(targets.values()))))
+            metric = replace(
+                self, scaling=replace(self.scaling, scale=_spread_of_data(next(iter(targets.values()))))
             )
         if not weighted:
-            return ruler
-        seen = [ruler._statistics(targets[name], *pilot) for name, pilot in pilots.items() if len(pilot[0])]
-        return ruler.reweighted(next(iter(targets.values())), np.concatenate(seen))
+            return metric
+        seen = [metric._statistics(targets[name], *pilot) for name, pilot in pilots.items() if len(pilot[0])]
+        return metric.reweighted(next(iter(targets.values())), np.concatenate(seen))
 
-    def reweighted(self, target: Any, statistics: Floats) -> Ruler:
+    def reweighted(self, target: Generative, statistics: Floats) -> Metric:
         """Each statistic in units of its scatter plus its bias, so that one which nothing can match does not
         dominate. Later weights keep the geometric mean of the first, so that tolerances stay comparable."""
         statistics = statistics[np.isfinite(statistics).all(axis=1)]
@@ -78,16 +77,16 @@ class Ruler:
         scale = np.where(scale > 0, scale, bias.mean(axis=0))
         if not (varies := scale > 0).any():
             return self
-        weights = np.ones(len(scale)) if self.units.weights is None else self.units.weights.copy()
-        level = 1.0 if self.units.weights is None else np.exp(np.log((weights * scale)[varies]).mean())
+        weights = np.ones(len(scale)) if self.scaling.weights is None else self.scaling.weights.copy()
+        level = 1.0 if self.scaling.weights is None else np.exp(np.log((weights * scale)[varies]).mean())
         weights[varies] = level / scale[varies]
-        return replace(self, units=replace(self.units, weights=weights))
+        return replace(self, scaling=replace(self.scaling, weights=weights))
 
     def simulate(
-        self, target: Any, theta: Floats, rng: np.random.Generator
+        self, target: Generative, theta: Floats, rng: np.random.Generator
     ) -> tuple[np.ndarray, Floats, Floats]:
         """The rows that were solved, their statistics and their distances, of which some may be infinite."""
-        data, residuals = target.generate(theta, rng, self.units.noise)
+        data, residuals = target.generate(theta, rng, self.scaling.noise)
         rows = np.flatnonzero(np.isfinite(data @ np.ones(data.shape[1])))
         if not len(rows):
             return rows, np.empty((0, len(self._observed(target)))), np.empty(0)
@@ -96,8 +95,8 @@ class Ruler:
         statistics = self._statistics(target, data, residuals)
         return rows, statistics, self.distances(target, statistics)
 
-    def distances(self, target: Any, statistics: Floats) -> Floats:
-        weights, observed = self.units.weights, self._observed(target)
+    def distances(self, target: Generative, statistics: Floats) -> Floats:
+        weights, observed = self.scaling.weights, self._observed(target)
         if weights is not None:
             statistics, observed = statistics * weights, observed * weights
         if self.distance is None:
@@ -113,12 +112,12 @@ class Ruler:
             )
         return np.fmin(distances, np.inf)
 
-    def _statistics(self, target: Any, data: Floats, residuals: Floats) -> Floats:
+    def _statistics(self, target: Generative, data: Floats, residuals: Floats) -> Floats:
         if self.uses_residuals:
-            return residuals if self.units.scale is None else _errors(target, data) / self.units.scale
+            return residuals if self.scaling.scale is None else _errors(target, data) / self.scaling.scale
         return self._summarised(data)
 
-    def _observed(self, target: Any) -> Floats:
+    def _observed(self, target: Generative) -> Floats:
         return (
             np.zeros(len(target.measured))
             if self.uses_residuals
@@ -136,23 +135,23 @@ class Ruler:
             )
         return statistics.reshape(len(data), -1)
 
-    def _pilot(self, target: Any, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def _pilot(self, target: Generative, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         found = np.empty((2, 0, len(target.measured)))
         for _ in range(MOST_PILOT_ROUNDS):
-            both = np.stack(target.generate(target.space.draw_prior(rng, count), rng, self.units.noise))
+            both = np.stack(target.generate(target.space.draw_prior(rng, count), rng, self.scaling.noise))
             found = np.concatenate([found, both[:, np.isfinite(both[0]).all(axis=1)]], axis=1)
             if found.shape[1] >= count:
                 break
         return found[0, :count], found[1, :count]
 
 
-def _errors(target: Any, data: Floats) -> Floats:
+def _errors(target: Generative, data: Floats) -> Floats:
     """Differences from the measurements, on the scale on which their noise is added."""
     with np.errstate(all="ignore"):
-        return target.likelihood.errors(data) if hasattr(target, "likelihood") else target.measured - data
+        return problem.likelihood.errors(data) if (problem := problem_of(target)) else target.measured - data
 
 
-def _noise_is_known(targets: Mapping[str, Any], pilots: Mapping[str, tuple[Floats, Floats]]) -> bool:
+def _noise_is_known(targets: Mapping[str, Generative], pilots: Mapping[str, tuple[Floats, Floats]]) -> bool:
     """Whether each point's noise is the same in all simulations of all models."""
     sizes = []
     for name, (data, residuals) in pilots.items():
@@ -166,18 +165,17 @@ def _noise_is_known(targets: Mapping[str, Any], pilots: Mapping[str, tuple[Float
     return not (np.fmax.reduce(noise) > (1 + 1e-6) * np.fmin.reduce(noise)).any()
 
 
-def _spread_of_data(target: Any) -> Floats:
+def _spread_of_data(target: Generative) -> Floats:
     """For each point, the standard deviation of its observable's measurements."""
-    values = target.likelihood.scaled(target.measured) if hasattr(target, "likelihood") else target.measured
-    named = hasattr(target, "description")
-    labels = (
-        target.description.measurements["observable"].factorize()[0] if named else np.zeros(len(values), int)
-    )
+    values, labels = target.measured, np.zeros(len(target.measured), int)
+    if problem := problem_of(target):
+        values = problem.likelihood.scaled(values)
+        labels = problem.description.measurements["observable"].factorize()[0]
     groups = (values[labels == label] for label in range(labels.max() + 1))
     return np.array([(group.std() if np.ptp(group) else abs(group[0])) or 1.0 for group in groups])[labels]
 
 
-def _require_same_order(targets: Mapping[str, Any]) -> None:
+def _require_same_order(targets: Mapping[str, Generative]) -> None:
     (first, one), *others = targets.items()
     for name, other in others:
         if not np.allclose(one.measured, other.measured, rtol=1e-12, atol=0):

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.abc.distance import Distance, Ruler, Summary
+from sbml_infer.methods.abc.distance import Distance, Metric, Summary
 from sbml_infer.methods.abc.outcome import best_of
 from sbml_infer.methods.abc.smc import AbcSmc
-from sbml_infer.methods.mcmc.diagnostics import Convergence, diagnose
-from sbml_infer.methods.mcmc.moves import MoveMix
+from sbml_infer.methods.diagnostics import Convergence, diagnose
 from sbml_infer.methods.mcmc.trace import Columns, Trace
-from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
+from sbml_infer.methods.metropolis import Points, metropolis_step
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.methods.proposals.coordinates import Coordinates
+from sbml_infer.methods.proposals.moves import MoveMix
 from sbml_infer.methods.selection.selector import SelectorState
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.methods.smc.coordinates import Coordinates
-from sbml_infer.methods.target import in_lanes
+from sbml_infer.methods.target import Generative, in_lanes
 from sbml_infer.methods.weights import normalised, resample
-from sbml_infer.results.posterior import Posterior
 
 SEARCH_PARTICLES = 300
 WINDOW = 50  # steps in a block of work
@@ -56,6 +55,8 @@ class AbcMcmc:
     adaptive_weights: bool = False
     noise: bool | None = None
 
+    kind, needs = Kind.SAMPLER, Generative
+
     def __post_init__(self) -> None:
         require_counts(self, chains=1, steps=1)
         if not isinstance(self.tolerance, Real | None):
@@ -72,12 +73,14 @@ class AbcMcmc:
             noise=self.noise,
         )
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> AbcChains:
+    def init(self, subject: Generative, rng: np.random.Generator, start: Floats | None) -> AbcChains:
         if start is not None:
             raise Error("AbcMcmc finds its own starts. Leave out `start`.")
         return AbcChains(self._searcher().init(subject, rng, None))
 
-    def step(self, subject: Any, state: AbcChains, rng: np.random.Generator, spread: Spread) -> AbcChains:
+    def step(
+        self, subject: Generative, state: AbcChains, rng: np.random.Generator, spread: Spread
+    ) -> AbcChains:
         searcher = self._searcher()
         if not searcher.progress(state.search).done:
             return replace(state, search=searcher.step(subject, state.search, rng, spread))
@@ -85,7 +88,7 @@ class AbcMcmc:
             return self._started(state, rng)
         reached = state.search.main.reached
         steps = np.arange(state.step, min(state.step + WINDOW, WARMUP + self.steps)) + 1
-        common = searcher.ruler(reached.units), reached.tolerances[-1], state.moves, len(steps)
+        common = searcher.metric(reached.scaling), reached.tolerances[-1], state.moves, len(steps)
         pieces = np.array_split(np.arange(self.chains), 1 if in_lanes(subject) else min(self.chains, 8))
         jobs = [(*common, state.points[rows], state.distances[rows], *rng.spawn(1)) for rows in pieces]
         paths = spread(_walk, jobs)
@@ -95,8 +98,8 @@ class AbcMcmc:
 
     def _started(self, state: AbcChains, rng: np.random.Generator) -> AbcChains:
         self._searcher().require_population(state.search.main)
-        [lineage] = state.search.main.reached.lineages.values()
-        sample, weights = lineage.full, normalised(lineage.full.log_weights)
+        [model] = state.search.main.reached.models.values()
+        sample, weights = model.full, normalised(model.full.log_weights)
         # They are never tuned: noisy simulations reject most moves, however short.
         moves = MoveMix.learn(sample.points[None, resample(weights, len(sample), rng)], rng)
         rows = resample(weights, self.chains, rng)
@@ -108,8 +111,9 @@ class AbcMcmc:
         fraction = state.step / (WARMUP + self.steps)
         return Progress(fraction >= 1, fraction, f"step {state.step:,}")
 
-    def finish(self, subject: Any, state: AbcChains) -> Posterior:
+    def finish(self, subject: Generative, state: AbcChains) -> PosteriorRecord:
         found = self._searcher().finish(subject, state.search)
+        assert isinstance(found, PosteriorRecord), "a target without rivals gives no choice"
         if not len(state.draws):
             return found
         draws = {
@@ -120,7 +124,7 @@ class AbcMcmc:
         chains = theta.reshape(draws["point"].shape)
         best, log_likelihood = best_of(subject, theta, draws["distance"].ravel())
         tolerance, acceptance = state.search.main.reached.tolerances[-1], draws["accepted"].mean()
-        return Posterior(
+        return PosteriorRecord(
             problem=subject,
             chains=chains,
             log_likelihoods=np.full(chains.shape[:2], np.nan),
@@ -138,20 +142,22 @@ class AbcMcmc:
 
 
 def _walk(
-    target: Any, job: tuple[Ruler, float, MoveMix, int, Floats, Floats, np.random.Generator]
+    target: Generative, job: tuple[Metric, float, MoveMix, int, Floats, Floats, np.random.Generator]
 ) -> Columns:
-    ruler, tolerance, moves, steps, points, distances, rng = job
+    metric, tolerance, moves, steps, points, distances, rng = job
     coordinates, chains = Coordinates(target.space), np.arange(len(points))
-    log_prior, path = coordinates.log_prior(points), []
+    log_prior, flat, path = coordinates.log_prior(points), np.zeros(len(points)), []
     for _ in range(steps):
         proposal = moves.propose(points, chains, rng)
         new_prior, new_distances = coordinates.log_prior(proposal.position), np.full(len(points), np.inf)
-        # A move that the prior and the proposal reject needs no simulation.
-        hopeful = np.flatnonzero(
-            new_prior - log_prior + proposal.log_ratio > -rng.exponential(size=len(points))
+        # A move that the prior and the proposal reject needs no simulation, so they go first, on a copy.
+        here, there = (
+            Points(points.copy(), log_prior.copy(), flat),
+            Points(proposal.position, new_prior, flat),
         )
+        hopeful = np.flatnonzero(metropolis_step(here, there, proposal.log_ratio, rng))
         if len(hopeful):
-            solved, _, found = ruler.simulate(target, coordinates.theta(proposal.position[hopeful]), rng)
+            solved, _, found = metric.simulate(target, coordinates.theta(proposal.position[hopeful]), rng)
             new_distances[hopeful[solved]] = found
         accepted = new_distances <= tolerance
         points = np.where(accepted[:, None], proposal.position, points)

@@ -1,22 +1,21 @@
-"""From ABC's populations to a result."""
+"""From ABC's populations to a record."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.methods.abc.distance import Units
-from sbml_infer.methods.abc.lineage import Lineage
-from sbml_infer.methods.smc.coordinates import Coordinates
-from sbml_infer.methods.target import has_likelihood
+from sbml_infer.methods.abc.distance import Scaling
+from sbml_infer.methods.abc.model_run import ModelRun
+from sbml_infer.methods.posterior import PosteriorRecord, most_probable
+from sbml_infer.methods.proposals.coordinates import Coordinates
+from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
+from sbml_infer.methods.target import Target, Tractable
 from sbml_infer.problem.space import Space
-from sbml_infer.results.choice import Choice, Evidence
-from sbml_infer.results.posterior import Posterior, most_probable
 
 CANDIDATES = 100  # the closest particles, among which the likelihood picks the best
 
@@ -27,44 +26,46 @@ class Reached:
 
     tolerances: Floats
     evidence: Floats  # (tolerances, models, 2): logarithms and their errors
-    lineages: dict[str, Lineage]
-    units: Units
+    models: dict[str, ModelRun]
+    scaling: Scaling
 
     @classmethod
-    def of(cls, goal: float, lineages: dict[str, Lineage], units: Units, before: Reached | None) -> Reached:
+    def of(
+        cls, goal: float, models: dict[str, ModelRun], scaling: Scaling, before: Reached | None
+    ) -> Reached:
         if before is None:  # the first population is the prior
-            return cls(np.empty(0), np.empty((0, len(lineages), 2)), lineages, units)
-        samples = (one.at(goal) for one in lineages.values())
+            return cls(np.empty(0), np.empty((0, len(models), 2)), models, scaling)
+        samples = (one.at(goal) for one in models.values())
         row = [sample.evidence() if sample else (-math.inf, math.nan) for sample in samples]
         return cls(
-            np.append(before.tolerances, goal), np.concatenate([before.evidence, [row]]), lineages, units
+            np.append(before.tolerances, goal), np.concatenate([before.evidence, [row]]), models, scaling
         )
 
 
 def abc_choice(
-    targets: Mapping[str, Any],
+    targets: Mapping[str, Target],
     spaces: Mapping[str, Space],
     reached: Reached | None,
     estimator: str,
     notes: list[str],
     rng: np.random.Generator,
-) -> Choice:
+) -> ChoiceRecord:
     if reached is None or not len(reached.tolerances):
         unknown = {name: _prior_only(target, rng) for name, target in targets.items()}
-        return Choice(problems=dict(targets), evidence=unknown, estimator=estimator)
+        return ChoiceRecord(problems=dict(targets), evidence=unknown, estimator=estimator)
     tolerance, evidence = reached.tolerances[-1], {}
-    for name, lineage in reached.lineages.items():
-        if sample := lineage.at(tolerance):
+    for name, model in reached.models.items():
+        if sample := model.at(tolerance):
             theta = Coordinates(spaces[name]).theta(sample.points)
             best, log_likelihood = best_of(targets[name], theta, sample.distances)
             note = f"Approximate: {estimator} at tolerance {tolerance:.4g}."
-            posterior = Posterior.from_particles(
+            posterior = PosteriorRecord.from_particles(
                 targets[name], theta, sample.log_weights, None, [note], best, log_likelihood
             )
-            evidence[name] = Evidence(*sample.evidence(), posterior, lineage.failed)
+            evidence[name] = Evidence(*sample.evidence(), posterior, model.failed)
         else:
-            evidence[name] = Evidence(-math.inf, math.nan, None, lineage.failed, lineage.log_bound())
-    return Choice(
+            evidence[name] = Evidence(-math.inf, math.nan, None, model.failed, model.log_bound())
+    return ChoiceRecord(
         problems=dict(targets),
         evidence=evidence,
         estimator=estimator,
@@ -74,9 +75,9 @@ def abc_choice(
     )
 
 
-def best_of(target: Any, theta: Floats, distances: Floats) -> tuple[Floats, float]:
+def best_of(target: Target, theta: Floats, distances: Floats) -> tuple[Floats, float]:
     """One coherent point, and its log-likelihood if it has one."""
-    if not has_likelihood(target):
+    if not isinstance(target, Tractable):
         # A stochastic model's closest simulation is luck, so the most central particle stands for the rest.
         position = target.space.position(theta)
         offsets = (position - np.median(position, axis=0)) / (position.std(axis=0) + 1e-300)
@@ -87,9 +88,9 @@ def best_of(target: Any, theta: Floats, distances: Floats) -> tuple[Floats, floa
     return closest[top], float(log_likelihoods[top])
 
 
-def _prior_only(target: Any, rng: np.random.Generator) -> Evidence:
+def _prior_only(target: Target, rng: np.random.Generator) -> Evidence:
     note = "NOT THE POSTERIOR: the run ended before its first tolerance, and these are draws from the prior."
     theta = target.space.draw_prior(rng, CANDIDATES)
     return Evidence(
-        math.nan, math.nan, Posterior.from_particles(target, theta, np.zeros(len(theta)), None, [note])
+        math.nan, math.nan, PosteriorRecord.from_particles(target, theta, np.zeros(len(theta)), None, [note])
     )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.abc.distance import Ruler
-from sbml_infer.methods.abc.lineage import below
-from sbml_infer.methods.abc.population import Population
+from sbml_infer.methods.abc.distance import Metric
+from sbml_infer.methods.abc.model_run import below
+from sbml_infer.methods.abc.particles import Particles
 from sbml_infer.methods.weights import normalised
 
 LEAST_ACCEPTANCE = 0.02
@@ -20,7 +20,7 @@ EXPLORATION = 15  # populations before a plateau of distances is taken for the b
 EXACT = 1e-6  # of the first tolerance
 
 
-def checked(tolerances: Any) -> tuple[float, ...] | None:
+def checked(tolerances: ArrayLike | None) -> tuple[float, ...] | None:
     if tolerances is None:
         return None
     try:
@@ -37,7 +37,7 @@ def checked(tolerances: Any) -> tuple[float, ...] | None:
     return tuple(values.tolist())
 
 
-def has_ended(samples: list[Population], tolerances: Floats, ruler: Ruler) -> bool:
+def has_ended(samples: list[Particles], tolerances: Floats, metric: Metric) -> bool:
     """Whether a smaller tolerance would cost much, or change little."""
     if not len(tolerances):
         return False
@@ -45,13 +45,13 @@ def has_ended(samples: list[Population], tolerances: Floats, ruler: Ruler) -> bo
     if len(leader) < LEAST_ACCEPTANCE * leader.tried or tolerances[-1] <= EXACT * tolerances[0]:
         return True
     return (
-        not ruler.is_least_squares
+        not metric.is_least_squares
         and len(tolerances) > EXPLORATION
         and tolerances[-1] > (1 - LEAST_GAIN) * tolerances[-2]
     )
 
 
-def following(samples: list[Population], passed: int, points: int, ruler: Ruler) -> float | None:
+def following(samples: list[Particles], passed: int, points: int, metric: Metric) -> float | None:
     """The median distance over all models, or None if the schedule ends.
 
     The root of chi-square stops falling at d + 2 above its minimum. For a normal posterior in d dimensions,
@@ -66,16 +66,16 @@ def following(samples: list[Population], passed: int, points: int, ruler: Ruler)
     median = below(distances, weights, 0.5, tolerance)
     leader = _leader(samples)
     least, size = float(leader.distances.min()) ** 2, leader.points.shape[1]
-    if ruler.units.scale is None:
+    if metric.scaling.scale is None:
         variance, is_poor = 1.0, least > points + 5 * math.sqrt(2 * points)
     else:  # in these units, a level line through the data gives 1 for each point
         variance, is_poor = least / max(points - size, 1), least > points / 4
-    if not ruler.is_least_squares or (passed < EXPLORATION and is_poor):
+    if not metric.is_least_squares or (passed < EXPLORATION and is_poor):
         return median
     floor = least + (size + 2) * variance
     # The minimum creeps down with each population, which is no reason for one more.
     return max(median, math.sqrt(floor)) if tolerance * tolerance > floor + 0.3 * variance else None
 
 
-def _leader(samples: list[Population]) -> Population:
+def _leader(samples: list[Particles]) -> Particles:
     return max(samples, key=lambda one: one.evidence()[0])

@@ -3,47 +3,47 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.abc import schedule
-from sbml_infer.methods.abc.distance import Distance, Ruler, Summary, Units
-from sbml_infer.methods.abc.lineage import Lineage
+from sbml_infer.methods.abc.distance import Distance, Metric, Scaling, Summary
+from sbml_infer.methods.abc.model_run import ModelRun
 from sbml_infer.methods.abc.outcome import Reached, abc_choice
-from sbml_infer.methods.abc.population import Population, Proposals, block_sizes, simulate
-from sbml_infer.methods.method import BUDGET, Progress, Spread
-from sbml_infer.methods.selection.selector import Selector, Spaces, Targets
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.methods.smc.coordinates import Coordinates
-from sbml_infer.methods.target import has_likelihood
+from sbml_infer.methods.abc.particles import Particles, Proposals, block_sizes, simulate
+from sbml_infer.methods.method import BUDGET, Progress, Spread, require_counts
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.methods.proposals.coordinates import Coordinates
+from sbml_infer.methods.selection.choice import ChoiceRecord
+from sbml_infer.methods.selection.selector import Selector, SelectorState, Spaces
+from sbml_infer.methods.target import Generative, Tractable
 from sbml_infer.methods.weights import log_sum
-from sbml_infer.results.choice import Choice
 
 SIMULATIONS_A_PARTICLE = 5000  # the default budget, for each model
 MOST_PARTICLES = 2_000_000
 
+Targets = Mapping[str, Generative]
+
 
 @dataclass(frozen=True)
 class AbcState:
-    lineages: dict[str, Lineage]
-    units: Units
-    goal: float | None = (
-        math.inf
-    )  # the tolerance that all models now head for; None if the schedule has ended
+    models: dict[str, ModelRun]
+    scaling: Scaling
+    goal: float | None = math.inf  # the tolerance that all models head for; None once the schedule ends
     reached: Reached | None = None  # the populations so far
     simulations: int = 0
     stuck: bool = False  # no model can reach the goal
 
 
 @dataclass(frozen=True, kw_only=True)
-class AbcSmc(Selector):
-    """Each population is an importance sample of the simulations within its tolerance, proposed from kernels
-    fitted to the population before. A model's mean weight is its probability of coming that close.
+class AbcSmc(Selector[Generative]):
+    """Each population is an importance sample of the simulations within its tolerance, proposed from a
+    mixture fitted to the population before. A model's mean weight is its probability of coming that close.
 
     Without `tolerances`, each is the median distance of the population before, until going on gains little.
     `simulations` is the budget of all models together: by default 5,000 for each particle.
@@ -60,6 +60,7 @@ class AbcSmc(Selector):
     adaptive_weights: bool = False
     noise: bool | None = None
 
+    needs = Generative
     learns: ClassVar[bool] = True
     estimator: ClassVar[str] = "ABC-SMC"
 
@@ -72,20 +73,21 @@ class AbcSmc(Selector):
             if not (getattr(self, name) is None or callable(getattr(self, name))):
                 raise Error(f"{name}={getattr(self, name)!r} must be a function of arrays.")
 
-    def ruler(self, units: Units) -> Ruler:
-        return Ruler(self.summary, self.distance, units)
+    def metric(self, scaling: Scaling) -> Metric:
+        return Metric(self.summary, self.distance, scaling)
 
     def _begin(
         self, targets: Targets, spaces: Spaces, rng: np.random.Generator, main: AbcState | None
     ) -> AbcState:
         if main and main.reached:
-            units = main.reached.units
+            scaling = main.reached.scaling
         else:
             # Without noise, only a stochastic model could explain the scatter of the measurements.
-            noise = not all(map(has_likelihood, targets.values())) if self.noise is None else self.noise
-            units = self.ruler(Units(noise)).calibrated(targets, self.adaptive_weights, rng).units
-        empty = {name: Population.empty(math.inf, None, len(space)) for name, space in spaces.items()}
-        return AbcState({name: Lineage(None, population) for name, population in empty.items()}, units)
+            stochastic = not all(isinstance(target, Tractable) for target in targets.values())
+            noise = stochastic if self.noise is None else self.noise
+            scaling = self.metric(Scaling(noise)).calibrated(targets, self.adaptive_weights, rng).scaling
+        empty = {name: Particles.empty(math.inf, None, len(space)) for name, space in spaces.items()}
+        return AbcState({name: ModelRun(None, population) for name, population in empty.items()}, scaling)
 
     def _for_wider_priors(self, main: AbcState) -> Self | None:
         second = super()._for_wider_priors(main)
@@ -100,55 +102,53 @@ class AbcSmc(Selector):
     ) -> AbcState:
         state = replace(state, goal=(goal := self._goal(state)))
         assert goal is not None
-        lineages, ruler = dict(state.lineages), self.ruler(state.units)
-        busy = self._busy(state.lineages, goal)
+        models, metric = dict(state.models), self.metric(state.scaling)
+        busy = self._busy(state.models, goal)
         allowance = math.ceil((self._budget(state) - state.simulations) / max(len(busy), 1))
         jobs, left = [], self._budget(state) - state.simulations
         for name in busy:
-            lineage = lineages[name] = lineages[name].begun(goal, self.particles, self.learns, rng)
-            assert lineage.filling is not None
-            sizes = block_sizes(targets[name], min(lineage.needs(self.particles), allowance, left))
+            model = models[name] = models[name].begun(goal, self.particles, self.learns, rng)
+            assert model.filling is not None
+            sizes = block_sizes(targets[name], min(model.needs(self.particles), allowance, left))
             coordinates, left = Coordinates(spaces[name]), left - sum(sizes)
-            kernels, tolerance = lineage.filling.kernels, lineage.filling.tolerance
+            mixture, tolerance = model.filling.mixture, model.filling.tolerance
             for rows, generator in zip(sizes, rng.spawn(len(sizes)), strict=True):
                 jobs.append(
-                    Proposals(name, coordinates, kernels, ruler, tolerance, self._reweighs, rows, generator)
+                    Proposals(name, coordinates, mixture, metric, tolerance, self._reweighs, rows, generator)
                 )
         blocks = spread(simulate, jobs)
         for name in busy:
             own = [block for job, block in zip(jobs, blocks, strict=True) if job.name == name]
-            lineages[name] = lineages[name].extended(own, goal, self.particles)
-        state = replace(
-            state, lineages=lineages, simulations=state.simulations + sum(job.count for job in jobs)
-        )
-        return state if self._busy(lineages, goal) else self._arrived(targets, state, goal)
+            models[name] = models[name].extended(own, goal, self.particles)
+        state = replace(state, models=models, simulations=state.simulations + sum(job.count for job in jobs))
+        return state if self._busy(models, goal) else self._arrived(targets, state, goal)
 
-    def _busy(self, lineages: dict[str, Lineage], goal: float) -> list[str]:
-        full = [one.full.evidence()[0] for one in lineages.values() if one.full and one.reached(goal)]
+    def _busy(self, models: dict[str, ModelRun], goal: float) -> list[str]:
+        full = [one.full.evidence()[0] for one in models.values() if one.full and one.reached(goal)]
         total = float(log_sum(np.array(full)))
-        return [name for name, one in lineages.items() if not one.settled(goal, total, self.particles)]
+        return [name for name, one in models.items() if not one.settled(goal, total, self.particles)]
 
     def _arrived(self, targets: Targets, state: AbcState, goal: float) -> AbcState:
         """Records the population, and sets the next goal."""
-        if not any(one.reached(goal) for one in state.lineages.values()):
+        if not any(one.reached(goal) for one in state.models.values()):
             return replace(state, stuck=True)
-        state = replace(state, reached=Reached.of(goal, state.lineages, state.units, state.reached))
+        state = replace(state, reached=Reached.of(goal, state.models, state.scaling, state.reached))
         if self.tolerances is not None:
             return replace(state, goal=self._next_listed(state))
         assert state.reached
-        ruler, lineages = self.ruler(state.units), state.lineages
-        samples = [one.full for one in lineages.values() if one.full and one.reached(goal)]
-        if self.learns and schedule.has_ended(samples, state.reached.tolerances, ruler):
+        metric, models = self.metric(state.scaling), state.models
+        samples = [one.full for one in models.values() if one.full and one.reached(goal)]
+        if self.learns and schedule.has_ended(samples, state.reached.tolerances, metric):
             return replace(state, goal=None)
         target = next(iter(targets.values()))
         if self._reweighs and goal < math.inf:
-            ruler = ruler.reweighted(
+            metric = metric.reweighted(
                 target, np.concatenate([one.seen for one in samples if one.seen is not None])
             )
-            lineages = {name: _remeasured(one, ruler, target) for name, one in lineages.items()}
-            samples = [_measured(one, ruler, target) for one in samples]
-        following = schedule.following(samples, len(state.reached.tolerances), len(target.measured), ruler)
-        return replace(state, goal=following, lineages=lineages, units=ruler.units)
+            models = {name: _remeasured(one, metric, target) for name, one in models.items()}
+            samples = [_measured(one, metric, target) for one in samples]
+        following = schedule.following(samples, len(state.reached.tolerances), len(target.measured), metric)
+        return replace(state, goal=following, models=models, scaling=metric.scaling)
 
     def _goal(self, state: AbcState) -> float | None:
         """A run that had ended may be resumed with further tolerances."""
@@ -168,7 +168,7 @@ class AbcSmc(Selector):
         return self.adaptive_weights and self.learns and self.tolerances is None
 
     def _budget(self, state: AbcState) -> int:
-        return self.simulations or SIMULATIONS_A_PARTICLE * self.particles * len(state.lineages)
+        return self.simulations or SIMULATIONS_A_PARTICLE * self.particles * len(state.models)
 
     def _status(self, state: AbcState) -> Progress:
         goal = self._goal(state)
@@ -181,18 +181,20 @@ class AbcSmc(Selector):
             False, max(passed / planned, spent), f"tolerance {goal:.4g}, {state.simulations:,} simulations"
         )
 
-    def _choice(self, targets: Targets, spaces: Spaces, state: AbcState, rng: np.random.Generator) -> Choice:
+    def _choice(
+        self, targets: Targets, spaces: Spaces, state: AbcState, rng: np.random.Generator
+    ) -> ChoiceRecord:
         notes = []
         if self._status(state).done and state.goal is not None:
             notes.append(self._shortfall(state, state.goal))
-        if self.ruler(state.units).uses_residuals and state.units.scale is not None:
+        if self.metric(state.scaling).uses_residuals and state.scaling.scale is not None:
             notes.append(
                 "The noise is estimated, or differs among the models, so distances are in standard "
                 "deviations of each observable's measurements. They say little about the noise's parameters."
             )
         return abc_choice(targets, spaces, state.reached, self.estimator, notes, rng)
 
-    def finish(self, subject: Any, state: Any) -> Any:
+    def finish(self, subject: Generative | Targets, state: SelectorState) -> ChoiceRecord | PosteriorRecord:
         self.require_population(state.main)
         return super().finish(subject, state)
 
@@ -202,7 +204,7 @@ class AbcSmc(Selector):
             raise Error(self._shortfall(state, state.goal or 0.0))
 
     def _shortfall(self, state: AbcState, goal: float) -> str:
-        samples = [p for one in state.lineages.values() for p in (one.full, one.filling) if p]
+        samples = [p for one in state.models.values() for p in (one.full, one.filling) if p]
         least = min((p.distances.min() for p in samples), default=math.inf)
         closest = f"The closest simulation was at {least:.4g}."
         if state.stuck:
@@ -228,12 +230,12 @@ class AbcRejection(AbcSmc):
     estimator: ClassVar[str] = "ABC rejection"
 
 
-def _measured(population: Population, ruler: Ruler, target: Any) -> Population:
-    distances: Floats = ruler.distances(target, population.statistics)
+def _measured(population: Particles, metric: Metric, target: Generative) -> Particles:
+    distances: Floats = metric.distances(target, population.statistics)
     return replace(population, distances=distances, tolerance=float(distances.max()))
 
 
-def _remeasured(lineage: Lineage, ruler: Ruler, target: Any) -> Lineage:
-    if not lineage.full:
-        return lineage
-    return replace(lineage, full=_measured(lineage.full, ruler, target), filling=None, stale=True)
+def _remeasured(model: ModelRun, metric: Metric, target: Generative) -> ModelRun:
+    if not model.full:
+        return model
+    return replace(model, full=_measured(model.full, metric, target), filling=None, stale=True)

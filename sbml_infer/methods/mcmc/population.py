@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.methods.mcmc.diagnostics import Convergence
-from sbml_infer.methods.mcmc.metropolis import AdaptiveMetropolis
-from sbml_infer.methods.mcmc.moves import MoveMix
+from sbml_infer.methods.diagnostics import Convergence
+from sbml_infer.methods.mcmc.adaptive import AdaptiveMetropolis
 from sbml_infer.methods.mcmc.sampler import Sampler, SamplerState
 from sbml_infer.methods.mcmc.starts import farthest_apart
 from sbml_infer.methods.mcmc.tempering import PAST_STEPS, RELEARNING, Tempering, by_rung
 from sbml_infer.methods.mcmc.trace import Columns, Trace
-from sbml_infer.methods.mcmc.walk import evaluate, walk
-from sbml_infer.methods.method import Spread
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.methods.target import Target
+from sbml_infer.methods.mcmc.walk import walk
+from sbml_infer.methods.method import Spread, require_counts
+from sbml_infer.methods.metropolis import Points
+from sbml_infer.methods.proposals.moves import MoveMix
+from sbml_infer.methods.target import Tractable
 from sbml_infer.problem.priors import Improper
 
 
@@ -46,28 +46,33 @@ class PopulationMcmc(Sampler):
         require_counts(self, exploration=100)
         super().__post_init__()
 
-    def _searcher(self, target: Target, start: Floats | None) -> Sampler:
+    def _searcher(self, target: Tractable, start: Floats | None) -> Sampler:
         if any(isinstance(prior, Improper) for prior in target.space.priors):  # so no ladder can end at it
             return AdaptiveMetropolis(steps=4 * self.exploration)
         return Tempering(steps=self.exploration, learning=self.exploration // 2, until=None)
 
-    def _found(self, target: Target, state: SamplerState) -> Floats:
+    def _found(self, target: Tractable, state: SamplerState) -> Floats:
         if not (draws := state.searcher.kept(state.search)):
             return state.searcher.finish(target, state.search).theta
         return np.vstack([state.search.best, target.space.theta(np.concatenate(draws["position"]))])
 
-    def _begin(self, target: Target, theta: Floats, rng: np.random.Generator) -> PopulationWalkers:
+    def _begin(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> PopulationWalkers:
         explored = target.space.position(theta[1:])
         chosen = farthest_apart(explored / (explored.std(axis=0) + 1e-300), self.chains)
         position = explored[np.resize(chosen, self.chains)]
         moves = MoveMix.learn(explored[None], rng, space=target.space)
         past = Trace(2, 2 * PAST_STEPS)
         return PopulationWalkers(
-            position, evaluate(target, position)[1], moves, explored, past, 2 * self.window
+            position, Points.at(target, position).log_likelihood, moves, explored, past, 2 * self.window
         )
 
     def _advance(
-        self, target: Target, walkers: PopulationWalkers, step: Ints, rng: np.random.Generator, spread: Spread
+        self,
+        target: Tractable,
+        walkers: PopulationWalkers,
+        step: Ints,
+        rng: np.random.Generator,
+        spread: Spread,
     ) -> tuple[PopulationWalkers, Columns, Columns]:
         path = walk(target, walkers.moves, walkers.position, walkers.log_likelihood, len(step), rng, spread)
         jump = np.diff(path.position, axis=0, prepend=walkers.position[None])

@@ -11,16 +11,15 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.mcmc.diagnostics import Convergence, Diagnosis, diagnose, predicted
+from sbml_infer.methods.diagnostics import Convergence, Diagnosis, diagnose, diagnose_predictions
 from sbml_infer.methods.mcmc.trace import Columns, Trace
-from sbml_infer.methods.method import BUDGET, Method, Progress, Spread
+from sbml_infer.methods.method import BUDGET, Kind, Method, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.search import Search
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.methods.target import Target
-from sbml_infer.results.posterior import Posterior, most_probable
+from sbml_infer.methods.posterior import PosteriorRecord, most_probable
+from sbml_infer.methods.target import Differentiable, Predictive, Tractable
 
 KEPT_DRAWS = 4000  # of each chain, unless `thin` is given
-KEPT_HISTORY = 400
+KEPT_STATS = 400
 BLIND_STARTS = 2000  # for a target that cannot be fitted, as it has no derivatives
 LARGEST_TRACE = 4e9  # bytes
 
@@ -33,7 +32,7 @@ class SamplerState:
     best: Floats | None = None  # the best start
     step: int = 0
     draws: Trace = field(default_factory=Trace)
-    history: Trace = field(default_factory=Trace)
+    stats: Trace = field(default_factory=Trace)
     next_check: int = 0
     checked: int = 0  # the step of the latest diagnosis
     diagnosis: Diagnosis | None = None
@@ -53,6 +52,7 @@ class Sampler(ABC):
     warmup: int | None = None
     thin: int | None = None
 
+    kind, needs = Kind.SAMPLER, Tractable
     window: ClassVar[int]  # steps between adaptations
     discarded_share: ClassVar[float]
 
@@ -66,15 +66,15 @@ class Sampler(ABC):
             raise Error(f"until={self.until!r}: give a Convergence(...), or None to take all the steps.")
 
     @abstractmethod
-    def _begin(self, target: Target, theta: Floats, rng: np.random.Generator) -> Any:
+    def _begin(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> Any:
         """The walkers, from rows of theta."""
 
     @abstractmethod
     def _advance(
-        self, target: Target, walkers: Any, step: np.ndarray, rng: np.random.Generator, spread: Spread
+        self, target: Tractable, walkers: Any, step: np.ndarray, rng: np.random.Generator, spread: Spread
     ) -> tuple[Any, Columns, Columns]:
         """Takes the steps of these numbers. Returns the walkers, their "position" and "log_likelihood" at
-        each step, and one entry for the history."""
+        each step, and one entry for the sample statistics."""
 
     def _learning(self) -> int:
         """Steps that never count as draws."""
@@ -87,17 +87,17 @@ class Sampler(ABC):
         """Further fields of the result."""
         return {}
 
-    def _searcher(self, target: Target, start: Floats | None) -> Method | None:
+    def _searcher(self, target: Tractable, start: Floats | None) -> Method | None:
         """What runs before the chains."""
-        return Search() if start is None and hasattr(target, "linearize") else None
+        return Search() if start is None and isinstance(target, Differentiable) else None
 
-    def _found(self, target: Target, state: SamplerState) -> Floats:
+    def _found(self, target: Tractable, state: SamplerState) -> Floats:
         """Rows of theta from the search, best first. Lesser optima are among them: they may be modes too."""
         fit = state.searcher.finish(target, state.search)
         return np.vstack([fit.ends, fit.good])
 
-    def init(self, subject: Target, rng: np.random.Generator, start: Floats | None) -> SamplerState:
-        if self.until and self.until.of == "predictions" and not hasattr(subject, "predict"):
+    def init(self, subject: Tractable, rng: np.random.Generator, start: Floats | None) -> SamplerState:
+        if self.until and self.until.of == "predictions" and not isinstance(subject, Predictive):
             raise Error("This target makes no predictions. Judge convergence on its parameters.")
         size = (
             8 * self.chains * (len(subject.space) + 1) * (self.steps / self.thin if self.thin else KEPT_DRAWS)
@@ -110,19 +110,19 @@ class Sampler(ABC):
             start = subject.space.draw_starts(rng, BLIND_STARTS)
         return self._started(subject, start, rng)
 
-    def _started(self, target: Target, theta: Floats, rng: np.random.Generator) -> SamplerState:
+    def _started(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> SamplerState:
         return SamplerState(
             walkers=self._begin(target, theta, rng),
             best=theta[
                 most_probable(target, theta[:BLIND_STARTS], target.log_likelihood(theta[:BLIND_STARTS]))
             ],
             draws=Trace(self.thin) if self.thin else Trace(limit=KEPT_DRAWS),
-            history=Trace(self.window, KEPT_HISTORY),
+            stats=Trace(self.window, KEPT_STATS),
             next_check=max(2 * self._learning(), self.warmup or 0) + 5 * self.window,
         )
 
     def step(
-        self, subject: Target, state: SamplerState, rng: np.random.Generator, spread: Spread
+        self, subject: Tractable, state: SamplerState, rng: np.random.Generator, spread: Spread
     ) -> SamplerState:
         if state.walkers is None:
             if state.searcher.progress(state.search).done:
@@ -132,18 +132,20 @@ class Sampler(ABC):
         step = np.arange(state.step, end) + 1
         walkers, draws, entry = self._advance(subject, state.walkers, step, rng, spread)
         entry = {"log_likelihood": draws["log_likelihood"][-1], **entry}
-        history = state.history.add(step[-1:], **{name: value[None] for name, value in entry.items()})
-        state = replace(
-            state, walkers=walkers, step=end, draws=state.draws.add(step, **draws), history=history
-        )
+        stats = state.stats.add(step[-1:], **{name: value[None] for name, value in entry.items()})
+        state = replace(state, walkers=walkers, step=end, draws=state.draws.add(step, **draws), stats=stats)
         if self.until and end >= state.next_check and self._may_stop(walkers):
             return self._checked(subject, state, self.until)
         return state
 
-    def _checked(self, target: Target, state: SamplerState, goal: Convergence) -> SamplerState:
+    def _checked(self, target: Tractable, state: SamplerState, goal: Convergence) -> SamplerState:
         if not (draws := self.kept(state)):
             return state
-        diagnosis = goal.diagnose(target, target.space.theta(draws["position"]))
+        chains = target.space.theta(draws["position"])
+        if goal.of == "predictions" and isinstance(target, Predictive):
+            diagnosis = diagnose_predictions(target, chains)
+        else:
+            diagnosis = diagnose(chains)
         growth = min(max(goal.shortfall(diagnosis), 1.2), 2.0)
         return replace(state, diagnosis=diagnosis, checked=state.step, next_check=int(growth * state.step))
 
@@ -173,7 +175,7 @@ class Sampler(ABC):
             note += f", R-hat {state.diagnosis.largest_rhat:.3f}"
         return Progress(state.step >= self.steps, fraction, note)
 
-    def finish(self, subject: Target, state: SamplerState) -> Posterior:
+    def finish(self, subject: Tractable, state: SamplerState) -> PosteriorRecord:
         goal = self.until or Convergence()
         if not (draws := self.kept(state)):
             best = self._found(subject, state)[0] if state.best is None else state.best
@@ -182,13 +184,13 @@ class Sampler(ABC):
         known = {goal.of: state.diagnosis} if state.checked == state.step else {}
         diagnosis, on_predictions = known.get("parameters") or diagnose(chains), known.get("predictions")
         wanted = goal.of == "predictions" or goal.shortfall(diagnosis) >= 1
-        if wanted and not on_predictions and hasattr(subject, "predict"):
-            on_predictions = diagnose(predicted(subject, chains))
+        if wanted and not on_predictions and isinstance(subject, Predictive):
+            on_predictions = diagnose_predictions(subject, chains)
         theta = chains.reshape(-1, chains.shape[-1])
         rivals = np.array([theta[most_probable(subject, theta, log_likelihoods.ravel())], state.best])
         fits = subject.log_likelihood(rivals)
         top = most_probable(subject, rivals, fits)
-        posterior = Posterior(
+        posterior = PosteriorRecord(
             problem=subject,
             chains=chains,
             log_likelihoods=log_likelihoods,
@@ -198,7 +200,7 @@ class Sampler(ABC):
             prediction_diagnosis=on_predictions,
             goal=goal,
             steps=draws["step"],
-            history=state.history.after(0),
+            sample_stats=state.stats.after(0),
             **self._extras(state, draws),
         )
         return replace(posterior, notes=(self._ending(state.step, posterior.converged), *posterior.notes))
@@ -209,9 +211,9 @@ class Sampler(ABC):
         return f"The budget of {step:,} steps ended first. Raise `steps`, or try Tempering for several modes."
 
 
-def _without_draws(target: Target, best: Floats, goal: Convergence) -> Posterior:
+def _without_draws(target: Tractable, best: Floats, goal: Convergence) -> PosteriorRecord:
     log_likelihood = target.log_likelihood(best[None])
-    return Posterior(
+    return PosteriorRecord(
         problem=target,
         chains=best[None, None],
         log_likelihoods=log_likelihood[None],

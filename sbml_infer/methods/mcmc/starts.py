@@ -8,8 +8,8 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.mcmc.walk import evaluate
-from sbml_infer.methods.target import Target
+from sbml_infer.methods.metropolis import Points
+from sbml_infer.methods.target import Differentiable, Tractable
 from sbml_infer.problem.space import Space
 
 PRIOR_DRAWS = 64
@@ -28,11 +28,11 @@ class Starts:
     information: Floats  # in units of `prior_sd`; zero for a target without derivatives
 
     @classmethod
-    def around(cls, target: Target, theta: Floats, rng: np.random.Generator) -> Starts:
+    def around(cls, target: Tractable, theta: Floats, rng: np.random.Generator) -> Starts:
         """The rows of `theta`, and some from the prior, which count only where they fit as well."""
         space = target.space
         position = space.position(np.concatenate([theta, space.draw_starts(rng, PRIOR_DRAWS)]))
-        log_prior, log_likelihood = evaluate(target, position)
+        _, log_prior, log_likelihood = Points.at(target, position)
         usable = np.isfinite(log_likelihood)
         if not usable[: len(theta)].any():
             raise Error(
@@ -56,7 +56,7 @@ class Starts:
         return space.reflected(np.resize(centres, noise.shape) + noise @ self.factor(beta).T)
 
     def dispersed(
-        self, target: Target, count: int, rng: np.random.Generator, beta: float = 1.0
+        self, target: Tractable, count: int, rng: np.random.Generator, beta: float = 1.0
     ) -> tuple[Floats, Floats]:
         """Positions and their log-likelihoods, spread more widely than the posterior, so that chains which
         agree have forgotten where they began."""
@@ -70,7 +70,7 @@ class Starts:
         waiting = np.arange(count)
         for halving in range(HALVINGS):
             trial = target.space.reflected(position[waiting] + offset[waiting] / 2**halving)
-            new_prior, new_likelihood = evaluate(target, trial)
+            _, new_prior, new_likelihood = Points.at(target, trial)
             fits = np.isfinite(new_likelihood) & (new_prior + beta * np.nan_to_num(new_likelihood) >= floor)
             position[waiting[fits]], log_likelihood[waiting[fits]] = trial[fits], new_likelihood[fits]
             if not len(waiting := waiting[~fits]):
@@ -87,8 +87,8 @@ def farthest_apart(points: Floats, count: int) -> list[int]:
     return chosen
 
 
-def _information(target: Target, position: Floats, unit: Floats) -> Floats:
-    if not hasattr(target, "linearize"):
+def _information(target: Tractable, position: Floats, unit: Floats) -> Floats:
+    if not isinstance(target, Differentiable):
         return np.zeros((len(unit), len(unit)))
     theta = target.space.theta(position)
     stretch = target.space.stretch(theta) * unit

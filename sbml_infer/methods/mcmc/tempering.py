@@ -10,20 +10,21 @@ import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.errors import Error
-from sbml_infer.methods.mcmc.diagnostics import Convergence
-from sbml_infer.methods.mcmc.ladder import respaced, stepping_stone
-from sbml_infer.methods.mcmc.moves import MoveMix
+from sbml_infer.methods.diagnostics import Convergence
 from sbml_infer.methods.mcmc.sampler import Sampler, SamplerState
 from sbml_infer.methods.mcmc.starts import Starts
 from sbml_infer.methods.mcmc.trace import Columns, Trace
-from sbml_infer.methods.mcmc.walk import evaluate, shares
-from sbml_infer.methods.method import BUDGET, Spread
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.methods.target import Target
+from sbml_infer.methods.mcmc.walk import shares
+from sbml_infer.methods.method import BUDGET, Spread, require_counts
+from sbml_infer.methods.metropolis import Points, metropolis_step
+from sbml_infer.methods.proposals.moves import MoveMix
+from sbml_infer.methods.target import Tractable
 
 RELEARNING = 1.4  # the moves are fitted anew each time the chains have grown by this factor
 PAST_STEPS = 400
 MOST_RUNGS = 40  # unless the user asks for more
+HOTTEST = 1e-14  # the least power above 0
+BATCHES = 16  # of draws, whose scatter gives the evidence's error
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class TemperingWalkers:
     past: Trace
     relearn_at: int
     rejection: Floats  # of swaps between neighbours, lately
-    descents: int = 0
+    arrivals: int = 0  # of replicas from the prior at the posterior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ class Tempering(Sampler):
     def _learning(self) -> int:
         return math.ceil(self.learning / self.window) * self.window
 
-    def _begin(self, target: Target, theta: Floats, rng: np.random.Generator) -> TemperingWalkers:
+    def _begin(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> TemperingWalkers:
         starts = Starts.around(target, theta, rng)
         size = len(target.space)
         rungs = self.temperatures or min(4 * math.ceil(math.sqrt(size)) + 4, MOST_RUNGS)
@@ -95,7 +96,12 @@ class Tempering(Sampler):
         )
 
     def _advance(
-        self, target: Target, walkers: TemperingWalkers, step: Ints, rng: np.random.Generator, spread: Spread
+        self,
+        target: Tractable,
+        walkers: TemperingWalkers,
+        step: Ints,
+        rng: np.random.Generator,
+        spread: Spread,
     ) -> tuple[TemperingWalkers, Columns, Columns]:
         pieces = shares(target, self.chains)
         jobs = [
@@ -121,11 +127,11 @@ class Tempering(Sampler):
             moves = MoveMix.learn(by_rung(past.after(step[-1] / 2)["position"]), rng, moves)
             relearn_at = int(RELEARNING * step[-1])
         betas, rejection = walkers.betas, log["rejection"].mean(axis=(0, 1))
-        descents = walkers.descents + int(log["arrived"].sum())
+        arrivals = walkers.arrivals + int(log["arrived"].sum())
         if step[0] <= self.learning:
-            betas, descents = respaced(betas, rejection, gain / 2), 0
+            betas, arrivals = respaced(betas, rejection, gain / 2), 0
         walkers = TemperingWalkers(
-            replicas, betas, moves, past, relearn_at, (rejection + walkers.rejection) / 2, descents
+            replicas, betas, moves, past, relearn_at, (rejection + walkers.rejection) / 2, arrivals
         )
         draws = {
             "position": log["position"][:, :, 0],
@@ -136,7 +142,7 @@ class Tempering(Sampler):
 
     def _may_stop(self, walkers: TemperingWalkers) -> bool:
         """Cold chains can agree long before any other mode has had a chance to reach them."""
-        return walkers.descents >= 2 * self.chains
+        return walkers.arrivals >= 2 * self.chains
 
     def _extras(self, state: SamplerState, draws: Columns) -> dict[str, Any]:
         walkers = state.walkers
@@ -144,7 +150,7 @@ class Tempering(Sampler):
             return {}
         note = (
             f"{len(walkers.betas)} temperatures, whose neighbours swap at least "
-            f"{1 - walkers.rejection.max():.0%} of the time; {walkers.descents:,} draws travelled from the "
+            f"{1 - walkers.rejection.max():.0%} of the time; {walkers.arrivals:,} draws travelled from the "
             "prior to the posterior."
         )
         if not self._may_stop(walkers):
@@ -154,13 +160,38 @@ class Tempering(Sampler):
         return {"notes": (note,), "log_evidence": log_evidence, "log_evidence_error": error}
 
 
+def respaced(betas: Floats, rejection: Floats, gain: float) -> Floats:
+    """Powers, from 1 to 0, moved towards those at which all neighbours reject swaps equally often."""
+    # Rejections near 1 understate how far apart two rungs are.
+    barrier = np.append(0, np.cumsum(np.arctanh(rejection.clip(0.01, 0.99))))
+    logs = np.log(np.append(betas[:-1], betas[-2] / 100))
+    even = np.interp(np.linspace(0, barrier[-1], len(betas)), barrier, logs)
+    floor = np.linspace(0, np.log(HOTTEST), len(betas))
+    return np.append(np.exp(np.maximum(logs + gain * (even - logs), floor)[:-1]), 0.0)
+
+
+def stepping_stone(betas: Floats, log_likelihood: Floats) -> tuple[float, float]:
+    """The log evidence (Xie et al. 2011) and its standard error, from (chains, draws, rungs).
+
+    The error comes from batches of draws that span all rungs, so it includes their correlation by swaps.
+    """
+    logs = -np.diff(betas) * log_likelihood[..., 1:]
+    top = logs.max(axis=(0, 1))
+    ratios = np.exp(logs - top)
+    means = ratios.mean(axis=(0, 1))
+    influence = (ratios / means).sum(axis=-1)
+    pieces = min(-(-BATCHES // len(influence)), influence.shape[1])
+    batches = np.concatenate([piece.mean(axis=1) for piece in np.array_split(influence, pieces, axis=1)])
+    return float((top + np.log(means)).sum()), float(batches.std(ddof=1) / np.sqrt(len(batches)))
+
+
 def by_rung(values: np.ndarray) -> np.ndarray:
     """(steps, ladders, rungs, ...) as (rungs, steps and ladders, ...)."""
     return values.reshape(-1, *values.shape[2:]).swapaxes(0, 1)
 
 
 def _climb(
-    target: Target, job: tuple[Replicas, Floats, MoveMix, Ints, np.random.Generator]
+    target: Tractable, job: tuple[Replicas, Floats, MoveMix, Ints, np.random.Generator]
 ) -> tuple[Replicas, Columns]:
     """Each step moves every replica, then offers swaps to the even or the odd pairs of rungs."""
     replicas, betas, moves, steps, rng = job
@@ -171,24 +202,23 @@ def _climb(
     fresh = target.space.position(target.space.draw_prior(rng, len(steps[::2]) * ladders)).reshape(
         -1, ladders, size
     )
-    fresh_prior, fresh_likelihood = evaluate(target, fresh)
+    _, fresh_prior, fresh_likelihood = Points.at(target, fresh)
     log = []
     for i, step in enumerate(steps):
         if i % 2 == 0:
             position[:, -1], log_prior[:, -1] = fresh[i // 2], fresh_prior[i // 2]
             log_likelihood[:, -1], descending[:, -1] = fresh_likelihood[i // 2], True
 
-        here = position[:, :-1]
-        proposal = moves.propose(here.swapaxes(0, 1).reshape(-1, size), ladder, rng)
-        proposed = proposal.position.reshape(-1, ladders, size).swapaxes(0, 1)
-        new_prior, new_likelihood = evaluate(target, proposed)
-        log_ratio = np.reshape(proposal.log_ratio, (-1, ladders)).T + new_prior - log_prior[:, :-1]
-        log_ratio += betas[:-1] * (new_likelihood - log_likelihood[:, :-1])
-        accepted = log_ratio > -rng.exponential(size=log_ratio.shape)
-        jump = (proposed - here) * accepted[..., None]
-        here[accepted] = proposed[accepted]
-        log_prior[:, :-1][accepted] = new_prior[accepted]
-        log_likelihood[:, :-1][accepted] = new_likelihood[accepted]
+        here, start = (
+            Points(position[:, :-1], log_prior[:, :-1], log_likelihood[:, :-1]),
+            position[:, :-1].copy(),
+        )
+        proposal = moves.propose(start.swapaxes(0, 1).reshape(-1, size), ladder, rng)
+        there = Points.at(target, proposal.position.reshape(-1, ladders, size).swapaxes(0, 1))
+        accepted = metropolis_step(
+            here, there, np.reshape(proposal.log_ratio, (-1, ladders)).T, rng, betas[:-1]
+        )
+        jump = here.position - start
 
         chance = np.exp(np.minimum(-np.diff(betas) * np.diff(log_likelihood), 0))
         swapped = (rng.random(chance.shape) < chance) & (np.arange(rungs - 1) % 2 == step % 2)

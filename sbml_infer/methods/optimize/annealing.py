@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbml_infer.arrays import Floats
+from sbml_infer.methods.method import require_counts
+from sbml_infer.methods.metropolis import Points, metropolis_step
 from sbml_infer.methods.optimize.objective import Objective, spans
 from sbml_infer.methods.optimize.population import Population, PopulationMethod
-from sbml_infer.methods.settings import require_counts
 from sbml_infer.methods.weights import resample
 
 ACCEPTANCE = 0.25
@@ -38,30 +39,30 @@ class Annealing(PopulationMethod):
 
     def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
         space = objective.target.space
-        memory = {"coldness": 0.0, "scale": 0.5, "level": 0} | population.memory
+        memory = {"beta": 0.0, "scale": 0.5, "level": 0} | population.memory
         best = population.cost.argmin()
         record = population.position[best], population.cost[best]
         excess = population.cost[: self.walkers] - population.cost[: self.walkers].min()
-        drop = _cooling(excess, 1 - memory["coldness"])
-        coldness, scale, level = memory["coldness"] + drop, memory["scale"], memory["level"] + 1
+        drop = _cooling(excess, 1 - memory["beta"])
+        beta, scale, level = memory["beta"] + drop, memory["scale"], memory["level"] + 1
         chosen = resample(np.exp(-drop * excess), self.walkers, rng)
-        position, cost = population.position[chosen], population.cost[chosen]
+        flat = np.zeros(self.walkers)  # the priors are in the cost, and are cooled with it
+        walkers = Points(population.position[chosen], flat, -population.cost[chosen])
         jitter = 1e-3 * spans(space)
         for _ in range(self.sweeps):
-            moves = scale * _moves(position, jitter, rng)
-            trial, trial_cost = objective.cost(space.reflected(position + moves))
-            accepted = coldness * (trial_cost - cost) < rng.exponential(size=self.walkers)
-            position[accepted], cost[accepted] = trial[accepted], trial_cost[accepted]
+            moves = scale * _moves(walkers.position, jitter, rng)
+            trial, trial_cost = objective.cost(space.reflected(walkers.position + moves))
+            accepted = metropolis_step(walkers, Points(trial, flat, -trial_cost), 0.0, rng, beta)
             scale = min(scale * np.exp(accepted.mean() - ACCEPTANCE), 2.0)
             if trial_cost.min() < record[1]:
                 record = trial[trial_cost.argmin()], trial_cost.min()
-        first = memory.get("first", coldness)
-        cold = coldness > 1 - 1e-9 or level == LEVELS
+        first = memory.get("first", beta)
+        cold = beta > 1 - 1e-9 or level == LEVELS
         return Population(
-            np.vstack([position, record[0]]),
-            np.append(cost, record[1]),
-            1.0 if cold else min(1 - float(np.log(coldness) / np.log(first)), 0.99),
-            memory={"coldness": coldness, "scale": float(scale), "level": level, "first": first},
+            np.vstack([walkers.position, record[0]]),
+            np.append(-walkers.log_likelihood, record[1]),
+            1.0 if cold else min(1 - float(np.log(beta) / np.log(first)), 0.99),
+            memory={"beta": beta, "scale": float(scale), "level": level, "first": first},
         )
 
 

@@ -9,8 +9,10 @@ from statistics import NormalDist
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.methods.optimize.objective import DECADE, prior_derivatives, spans
-from sbml_infer.methods.settings import require_level
+from sbml_infer.methods.method import require_level
+from sbml_infer.methods.optimize.objective import DECADE, nuisance_of, prior_derivatives, spans, units
+from sbml_infer.methods.target import Target
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
 IDENTIFIABLE = "identifiable"
@@ -18,6 +20,8 @@ NOT_IDENTIFIABLE = "not identifiable"
 _CLASSES = np.array([[NOT_IDENTIFIABLE, "bounded above only"], ["bounded below only", IDENTIFIABLE]])
 NO_FREEDOM = 0.1  # stands for 0 degrees of freedom, and makes every interval open
 _LONGEST_NAMED = 6  # factors in a combination
+# In `units`: the step of the second differences, and the least curvature that counts.
+STEP, LEAST = 0.02, 10.0
 
 
 def classify(bounded_below: Bools, bounded_above: Bools) -> list[str]:
@@ -32,6 +36,12 @@ class Curvature:
     # If the noise is estimated, which parameters describe it and from how many points.
     noise: Bools | None = None
     points: int = 0
+
+    @classmethod
+    def at(cls, target: Target, best: Floats, information: Floats) -> Curvature:
+        if isinstance(target, Problem):
+            return cls(target.space, best, information, nuisance_of(target).noise, len(target.measured))
+        return cls(target.space, best, information)
 
     @cached_property
     def precision(self) -> Floats:
@@ -95,17 +105,17 @@ class Curvature:
         multiplier, reach = self.multiplier(level), self._reach
         matters_alone = np.diag(self.precision) * reach**2 > multiplier**2
         loose = np.flatnonzero(matters_alone & (multiplier * np.sqrt(np.diag(self.covariance)) >= reach))
-        if self.freedom == NO_FREEDOM:
+        if self.freedom == NO_FREEDOM or len(loose) < 2:
             return []
+        from scipy.sparse.csgraph import connected_components
+
         block = self.precision[np.ix_(loose, loose)] * np.outer(reach[loose], reach[loose])
         values, vectors = np.linalg.eigh(block)
         flat = vectors[:, values < multiplier**2]
         projector = flat @ flat.T
-        return [
-            (loose[group], projector[np.ix_(group, group)])
-            for group in _connected(np.abs(projector) > 0.02)
-            if len(group) > 1
-        ]
+        count, labels = connected_components(np.abs(projector) > 0.02, directed=False)
+        groups = (np.flatnonzero(labels == label) for label in range(count))
+        return [(loose[group], projector[np.ix_(group, group)]) for group in groups if len(group) > 1]
 
     @cached_property
     def _reach(self) -> Floats:
@@ -127,11 +137,45 @@ class Curvature:
         return f"Changes in {', '.join(names)} make up for each other."
 
 
-def _connected(linked: Bools) -> list[Ints]:
-    reach = linked | np.eye(len(linked), dtype=bool)
-    for _ in range(len(linked).bit_length()):
-        reach = reach @ reach
-    return [np.flatnonzero(row) for i, row in enumerate(reach) if row.argmax() == i]
+def residual_curvature(problem: Problem, theta: Floats, information: Floats) -> Floats:
+    """The term of the cost's curvature that Gauss-Newton leaves out, with respect to position.
+
+    Where two rates could trade places, the best fit often has them equal. The predictions then stand still to
+    first order, so the information vanishes in that direction, though the cost rises as a parabola.
+    The term is given as 0 except along directions in which it exceeds the information.
+    """
+    space = problem.space
+    position, unit = space.position(theta), units(space)
+    information = information * np.outer(unit, unit)
+    free = np.eye(len(space))[np.abs(position - space.position_bounds).min(axis=0) > 4 * STEP * unit]
+    values, vectors = np.linalg.eigh(free @ information @ free.T)
+
+    def along(directions: Floats) -> tuple[Floats, Bools]:
+        near, far = _bends(problem, position, directions * unit)
+        least = np.maximum(np.vecdot(directions @ information, directions), LEAST)
+        # Solver noise and higher orders would each differ between the two steps.
+        return near, (near > least) & (np.abs(far - near) < 0.2 * near)
+
+    directions = vectors.T[values < STEP**-2] @ free
+    bends, real = along(directions)
+    if real.sum() > 1:  # they may be blends of one curved direction and one that is truly flat
+        directions, bends = directions[real], bends[real]
+        pairs = along(np.concatenate(directions[:, None] + directions) / 2)[0].reshape(len(bends), -1)
+        directions = np.linalg.eigh(np.nan_to_num(2 * pairs - (bends[:, None] + bends) / 2))[1].T @ directions
+        bends, real = along(directions)
+    directions[np.abs(directions) < 1e-3] = 0  # a trace of a flat direction would open every interval
+    return (directions[real].T * bends[real]) @ directions[real] / np.outer(unit, unit)
+
+
+def _bends(problem: Problem, position: Floats, directions: Floats) -> Floats:
+    """What the predictions' second derivatives add to the cost's, from one step and from two."""
+    likelihood, steps = problem.likelihood, STEP * np.array([1, 2])
+    moves = np.multiply.outer(np.outer([1, -1], steps), directions).reshape(-1, len(position))
+    predicted, noise = problem.moments(problem.space.theta(np.vstack([position, position + moves])))
+    with np.errstate(all="ignore"):
+        errors = likelihood.errors(predicted)
+        slopes = np.where(likelihood.laplace, 0, errors[0] / likelihood.spread(errors[0], noise[0]) ** 2)
+        return ((errors[1:] - errors[0]) @ slopes).reshape(2, 2, -1).sum(axis=0) / steps[:, None] ** 2
 
 
 def _echelon(rows: Floats) -> Floats:

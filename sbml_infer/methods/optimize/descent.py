@@ -10,6 +10,7 @@ import numpy as np
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.optimize.objective import Expansion, Objective, units
+from sbml_infer.methods.target import Differentiable
 
 # Derivatives cost a solve for each parameter and a trial costs one, so each iteration tries several radii.
 TRIALS = np.array([0.3, 1.0, 2.5])
@@ -97,7 +98,7 @@ def refine_spread(
     )
 
 
-def _refine(target: Any, block: tuple[Floats, Bools, int, float]) -> Descent:
+def _refine(target: Differentiable, block: tuple[Floats, Bools, int, float]) -> Descent:
     position, held, iterations, tolerance = block
     return refine(Objective(target, held=held), position, iterations, tolerance)
 

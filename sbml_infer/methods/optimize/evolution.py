@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.methods.method import require_counts
 from sbml_infer.methods.optimize.objective import Objective, extent, spans
 from sbml_infer.methods.optimize.population import Population, PopulationMethod
-from sbml_infer.methods.settings import require_counts
 
 GENERATIONS = 25  # in a step
 BY_COST = 0.45  # the chance that a pair with a member out of bounds is still compared by cost

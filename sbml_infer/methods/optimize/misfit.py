@@ -1,16 +1,15 @@
 """Which series a fit misses by more than their noise explains."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
+from sbml_infer.problem.problem import Problem
 
 FALSE_ALARMS = 0.01  # the chance that a true model has any series named
 
 
-def normal_scores(problem: Any, theta: Floats) -> Floats:
+def normal_scores(problem: Problem, theta: Floats) -> Floats:
     """The residuals, transformed to be standard normal under Laplace noise too."""
     from scipy.special import ndtri_exp
 
@@ -40,7 +39,7 @@ def misfits(measurements: pd.DataFrame, scores: Floats) -> list[str]:
     return [str(name) for name in smallest.index[smallest < FALSE_ALARMS / (len(p_values) * len(sums))]]
 
 
-def explains_little(problem: Any, theta: Floats) -> bool:
+def explains_little(problem: Problem, theta: Floats) -> bool:
     """Whether the fit misses a series, and does hardly better than a level line through each."""
     table, likelihood = problem.description.measurements, problem.likelihood
     series = table["series"].to_numpy()

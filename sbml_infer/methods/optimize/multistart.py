@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
-from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import BLOCK, Descent, descend
+from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw
-from sbml_infer.methods.settings import require_counts
-from sbml_infer.results.fit import Fit
+from sbml_infer.methods.target import Differentiable
 
 ITERATIONS = 10  # in a step
 HORIZON = 20  # a descent is dropped if this many more steps like its last would not reach the best cost
@@ -31,7 +30,7 @@ class Pool:
     starts: int = 0  # drawn from the prior so far
 
     @classmethod
-    def of(cls, target: Any, theta: Floats) -> Pool:
+    def of(cls, target: Differentiable, theta: Floats) -> Pool:
         live = Descent.at(Objective(target), target.space.position(theta))
         lineage = np.full(len(live), -1)
         return cls(live, lineage, live[:0], lineage[:0])
@@ -66,11 +65,11 @@ class Pool:
             max(self.starts, int(lineage.max(initial=-1)) + 1),
         )
 
-    def fit(self, target: Any, ending: str = "") -> Fit:
+    def fit(self, target: Differentiable, ending: str = "") -> FitRecord:
         descents, lineage = self.all
         if not len(descents):
             raise Error("No start has been tried. Give start=, or let the method draw one or more.")
-        return Fit.of(target, descents.position, descents.cost, lineage, ending)
+        return FitRecord.of(target, descents.position, descents.cost, lineage, ending)
 
 
 @dataclass(frozen=True)
@@ -80,13 +79,15 @@ class Multistart:
     starts: int = field(default=200, metadata=BUDGET)
     together: int = 64
 
+    kind, needs = Kind.OPTIMIZER, Differentiable
+
     def __post_init__(self) -> None:
         require_counts(self, starts=0, together=1)
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> Pool:
+    def init(self, subject: Differentiable, rng: np.random.Generator, start: Floats | None) -> Pool:
         return Pool.of(subject, subject.space.nominal[None][:0] if start is None else start)
 
-    def step(self, subject: Any, state: Pool, rng: np.random.Generator, spread: Spread) -> Pool:
+    def step(self, subject: Differentiable, state: Pool, rng: np.random.Generator, spread: Spread) -> Pool:
         count = max(min(self.together - len(state.live), self.starts - state.starts), 0)
         new = draw(subject.space, rng, count)
         return state.advance(new[:, None], state.starts + np.arange(count), spread)
@@ -96,11 +97,11 @@ class Multistart:
         fraction = len(state.ended) / max(self.starts, len(state.ended) + len(state.live), 1)
         return Progress(done, fraction, f"best cost {state.best:.2f}")
 
-    def finish(self, subject: Any, state: Pool) -> Fit:
+    def finish(self, subject: Differentiable, state: Pool) -> FitRecord:
         return state.fit(subject)
 
 
-def _advance(target: Any, block: tuple[Descent, Floats]) -> tuple[Descent, Floats]:
+def _advance(target: Differentiable, block: tuple[Descent, Floats]) -> tuple[Descent, Floats]:
     """The descents after a step, and what each would gain in a step at its latest pace."""
     objective = Objective(target)
     (count, choices, width), old = block[1].shape, block[0]

@@ -5,33 +5,32 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.methods.target import Differentiable, Target
 from sbml_infer.problem.nuisance import Nuisance
 from sbml_infer.problem.priors import Laplace
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
 DECADE = math.log(10)
 LARGEST_JACOBIAN = 200_000  # numbers in a row; above it, descents keep only the curvature
-_NUISANCES: WeakKeyDictionary[Any, Nuisance] = WeakKeyDictionary()
+_NUISANCES: WeakKeyDictionary[Problem, Nuisance] = WeakKeyDictionary()
 
 
-def nuisance_of(target: Any) -> Nuisance | None:
-    """The closed forms of a target that has a measurement model."""
-    if not hasattr(target, "measurement"):
-        return None
-    if target not in _NUISANCES:
-        _NUISANCES[target] = Nuisance(target)
-    return _NUISANCES[target]
+def nuisance_of(problem: Problem) -> Nuisance:
+    if problem not in _NUISANCES:
+        _NUISANCES[problem] = Nuisance(problem)
+    return _NUISANCES[problem]
 
 
-def estimates_noise(target: Any) -> bool:
-    nuisance = nuisance_of(target)
-    return nuisance is not None and bool(nuisance.noise.any() or target.description.box_draper)
+def estimates_noise(target: Target) -> bool:
+    return isinstance(target, Problem) and bool(
+        nuisance_of(target).noise.any() or target.description.box_draper
+    )
 
 
 def draw(space: Space, rng: np.random.Generator, count: int) -> Floats:
@@ -107,7 +106,7 @@ class Expansion:
 class Objective:
     """`measured` gives each row its own data, and `held` its own parameters that must not move."""
 
-    target: Any
+    target: Differentiable
     measured: Floats | None = None
     held: Bools | None = None
 
@@ -126,27 +125,22 @@ class Objective:
         """As `cost`, and the errors of the predictions if the target has a measurement model."""
         space, errors = self.target.space, None
         theta = space.theta(position)
-        if nuisance := nuisance_of(self.target):
+        if isinstance(self.target, Problem):
+            nuisance = nuisance_of(self.target)
             theta, value, errors = nuisance.solve(theta, self.target.outputs(theta), self.measured, self.held)
             position = np.where(nuisance.solved, space.position(theta), position)
         else:
-            value = self.target.log_likelihood(theta, **self._data())
+            value = self.target.log_likelihood(theta, self.measured)
         cost = -value - space.log_shapes(theta).sum(axis=-1)
         return position, np.where(np.isfinite(cost), cost, np.inf), errors
 
     def expand(self, position: Floats) -> Expansion:
-        space, nuisance = self.target.space, nuisance_of(self.target)
+        space = self.target.space
         theta = space.theta(position)
         stretch = space.stretch(theta)
         slope, bend = prior_derivatives(space, position)
         with np.errstate(all="ignore"):
-            if nuisance and len(self.target.measured) * len(space) <= LARGEST_JACOBIAN:
-                local = self._with_jacobian(theta)
-            else:
-                found = self.target.linearize(
-                    theta, **self._data(), **({"reweigh": True} if nuisance else {})
-                )
-                local = Expansion(-found.gradient, found.information)
+            local = self._linearized(theta)
             gradient = slope + local.gradient * stretch
             curvature = local.curvature * stretch[:, :, None] * stretch[:, None, :]
             np.einsum("rii->ri", curvature)[...] += bend
@@ -156,7 +150,7 @@ class Objective:
             jacobian = local.jacobian
             if jacobian is not None:
                 jacobian = np.where(free[:, :, None], jacobian * stretch[:, :, None], 0)
-            if nuisance and (solved := nuisance.solved).any():
+            if isinstance(self.target, Problem) and (solved := nuisance_of(self.target).solved).any():
                 inside = (position > space.position_bounds[0]) & (position < space.position_bounds[1])
                 curvature = _only(curvature, free & (inside | ~solved))
                 following = _following(curvature, solved)
@@ -168,10 +162,19 @@ class Objective:
             local, gradient=np.where(free, gradient, 0), curvature=_only(curvature, free), jacobian=jacobian
         )
 
-    def _with_jacobian(self, theta: Floats) -> Expansion:
+    def _linearized(self, theta: Floats) -> Expansion:
         """With respect to theta."""
-        likelihood = self.target.likelihood
-        predicted, noise, jacobians = self.target.differentiate(theta)
+        if not isinstance(target := self.target, Problem):
+            found = target.linearize(theta, self.measured)
+        elif len(target.measured) * len(target.space) > LARGEST_JACOBIAN:
+            found = target.linearize(theta, self.measured, reweigh=True)
+        else:
+            return self._with_jacobian(target, theta)
+        return Expansion(-found.gradient, found.information)
+
+    def _with_jacobian(self, problem: Problem, theta: Floats) -> Expansion:
+        likelihood = problem.likelihood
+        predicted, noise, jacobians = problem.differentiate(theta)
         gradient, information = likelihood.derivatives(predicted, noise, jacobians, self.measured, True)
         errors = likelihood.errors(predicted, self.measured)
         spread = likelihood.spread(errors, noise)
@@ -179,9 +182,6 @@ class Objective:
         weights = np.where(likelihood.laplace, 0, spread**-2.0)
         jacobian = jacobians[0].dense().swapaxes(1, 2) * likelihood.stretch(predicted)[:, None]
         return Expansion(-gradient, information, jacobian, errors, weights)
-
-    def _data(self) -> dict[str, Floats]:
-        return {} if self.measured is None else {"measured": self.measured}
 
 
 def _only(curvature: Floats, kept: Bools) -> Floats:

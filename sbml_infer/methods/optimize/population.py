@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.methods.method import Progress, Spread
+from sbml_infer.methods.method import Kind, Progress, Spread
 from sbml_infer.methods.optimize.descent import refine
+from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw
-from sbml_infer.methods.target import AllFailed
-from sbml_infer.results.fit import Fit
+from sbml_infer.methods.target import AllFailed, Differentiable
 
 FINISHERS = 8  # the best members of each population descend at its end
 DRAWS = 20  # rounds of draws from the prior, to replace members that cannot be solved
@@ -29,6 +29,8 @@ class Population:
 
 
 class PopulationMethod(ABC):
+    kind, needs = Kind.OPTIMIZER, Differentiable
+
     @abstractmethod
     def sizes(self, dimension: int) -> list[int]:
         """The number of members of each population."""
@@ -37,13 +39,15 @@ class PopulationMethod(ABC):
     def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
         """One step's worth of generations. The best point so far must stay in the population."""
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> tuple[Population, ...]:
+    def init(
+        self, subject: Differentiable, rng: np.random.Generator, start: Floats | None
+    ) -> tuple[Population, ...]:
         """Only the first population gets `start`, so that the others confirm it independently."""
         sizes = self.sizes(len(subject.space))
         return tuple(_draw(subject, size, rng, None if i else start) for i, size in enumerate(sizes))
 
     def step(
-        self, subject: Any, state: tuple[Population, ...], rng: np.random.Generator, spread: Spread
+        self, subject: Differentiable, state: tuple[Population, ...], rng: np.random.Generator, spread: Spread
     ) -> tuple[Population, ...]:
         active = [i for i, population in enumerate(state) if not population.finished][:4]
         blocks = [(self, state[i], own) for i, own in zip(active, rng.spawn(len(active)), strict=True)]
@@ -57,8 +61,8 @@ class PopulationMethod(ABC):
             f"best cost {min(population.cost.min() for population in state):.2f}",
         )
 
-    def finish(self, subject: Any, state: tuple[Population, ...]) -> Fit:
-        return Fit.of(
+    def finish(self, subject: Differentiable, state: tuple[Population, ...]) -> FitRecord:
+        return FitRecord.of(
             subject,
             np.concatenate([population.position for population in state]),
             np.concatenate([population.cost for population in state]),
@@ -66,7 +70,7 @@ class PopulationMethod(ABC):
         )
 
 
-def _draw(target: Any, size: int, rng: np.random.Generator, start: Floats | None) -> Population:
+def _draw(target: Differentiable, size: int, rng: np.random.Generator, start: Floats | None) -> Population:
     space, objective = target.space, Objective(target)
     position = draw(space, rng, size)
     if start is not None:
@@ -85,7 +89,9 @@ def _draw(target: Any, size: int, rng: np.random.Generator, start: Floats | None
     return Population(position[solved], cost[solved])
 
 
-def _advance(target: Any, block: tuple[PopulationMethod, Population, np.random.Generator]) -> Population:
+def _advance(
+    target: Differentiable, block: tuple[PopulationMethod, Population, np.random.Generator]
+) -> Population:
     method, population, rng = block
     objective = Objective(target)
     if population.fraction < 1:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
+from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.misfit import explains_little
 from sbml_infer.methods.optimize.multistart import Pool
 from sbml_infer.methods.optimize.objective import extent, spans, units
-from sbml_infer.methods.settings import require_counts
+from sbml_infer.methods.target import Differentiable
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
-from sbml_infer.results.fit import SAME, Fit
 
 FEWEST = 256  # descents, so that a rare optimum has its chance
 FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
@@ -45,15 +45,19 @@ class Search:
     repeats: int = field(default=3, metadata=BUDGET)
     together: int = 64
 
+    kind, needs = Kind.OPTIMIZER, Differentiable
+
     def __post_init__(self) -> None:
         require_counts(self, descents=1, repeats=1, together=1)
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> SearchState:
+    def init(self, subject: Differentiable, rng: np.random.Generator, start: Floats | None) -> SearchState:
         """Without `start`, the model's own values are one start among the others."""
         pool = Pool.of(subject, subject.space.typical[None] if start is None else start[: self.together])
         return SearchState(pool, int(np.clip(WORK / _work(subject), 48, 50_000)))
 
-    def step(self, subject: Any, state: SearchState, rng: np.random.Generator, spread: Spread) -> SearchState:
+    def step(
+        self, subject: Differentiable, state: SearchState, rng: np.random.Generator, spread: Spread
+    ) -> SearchState:
         pool, together = state.pool, min(self.together, state.affordable // 4)
         # The pool fills gradually, so that an easy problem shows its answer at once.
         width = min(together, 8 + len(pool.ended) + len(pool.live), self._budget(state) - len(pool.ended))
@@ -63,7 +67,7 @@ class Search:
         new = np.concatenate([shaken, _fresh(subject.space, count - hops, rng)])
         pool = pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
         state = SearchState(pool, state.affordable)
-        if self._confirmed(state) and hasattr(subject, "measurement"):
+        if self._confirmed(state) and isinstance(subject, Problem):
             best = subject.space.theta(pool.ended.position[pool.ended.cost.argmin()])
             return replace(state, poor=explains_little(subject, best))
         return state
@@ -75,7 +79,7 @@ class Search:
         note = f"best cost {pool.best:.2f}, reached {_repeats(pool)} times"
         return Progress(done, min(len(pool.ended) / horizon, 1), note)
 
-    def finish(self, subject: Any, state: SearchState) -> Fit:
+    def finish(self, subject: Differentiable, state: SearchState) -> FitRecord:
         ending, count = "", len(state.pool.ended)
         if self._confirmed(state):
             ending = f"The search stopped after {count} descents, as that value repeats."
@@ -94,10 +98,10 @@ class Search:
         return len(state.pool.ended) >= fewest and _repeats(state.pool) >= self.repeats
 
 
-def _work(target: Any) -> float:
+def _work(target: Differentiable) -> float:
     """Seconds for a descent, to a factor of about 3. A method has no clock, so that its runs repeat."""
     solve = 2e-5
-    if hasattr(target, "task"):
+    if isinstance(target, Problem):
         states = len(target.model.equations.evolving)
         solve += 5e-7 * len(target.task.experiments) * states * (1 + states / 10)
         solve *= 1 if target.engine.name == "batch" else 10

@@ -3,41 +3,41 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.optimize.descent import refine
 from sbml_infer.methods.optimize.objective import Objective
-from sbml_infer.methods.target import has_likelihood, in_lanes
+from sbml_infer.methods.target import Differentiable, Generative, Target, Tractable, in_lanes
+from sbml_infer.problem.problem import Problem
 
 ITERATIONS = 20
 REPLICATES = 1000
 SLOW_REPLICATES = 200
 
 
-def adequacy(target: Any, best: Floats, rng: np.random.Generator) -> tuple[float, float]:
+def adequacy(target: Target, best: Floats, rng: np.random.Generator) -> tuple[float, float]:
     """Chi-square, and the share of replicated data sets that lie at least as far from the model.
 
     Under normal noise that share is known. Otherwise the data sets are simulated, and a stochastic model is
     represented by the mean and variance of its runs.
     """
-    if not hasattr(target, "generate"):
+    if not isinstance(target, Generative):
         return math.nan, math.nan
-    if has_likelihood(target) and hasattr(target, "linearize") and len(best):
+    if isinstance(target, Differentiable) and len(best):
         # The best of a loose sample can fit far worse than the model could.
         found = refine(Objective(target), target.space.position(best[None]), ITERATIONS, tolerance=0.01)
         best = target.space.theta(found.position[0])
-    if has_likelihood(target) and not np.any(getattr(getattr(target, "likelihood", None), "laplace", False)):
+    if isinstance(target, Tractable) and not (
+        isinstance(target, Problem) and target.likelihood.laplace.any()
+    ):
         from scipy.special import chdtrc
 
         chi_square = float((target.generate(best[None], rng, False)[1] ** 2).sum())
         return chi_square, float(chdtrc(len(target.measured), chi_square))
     rows = np.tile(best, (REPLICATES if in_lanes(target) else SLOW_REPLICATES, 1))
-    clean = _finite(
-        target.generate(rows if getattr(target, "stochastic", False) else rows[:1], rng, False)[1]
-    )
+    clean = _finite(target.generate(rows[:1] if isinstance(target, Tractable) else rows, rng, False)[1])
     noisy = _finite(target.generate(rows, rng, True)[1])
     if not (len(clean) and len(noisy)):
         return math.nan, math.nan

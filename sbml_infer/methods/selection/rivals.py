@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import has_likelihood
+from sbml_infer.methods.target import Generative, Target, problem_of
 from sbml_infer.problem.priors import Improper
 
 
-def require_proper_priors(targets: Mapping[str, Any]) -> None:
+def require_proper_priors(targets: Mapping[str, Target]) -> None:
     for name, target in targets.items():
         for parameter in target.space.parameters:
             if isinstance(parameter.prior, Improper):
@@ -23,13 +22,7 @@ def require_proper_priors(targets: Mapping[str, Any]) -> None:
                 )
 
 
-def require_likelihoods(targets: Mapping[str, Any]) -> None:
-    for name, target in targets.items():
-        if not has_likelihood(target):
-            raise Error(f"'{name}' is stochastic and has no likelihood. Use method=AbcSmc().")
-
-
-def require_same_data(targets: Mapping[str, Any]) -> None:
+def require_same_data(targets: Mapping[str, Target]) -> None:
     """Ids may differ between rivals, and so may the order of rows."""
     (first, expected), *others = ((name, _data(x)[data_order(x)]) for name, x in targets.items())
     for name, found in others:
@@ -40,15 +33,15 @@ def require_same_data(targets: Mapping[str, Any]) -> None:
             )
 
 
-def data_order(target: Any) -> Ints:
+def data_order(target: Target) -> Ints:
     """Sorts the measurements by value, then by time."""
     return np.lexsort(_data(target).T[::-1])
 
 
-def _data(target: Any) -> Floats:
-    values = getattr(target, "measured", np.empty(0))
-    timed = hasattr(target, "description")
-    times = target.description.measurements["time"].to_numpy(float) if timed else np.zeros(len(values))
+def _data(target: Target) -> Floats:
+    values = target.measured if isinstance(target, Generative) else np.empty(0)
+    problem = problem_of(target)
+    times = problem.description.measurements["time"].to_numpy(float) if problem else np.zeros(len(values))
     return np.column_stack([values, times])
 
 

@@ -6,22 +6,21 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.method import Progress, Spread
+from sbml_infer.methods.method import Kind, Progress, Spread
+from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.selection.adequacy import adequacy
+from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
+from sbml_infer.methods.selection.priors import narrowing, widened
 from sbml_infer.methods.selection.rivals import require_proper_priors, require_same_data
-from sbml_infer.methods.selection.sensitivity import narrowing, widened
-from sbml_infer.methods.target import ALONE, by_name
+from sbml_infer.methods.target import ALONE, SomeTarget, Target, by_name
 from sbml_infer.problem.space import Space
-from sbml_infer.results.choice import Choice, Evidence
-from sbml_infer.results.posterior import Posterior
 
-Targets = Mapping[str, Any]
 Spaces = Mapping[str, Space]
 
 FEWEST_WIDER = 500  # particles in the run under wider priors, which otherwise takes a quarter
@@ -36,32 +35,45 @@ class SelectorState:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selector(ABC):
+class Selector(ABC, Generic[SomeTarget]):
     """`particles` counts those of each model. `sensitivity=False` skips the run under wider priors."""
 
     particles: int
     sensitivity: bool = True
 
+    kind = Kind.SELECTOR
+
     @abstractmethod
-    def _begin(self, targets: Targets, spaces: Spaces, rng: np.random.Generator, main: Any) -> Any:
+    def _begin(
+        self, targets: Mapping[str, SomeTarget], spaces: Spaces, rng: np.random.Generator, main: Any
+    ) -> Any:
         """`main` is the finished state under the given priors, when `spaces` hold the wider ones."""
 
     @abstractmethod
     def _advance(
-        self, targets: Targets, spaces: Spaces, state: Any, rng: np.random.Generator, spread: Spread
+        self,
+        targets: Mapping[str, SomeTarget],
+        spaces: Spaces,
+        state: Any,
+        rng: np.random.Generator,
+        spread: Spread,
     ) -> Any: ...
 
     @abstractmethod
     def _status(self, state: Any) -> Progress: ...
 
     @abstractmethod
-    def _choice(self, targets: Targets, spaces: Spaces, state: Any, rng: np.random.Generator) -> Choice: ...
+    def _choice(
+        self, targets: Mapping[str, SomeTarget], spaces: Spaces, state: Any, rng: np.random.Generator
+    ) -> ChoiceRecord: ...
 
     def _for_wider_priors(self, main: Any) -> Self | None:
         """The settings of the second run. None if the first gave no verdict to compare it with."""
         return replace(self, particles=max(self.particles // 4, min(self.particles, FEWEST_WIDER)))
 
-    def init(self, subject: Any, rng: np.random.Generator, start: Floats | None) -> SelectorState:
+    def init(
+        self, subject: SomeTarget | Mapping[str, SomeTarget], rng: np.random.Generator, start: Floats | None
+    ) -> SelectorState:
         if start is not None:
             raise Error(f"{type(self).__name__} begins from the prior. Leave out `start`.")
         require_proper_priors(targets := by_name(subject))
@@ -70,7 +82,11 @@ class Selector(ABC):
         return SelectorState(main, int(rng.integers(2**32)), len(targets) > 1)
 
     def step(
-        self, subject: Any, state: SelectorState, rng: np.random.Generator, spread: Spread
+        self,
+        subject: SomeTarget | Mapping[str, SomeTarget],
+        state: SelectorState,
+        rng: np.random.Generator,
+        spread: Spread,
     ) -> SelectorState:
         targets = by_name(subject)
         second = self._second(state)
@@ -91,7 +107,9 @@ class Selector(ABC):
         wider = Progress(False, 0.0) if state.wider is None else second._status(state.wider)
         return Progress(wider.done, 0.8 + 0.2 * wider.fraction, f"wider priors: {wider.note}")
 
-    def finish(self, subject: Any, state: SelectorState) -> Choice | Posterior:
+    def finish(
+        self, subject: SomeTarget | Mapping[str, SomeTarget], state: SelectorState
+    ) -> ChoiceRecord | PosteriorRecord:
         targets, rng = by_name(subject), np.random.default_rng(state.seed)
         choice = self._choice(targets, _spaces(targets), state.main, rng)
         if not isinstance(subject, Mapping):
@@ -114,7 +132,7 @@ class Selector(ABC):
         return self._for_wider_priors(state.main) if wanted else None
 
 
-def judged(choice: Choice, rng: np.random.Generator) -> Choice:
+def judged(choice: ChoiceRecord, rng: np.random.Generator) -> ChoiceRecord:
     """With each model's goodness of fit, and its evidence under narrower priors."""
 
     def judge(one: Evidence) -> Evidence:
@@ -128,7 +146,7 @@ def judged(choice: Choice, rng: np.random.Generator) -> Choice:
     return replace(choice, evidence={name: judge(one) for name, one in choice.evidence.items()})
 
 
-def _alone(choice: Choice) -> Posterior:
+def _alone(choice: ChoiceRecord) -> PosteriorRecord:
     one = choice.evidence[ALONE]
     assert one.posterior, "only a model with rivals can end without particles"
     posterior = replace(one.posterior, notes=(*one.posterior.notes, *choice.notes))
@@ -137,9 +155,9 @@ def _alone(choice: Choice) -> Posterior:
     return posterior
 
 
-def _spaces(targets: Targets) -> Spaces:
+def _spaces(targets: Mapping[str, Target]) -> Spaces:
     return {name: target.space for name, target in targets.items()}
 
 
-def _wider(targets: Targets) -> Spaces:
+def _wider(targets: Mapping[str, Target]) -> Spaces:
     return {name: widened(target.space) for name, target in targets.items()}

@@ -1,4 +1,4 @@
-"""One model's particles on their way across a bridge to the posterior.
+"""One model's particles on their way to the posterior, from its prior or from an imitation of it.
 
 They live on islands that never exchange particles, so each island gives an estimate of the evidence, and the
 islands' scatter gives its error. Each half of the islands learns its moves from the other half: a move fitted
@@ -14,9 +14,12 @@ from typing import ClassVar
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.methods.mcmc.moves import MoveMix
 from sbml_infer.methods.method import Spread
-from sbml_infer.methods.smc.bridge import Bridge
+from sbml_infer.methods.metropolis import Points, metropolis_step
+from sbml_infer.methods.proposals.coordinates import Coordinates
+from sbml_infer.methods.proposals.mixture import ImportanceDensity
+from sbml_infer.methods.proposals.moves import MoveMix
+from sbml_infer.methods.target import Tractable, in_lanes
 from sbml_infer.methods.weights import effective_size, log_sum, normalised, resample
 
 ISLANDS = 32
@@ -24,6 +27,31 @@ KEPT = 0.6  # of the effective sample size, by each rise in beta
 FORGOTTEN = 0.3  # the correlation with their starts at which particles have moved enough
 OUTLIER_SWEEPS, MOST_SWEEPS = 20, 50
 MOST_TRIES = 100  # draws for each particle wanted
+SLOW_BLOCK = 64  # rows, where they are solved one at a time
+
+
+@dataclass(frozen=True)
+class GeometricPath:
+    """The densities base * potential^beta, whose last, at a beta of 1, is prior * likelihood."""
+
+    target: Tractable
+    coordinates: Coordinates
+    mixture: ImportanceDensity | None  # the base; without one, the prior
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        return (self.mixture or self.coordinates).draw(rng, count)
+
+    def log_base(self, points: Floats) -> Floats:
+        return self.mixture.log_density(points) if self.mixture else self.coordinates.log_prior(points)
+
+    def log_excess(self, points: Floats) -> Floats | float:
+        """Of the potential over the likelihood."""
+        return self.coordinates.log_prior(points) - self.log_base(points) if self.mixture else 0.0
+
+    def log_potential(self, points: Floats, spread: Spread) -> Floats:
+        count = 1 if in_lanes(self.target) else math.ceil(len(points) / SLOW_BLOCK)
+        found = np.concatenate(spread(_log_likelihood, np.array_split(self.coordinates.theta(points), count)))
+        return np.fmax(found + self.log_excess(points), -np.inf)
 
 
 @dataclass(frozen=True)
@@ -32,7 +60,7 @@ class Draws:
 
     wanted: int
     points: Floats
-    log_gain: Floats
+    log_potential: Floats
     tried: int = 0
 
     beta: ClassVar[float] = 0.0
@@ -51,19 +79,19 @@ class Draws:
     def evaluations(self) -> int:
         return self.tried
 
-    def advanced(self, bridge: Bridge, rng: np.random.Generator, spread: Spread) -> Draws | Islands:
-        fresh = bridge.draw(rng, self.wanted)
-        found = bridge.log_gain(fresh, spread)
+    def advanced(self, path: GeometricPath, rng: np.random.Generator, spread: Spread) -> Draws | Islands:
+        fresh = path.draw(rng, self.wanted)
+        found = path.log_potential(fresh, spread)
         solved, tried = np.isfinite(found), self.tried + self.wanted
         points = np.concatenate([self.points, fresh[solved]])
-        log_gain = np.concatenate([self.log_gain, found[solved]])
-        draws = replace(self, points=points, log_gain=log_gain, tried=tried)
+        log_potential = np.concatenate([self.log_potential, found[solved]])
+        draws = replace(self, points=points, log_potential=log_potential, tried=tried)
         if len(points) < self.wanted and not (draws.done and len(points)):
             return draws
         rows = np.resize(np.arange(len(points)), self.wanted).reshape(ISLANDS, -1)
         return Islands(
             points=points[rows],
-            log_gain=log_gain[rows],
+            log_potential=log_potential[rows],
             log_evidence=np.zeros(ISLANDS),
             solved=len(points) / tried,
             tried=tried,
@@ -74,7 +102,7 @@ class Draws:
 @dataclass(frozen=True, kw_only=True)
 class Islands:
     points: Floats  # (islands, particles, d)
-    log_gain: Floats  # (islands, particles)
+    log_potential: Floats  # (islands, particles)
     log_evidence: Floats  # (islands,): so far, given that the solver succeeds
     solved: float  # the share of the `tried` first draws on which it did
     tried: int
@@ -100,64 +128,68 @@ class Islands:
         return float(log_sum(self.log_evidence)) + math.log(self.solved / ISLANDS), math.sqrt(variance)
 
     def pooled(self) -> tuple[Floats, Floats, Floats]:
-        """All points, with their log weights and log gains."""
-        each = self.log_gain.shape[1]
-        return np.concatenate(self.points), self.log_evidence.repeat(each), self.log_gain.ravel()
+        """All points, with their log weights and log potentials."""
+        each = self.log_potential.shape[1]
+        return np.concatenate(self.points), self.log_evidence.repeat(each), self.log_potential.ravel()
 
-    def advanced(self, bridge: Bridge, rng: np.random.Generator, spread: Spread) -> Islands:
+    def advanced(self, path: GeometricPath, rng: np.random.Generator, spread: Spread) -> Islands:
         """One sweep of moves, after a rise in beta if the particles have moved enough."""
         islands = self._cooled(rng) if self.origin is None else self
-        return islands._swept(bridge, rng, spread) if islands.moves else islands
+        return islands._swept(path, rng, spread) if islands.moves else islands
 
     def _cooled(self, rng: np.random.Generator) -> Islands:
-        beta = _next_beta(self.beta, self.log_gain)
-        log_weights = (beta - self.beta) * self.log_gain
+        beta = _next_beta(self.beta, self.log_potential)
+        log_weights = (beta - self.beta) * self.log_potential
         each = log_weights.shape[1]
         rows = (
             np.arange(ISLANDS)[:, None],
             np.array([resample(w, each, rng) for w in normalised(log_weights)]),
         )
-        points, log_gain = self.points[rows], self.log_gain[rows]
+        points, log_potential = self.points[rows], self.log_potential[rows]
         moves = MoveMix.learn(_halves(points)[::-1], rng, self.moves) if points.size else None
         return replace(
             self,
             points=points,
-            log_gain=log_gain,
+            log_potential=log_potential,
             log_evidence=self.log_evidence + log_sum(log_weights) - math.log(each),
             beta=beta,
             first_beta=self.first_beta or beta,
             moves=moves,
-            origin=_features(points, log_gain) if moves else None,
+            origin=_features(points, log_potential) if moves else None,
             sweeps=0,
         )
 
-    def _swept(self, bridge: Bridge, rng: np.random.Generator, spread: Spread) -> Islands:
+    def _swept(self, path: GeometricPath, rng: np.random.Generator, spread: Spread) -> Islands:
         assert self.moves and self.origin is not None
-        here, old = np.concatenate(self.points), self.log_gain.ravel()
-        proposal = self.moves.propose(here, np.arange(len(here)), rng)
-        new = bridge.log_gain(proposal.position, spread)
-        log_ratio = bridge.log_base(proposal.position) - bridge.log_base(here) + proposal.log_ratio
-        accepted = log_ratio + self.beta * (new - old) > -rng.exponential(size=len(here))
-        points = np.where(accepted[:, None], proposal.position, here).reshape(self.points.shape)
-        log_gain = np.where(accepted, new, old).reshape(ISLANDS, -1)
-        moved = _moved_enough(self.origin, _features(points, log_gain), self.sweeps + 1)
+        start = np.concatenate(self.points)
+        here = Points(start, path.log_base(start), self.log_potential.flatten())
+        proposal = self.moves.propose(start, np.arange(len(start)), rng)
+        there = Points(
+            proposal.position, path.log_base(proposal.position), path.log_potential(proposal.position, spread)
+        )
+        accepted = metropolis_step(here, there, proposal.log_ratio, rng, self.beta)
+        points, log_potential = (
+            here.position.reshape(self.points.shape),
+            here.log_likelihood.reshape(ISLANDS, -1),
+        )
+        moved = _moved_enough(self.origin, _features(points, log_potential), self.sweeps + 1)
         jumps = _halves(points - self.points)
         return replace(
             self,
             points=points,
-            log_gain=log_gain,
+            log_potential=log_potential,
             moves=self.moves.tuned(
                 move=proposal.move.reshape(2, -1), accepted=accepted.reshape(2, -1), jump=jumps, gain=0.7
             ),
             origin=None if moved else self.origin,
             sweeps=self.sweeps + 1,
-            evaluations=self.evaluations + len(here),
+            evaluations=self.evaluations + len(start),
         )
 
 
-def _next_beta(beta: float, log_gain: Floats) -> float:
+def _next_beta(beta: float, log_potential: Floats) -> float:
     """By bisection on the log of the rise: in a wide prior, log-likelihoods span hundreds of decades."""
-    relative = (log_gain - log_gain.max()).ravel()
+    relative = (log_potential - log_potential.max()).ravel()
 
     def keeps_enough(log_rise: float) -> bool:
         return effective_size(np.exp(math.exp(log_rise) * relative)) >= KEPT * len(relative)
@@ -175,9 +207,9 @@ def _halves(points: Floats) -> Floats:
     return points.reshape(2, -1, points.shape[-1])
 
 
-def _features(points: Floats, log_gain: Floats) -> Floats:
-    """Each coordinate and the log gain, twice: as its side of the median, and standardised."""
-    fit = log_gain.ravel() - log_gain.max()
+def _features(points: Floats, log_potential: Floats) -> Floats:
+    """Each coordinate and the log potential, twice: as its side of the median, and standardised."""
+    fit = log_potential.ravel() - log_potential.max()
     columns = np.column_stack([np.concatenate(points), fit / max(-fit.min(), 1)])
     standard = (columns - columns.mean(axis=0)) / (columns.std(axis=0) + 1e-12)
     return np.stack([np.sign(columns - np.median(columns, axis=0)), standard])
@@ -187,3 +219,7 @@ def _moved_enough(origin: Floats, now: Floats, sweeps: int) -> bool:
     """The bulk must forget its start. Outliers, which may hold a mode that is about to grow, get a while."""
     bulk, outliers = (origin * now).mean(axis=1).max(axis=1)
     return sweeps >= MOST_SWEEPS or (bulk < FORGOTTEN and (outliers < FORGOTTEN or sweeps >= OUTLIER_SWEEPS))
+
+
+def _log_likelihood(target: Tractable, theta: Floats) -> Floats:
+    return target.log_likelihood(theta)

@@ -1,4 +1,4 @@
-"""The choice among models."""
+"""The choice among models: by evidence, by information criteria and by likelihood-ratio tests."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from sbml_infer.analysis.comparison import CRITERIA, ComparisonRecord, LikelihoodRatioRecord
 from sbml_infer.errors import Error
+from sbml_infer.methods.selection.choice import ChoiceRecord, probabilities_of
 from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots import posterior
 from sbml_infer.report.plots.predictions import bands
-from sbml_infer.results import choice as result
-from sbml_infer.results.choice import Choice
 
 MOST_POPULATIONS = 24
 
 
-@plot(Choice, title="Model probabilities", when=lambda choice: choice.decided, order=5)
-def probabilities(choice: Choice) -> Figure:
+@plot(ChoiceRecord, title="Model probabilities", when=lambda choice: choice.decided, order=5)
+def probabilities(choice: ChoiceRecord) -> Figure:
     """Each model's probability, with two Monte Carlo standard errors. Triangles show where it moves when
     all priors are half or twice as wide."""
     table = choice.sensitivity.sort_values("as given", kind="stable")
@@ -42,15 +42,15 @@ def probabilities(choice: Choice) -> Figure:
     return figure
 
 
-@plot(Choice, title="Populations", when=lambda choice: choice.tolerance is not None, order=20)
-def populations(choice: Choice, repeats: Sequence[Choice] = ()) -> Figure:
+@plot(ChoiceRecord, title="Populations", when=lambda choice: choice.tolerance is not None, order=20)
+def populations(choice: ChoiceRecord, repeats: Sequence[ChoiceRecord] = ()) -> Figure:
     """The model probabilities in each ABC population, with two Monte Carlo standard errors.
 
     Given `repeats` of the run, the bars are their medians, and red marks the range between their quartiles.
     """
     assert choice.population_evidence is not None
     table = choice.populations
-    shares, errors = result.probabilities(*np.moveaxis(choice.population_evidence, -1, 0))
+    shares, errors = probabilities_of(*np.moveaxis(choice.population_evidence, -1, 0))
     low, high = shares - 2 * errors, shares + 2 * errors
     if repeats:
         if not all(
@@ -79,23 +79,57 @@ def populations(choice: Choice, repeats: Sequence[Choice] = ()) -> Figure:
     return figure
 
 
-def _has_curves(choice: Choice) -> bool:
+def _has_curves(choice: ChoiceRecord) -> bool:
     return choice.decided and isinstance(choice.problems[choice.winner], Problem)
 
 
-@plot(Choice, title="The winner's fit", when=_has_curves, order=10)
-def fit(choice: Choice, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+@plot(ChoiceRecord, title="The winner's fit", when=_has_curves, order=10)
+def fit(choice: ChoiceRecord, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
     """The measurements, and the most probable model's median with its 90% credible and predictive bands."""
     figure = bands(choice.posterior, series, level)
     figure.suptitle(style.label(choice.winner, 60, 1))
     return figure
 
 
-def _has_parameters(choice: Choice) -> bool:
+def _has_parameters(choice: ChoiceRecord) -> bool:
     return choice.decided and len(choice.posterior.best_theta) > 0
 
 
-@plot(Choice, title="The winner's parameters", when=_has_parameters, order=15)
-def marginals(choice: Choice, parameters: Sequence[str] | None = None) -> Figure:
+@plot(ChoiceRecord, title="The winner's parameters", when=_has_parameters, order=15)
+def marginals(choice: ChoiceRecord, parameters: Sequence[str] | None = None) -> Figure:
     """Each parameter's posterior (blue) beside its prior (grey), and its value at the best point (red)."""
     return posterior.marginals(choice.posterior, parameters)
+
+
+@plot(ComparisonRecord, title="Weights of the models", order=5)
+def criteria(result: ComparisonRecord) -> Figure:
+    """Each model's weight under each information criterion."""
+    table = result.criteria
+    figure, axes = style.panel(height=1 + 0.4 * len(table))
+    rows = np.arange(len(table))
+    for i, name in enumerate(CRITERIA):
+        axes.barh(rows + 0.27 * (i - 1), table[f"{name} weight"], 0.25, color=style.color(i), label=name)
+    axes.set_yticks(rows, [style.label(name) for name in table.index])
+    axes.set(xlim=(0, 1), xlabel="weight", ylim=(len(table) - 0.5, -0.5))
+    figure.legend(loc="outside upper center", ncols=len(CRITERIA))
+    return figure
+
+
+@plot(LikelihoodRatioRecord, title="Likelihood-ratio test", order=5)
+def null_distribution(result: LikelihoodRatioRecord) -> Figure:
+    """How often the statistic would be at least so large if the null model were true. At the observed value,
+    this is the p-value."""
+    from scipy.special import chdtrc, chdtri
+
+    figure, axes = style.panel()
+    if result.simulated is None:
+        freedom = result.degrees_of_freedom
+        values = np.linspace(0, max(chdtri(freedom, 1e-3), 1.1 * result.statistic), 300)
+        axes.plot(values, chdtrc(freedom, values), label=f"χ²({freedom})")
+    else:
+        values = np.sort(result.simulated)
+        axes.step(values, np.linspace(1, 0, len(values), endpoint=False), label="simulated")
+    axes.axvline(result.statistic, color=style.RED, label=f"observed: p = {result.p_value:.2g}")
+    axes.set(xlabel="twice the gain in log-likelihood", ylabel="chance of as much or more", ylim=(0, 1.02))
+    figure.legend(loc="outside upper center", ncols=2)
+    return figure

@@ -8,34 +8,34 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from sbml_infer.analysis.bootstrap import Bootstrap
-from sbml_infer.analysis.predictions import along_series, is_curve
-from sbml_infer.analysis.profile_result import Profiles
+from sbml_infer.analysis.bootstrap import BootstrapRecord
+from sbml_infer.analysis.predictions import deterministic
+from sbml_infer.analysis.profiles import ProfilesRecord
 from sbml_infer.arrays import Floats
+from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import extent, spans
+from sbml_infer.methods.records import Estimate
+from sbml_infer.problem.grid import Grid, is_curve
 from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS
-from sbml_infer.results.fit import SAME, Estimate, Fit
-from sbml_infer.results.posterior import Posterior
 
 
 def _simulates(result: Estimate) -> bool:
     return isinstance(result.problem, Problem)
 
 
-@plot(Fit, Profiles, Bootstrap, title="Data and fit", when=_simulates, order=10)
+@plot(FitRecord, ProfilesRecord, BootstrapRecord, title="Data and fit", when=_simulates, order=10)
 def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
     """The measurements, with bars of one unit of noise either way, and the model at the best point."""
-    problem = result.problem
+    problem = deterministic(result.problem)
     table = problem.description.measurements.reset_index(drop=True)
     misses = pd.Series(problem.residuals(result.theta) ** 2).groupby(table["series"], sort=False).mean()
     worst = misses.index[misses.rank(method="first", ascending=False) <= MOST_PANELS]
     names = list(worst if series is None else series)
-    one_draw = Posterior.from_particles(problem, result.theta[None], np.zeros(1))
-    prediction = along_series(one_draw, names)
-    model, bars = pd.Series(prediction.values[0, 0], prediction.points), _bars(problem, result.theta)
+    grid = Grid.along_series(problem, names)
+    model, bars = pd.Series(grid.predict(result.theta), grid.points), _bars(problem, result.theta)
     figure, panels = style.grid(len(names))
     for name, axes in zip(names, panels, strict=True):
         rows, curve = table[table["series"] == name], model[[name]].droplevel(0)
@@ -63,8 +63,8 @@ def _bars(problem: Problem, theta: Floats) -> Floats:
         return np.where(factor > 0, problem.measured * np.exp(offsets / factor), problem.measured + offsets)
 
 
-@plot(Fit, title="Searches", when=lambda fit: len(fit.costs) > 1, order=30)
-def waterfall(fit: Fit) -> Figure:
+@plot(FitRecord, title="Searches", when=lambda fit: len(fit.costs) > 1, order=30)
+def waterfall(fit: FitRecord) -> Figure:
     """How far above the best cost each independent search ended. A step is an optimum, and the lowest step
     should be several searches wide."""
     figure, axes = style.panel()
@@ -80,8 +80,8 @@ def waterfall(fit: Fit) -> Figure:
     return figure
 
 
-@plot(Fit, title="Parameters", when=lambda fit: len(fit.good) > 1, order=31)
-def parameters(fit: Fit) -> Figure:
+@plot(FitRecord, title="Parameters", when=lambda fit: len(fit.good) > 1, order=31)
+def parameters(fit: FitRecord) -> Figure:
     """The best point (blue) and other good ones (grey), within each parameter's range. Where the grey lines
     fan out, the data leave a choice."""
     space = fit.problem.space
@@ -95,8 +95,8 @@ def parameters(fit: Fit) -> Figure:
     return figure
 
 
-@plot(Fit, title="Fisher spectrum", order=35)
-def spectrum(fit: Fit) -> Figure:
+@plot(FitRecord, title="Fisher spectrum", order=35)
+def spectrum(fit: FitRecord) -> Figure:
     """Eigenvalues of the Fisher information for relative changes, each with the parameter that leads its
     direction. Large ones are stiff: above the dashed line, that direction is known to within 10%."""
     table = fit.spectrum()
@@ -111,14 +111,14 @@ def spectrum(fit: Fit) -> Figure:
     return figure
 
 
-@plot(Fit, title="Residuals", when=lambda fit: len(fit.scores) > 0, order=20)
-def residuals(fit: Fit) -> Figure:
+@plot(FitRecord, title="Residuals", when=lambda fit: len(fit.scores) > 0, order=20)
+def residuals(fit: FitRecord) -> Figure:
     """Residuals in units of their noise: by measurement, and against normal quantiles. If the model and its
     noise are right, 95% lie in the grey band and the quantiles follow the line."""
     from scipy.special import ndtri
 
     figure, (by_point, quantiles) = style.grid(2, width=3.2, height=2.2)
-    table, many = fit.problem.description.measurements, len(fit.scores) > 2000
+    table, many = deterministic(fit.problem).description.measurements, len(fit.scores) > 2000
     labels = table["series"].factorize()[0]
     order = np.lexsort([table["time"], labels])
     colors = np.array(style.COLORS[:6])[labels[order] % 6]

@@ -1,37 +1,38 @@
-"""The parameters' posterior: one at a time, in pairs, and along the chains."""
+"""The parameters' posterior, one at a time and in pairs, and how the sampler fared along its chains."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from sbml_infer.arrays import Floats
-from sbml_infer.methods.mcmc.diagnostics import SHORTEST, thinned
-from sbml_infer.methods.mcmc.readings import correlations
+from sbml_infer.methods.diagnostics import SHORTEST, thinned
+from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
-from sbml_infer.results.posterior import Posterior
 
 MOST_PANELS = 36
 LABELLED_CORRELATION = 0.3  # in a large grid, weaker ones show by colour alone
 
 
-def has_chains(posterior: Posterior) -> bool:
+def has_chains(posterior: PosteriorRecord) -> bool:
     return posterior.steps is not None and len(posterior.steps) >= SHORTEST
 
 
-def _has_draws(posterior: Posterior) -> bool:
+def _has_draws(posterior: PosteriorRecord) -> bool:
     return len(posterior.theta) > 1
 
 
-@plot(Posterior, title="Parameters", when=_has_draws, order=20)
-def marginals(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
+@plot(PosteriorRecord, title="Parameters", when=_has_draws, order=20)
+def marginals(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -> Figure:
     """Each parameter's posterior (blue) beside its prior (grey), and its value at the best point (red)."""
     space = posterior.problem.space
     chosen = _chosen(posterior, parameters, np.zeros(len(space)))
@@ -53,12 +54,12 @@ def marginals(posterior: Posterior, parameters: Sequence[str] | None = None) -> 
     return _cautioned(figure, posterior, chosen, parameters)
 
 
-@plot(Posterior, title="Pairs", when=lambda p: _has_draws(p) and len(p.best_theta) > 1, order=25)
-def pairs(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
+@plot(PosteriorRecord, title="Pairs", when=lambda p: _has_draws(p) and len(p.best_theta) > 1, order=25)
+def pairs(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -> Figure:
     """Below the diagonal, the joint posterior of each pair; on it, that of each parameter; above it, their
     correlation. Each cell spans the central 99% of the draws, in the logarithm for a log scale."""
     space = posterior.problem.space
-    correlation = correlations(space, posterior.theta)
+    correlation = posterior.correlations()
     chosen = _chosen(posterior, parameters, np.abs(correlation - np.eye(len(space))).max(axis=0))
     correlation, count = correlation[np.ix_(chosen, chosen)], len(chosen)
     side = min(max(style.COLUMN, 1.4 + 0.55 * count), 11)
@@ -91,8 +92,8 @@ def pairs(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figu
     return _cautioned(figure, posterior, chosen, parameters)
 
 
-@plot(Posterior, title="Parameter traces", when=has_chains, order=43)
-def traces(posterior: Posterior, parameters: Sequence[str] | None = None) -> Figure:
+@plot(PosteriorRecord, title="Parameter traces", when=has_chains, order=43)
+def traces(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -> Figure:
     """Each parameter along each chain after the warm-up, with its R-hat. Converged chains overlap."""
     assert posterior.steps is not None
     space, rhat = posterior.problem.space, posterior.diagnosis.rhat
@@ -120,13 +121,13 @@ def caution(figure: Figure, converged: bool, shown: int = 0, total: int = 0, opt
 
 
 def _cautioned(
-    figure: Figure, posterior: Posterior, chosen: list[int], asked: Sequence[str] | None
+    figure: Figure, posterior: PosteriorRecord, chosen: list[int], asked: Sequence[str] | None
 ) -> Figure:
     total = len(posterior.best_theta if asked is None else chosen)
     return caution(figure, posterior.parameters_converged, len(chosen), total, "parameters")
 
 
-def _chosen(posterior: Posterior, parameters: Sequence[str] | None, interest: Floats) -> list[int]:
+def _chosen(posterior: PosteriorRecord, parameters: Sequence[str] | None, interest: Floats) -> list[int]:
     if parameters is None:
         return sorted(np.argsort(-interest, kind="stable")[:MOST_PANELS].tolist())
     return [posterior.problem.space.index(name) for name in parameters]
@@ -158,3 +159,51 @@ def _mosaic(position: Floats, correlation: Floats) -> Floats:
             bars = np.linspace(1.05, 0, bins)[:, None] < density.diagonal()
             image[row, :, column] = colormaps["Blues"](0.6 * bars)
     return image.reshape(count * bins, count * bins, 4)
+
+
+def _recorded(posterior: PosteriorRecord, name: str) -> bool:
+    return len(posterior.sample_stats.get(name, ())) > 1 and posterior.steps is not None
+
+
+@plot(PosteriorRecord, title="Likelihood traces", when=lambda p: _recorded(p, "log_likelihood"), order=40)
+def likelihood_traces(posterior: PosteriorRecord) -> Figure:
+    """The log-likelihood along each chain, warm-up shaded. A chain that stays below the others is stuck."""
+    figure, axes = style.panel(1.5 * style.COLUMN)
+    _along(axes, posterior, posterior.sample_stats["log_likelihood"], "log-likelihood")
+    return figure
+
+
+@plot(PosteriorRecord, title="Acceptance", when=lambda p: _recorded(p, "acceptance"), order=44)
+def acceptance(posterior: PosteriorRecord) -> Figure:
+    """The share of proposals that each chain accepts and, for adaptive Metropolis, the proposal's scale."""
+    stats = posterior.sample_stats
+    figure, panels = style.grid(1 + ("scale" in stats), width=3.2, height=2.2)
+    shares = pd.DataFrame(stats["acceptance"]).rolling(1 + len(stats["step"]) // 20, min_periods=1).mean()
+    _along(panels[0], posterior, shares.to_numpy(), "share accepted (running mean)")
+    panels[0].set_ylim(bottom=0)
+    if "scale" in stats:
+        _along(panels[1], posterior, stats["scale"], "scale of the proposal")
+        panels[1].set_yscale("log")
+    return figure
+
+
+@plot(PosteriorRecord, title="Proposal", when=lambda p: _recorded(p, "eigenvalues"), order=45)
+def proposal(posterior: PosteriorRecord) -> Figure:
+    """The volume of each chain's proposal, and the eigenvalues of the first chain's proposal covariance. They
+    level off once the shape of the posterior is learnt."""
+    eigenvalues = np.maximum(posterior.sample_stats["eigenvalues"], np.finfo(float).tiny)
+    figure, (left, right) = style.grid(2, width=3.2, height=2.2)
+    _along(left, posterior, np.log10(eigenvalues).sum(axis=-1) / 2, "log10 volume")
+    _along(right, posterior, eigenvalues[:, 0], "eigenvalues", style.BLUE)
+    right.set_yscale("log")
+    return figure
+
+
+def _along(
+    axes: Axes, posterior: PosteriorRecord, values: Floats, label: str, color: str | None = None
+) -> None:
+    assert posterior.steps is not None
+    axes.axvspan(0, posterior.steps[0], color="0.92", linewidth=0)
+    axes.plot(posterior.sample_stats["step"], values, linewidth=0.5, color=color)
+    axes.set(xlabel="step", ylabel=label, xlim=(0, posterior.steps[-1]))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))

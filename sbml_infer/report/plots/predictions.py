@@ -1,4 +1,4 @@
-"""A posterior's predictions beside the measurements."""
+"""A posterior's predictions beside the measurements, and plain simulations."""
 
 from __future__ import annotations
 
@@ -14,19 +14,20 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from sbml_infer.analysis.predictions import Prediction, along_series, is_curve
+from sbml_infer.analysis.predictions import PredictionRecord, deterministic
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.problem.grid import Grid, is_curve
 from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS, caution, has_chains
-from sbml_infer.results.posterior import Posterior
 
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
 RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")
 DRAWS = 1600
 MAP_ROWS = 12
 # Three figures of a report draw the same simulations.
-_LATEST: WeakKeyDictionary[Posterior, tuple[tuple[str, ...], Prediction]] = WeakKeyDictionary()
+_LATEST: WeakKeyDictionary[PosteriorRecord, tuple[tuple[str, ...], PredictionRecord]] = WeakKeyDictionary()
 
 
 class Panel(NamedTuple):
@@ -36,12 +37,12 @@ class Panel(NamedTuple):
     axes: Axes
 
 
-def _simulates(posterior: Posterior) -> bool:
+def _simulates(posterior: PosteriorRecord) -> bool:
     return isinstance(posterior.problem, Problem)
 
 
-@plot(Posterior, title="Predictions", when=_simulates, order=10)
-def bands(posterior: Posterior, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+@plot(PosteriorRecord, title="Predictions", when=_simulates, order=10)
+def bands(posterior: PosteriorRecord, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
     """The measurements, and the posterior median. The dark, credible band holds the model's true curve
     with 90% probability; the pale, predictive band holds a new measurement."""
     prediction, figure, panels = _panels(posterior, series)
@@ -52,8 +53,10 @@ def bands(posterior: Posterior, series: Sequence[str] | None = None, level: floa
     return _with_legend(figure, panels[0].axes)
 
 
-@plot(Posterior, title="Predictions by chain", when=lambda p: _simulates(p) and has_chains(p), order=42)
-def bands_by_chain(posterior: Posterior, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+@plot(PosteriorRecord, title="Predictions by chain", when=lambda p: _simulates(p) and has_chains(p), order=42)
+def bands_by_chain(
+    posterior: PosteriorRecord, series: Sequence[str] | None = None, level: float = 0.9
+) -> Figure:
     """Each chain's median (solid) and 90% credible band (dashed). Chains that have converged draw alike."""
     prediction, figure, panels = _panels(posterior, series)
     for chain, values in enumerate(prediction.values):
@@ -69,8 +72,13 @@ def bands_by_chain(posterior: Posterior, series: Sequence[str] | None = None, le
     return figure
 
 
-@plot(Posterior, title="R-hat of the predictions", when=lambda p: _simulates(p) and has_chains(p), order=41)
-def rhat_map(posterior: Posterior, series: Sequence[str] | None = None) -> Figure:
+@plot(
+    PosteriorRecord,
+    title="R-hat of the predictions",
+    when=lambda p: _simulates(p) and has_chains(p),
+    order=41,
+)
+def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) -> Figure:
     """R-hat of each prediction, from the draws up to each step. Blue is below 1.2; white does not vary."""
     prediction, figure, panels = _panels(posterior, series)
     norm = BoundaryNorm(RHAT_LEVELS, len(RHAT_COLORS), extend="max")
@@ -90,8 +98,8 @@ def rhat_map(posterior: Posterior, series: Sequence[str] | None = None) -> Figur
     return figure
 
 
-@plot(Posterior, title="Error by series", when=lambda posterior: posterior.has_series, order=30)
-def errors_by_series(posterior: Posterior) -> Figure:
+@plot(PosteriorRecord, title="Error by series", when=lambda posterior: posterior.has_series, order=30)
+def errors_by_series(posterior: PosteriorRecord) -> Figure:
     """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means
     that the measurements lie above the model; outside the grey range, they do so systematically."""
     errors = posterior.series_errors
@@ -108,7 +116,7 @@ def errors_by_series(posterior: Posterior) -> Figure:
     return caution(figure, posterior.converged, len(names), errors.shape[1], "series")
 
 
-def forecast(prediction: Prediction, measurements: pd.DataFrame | None, level: float) -> Figure:
+def forecast(prediction: PredictionRecord, measurements: pd.DataFrame | None, level: float) -> Figure:
     table = prediction.bands(level)
     names = table.index.unique(0)
     with style.styled():
@@ -122,13 +130,15 @@ def forecast(prediction: Prediction, measurements: pd.DataFrame | None, level: f
         return _with_legend(caution(figure, prediction.converged), panels[0])
 
 
-def _panels(posterior: Posterior, series: Sequence[str] | None) -> tuple[Prediction, Figure, list[Panel]]:
-    description = posterior.problem.description
-    table = description.measurements
+def _panels(
+    posterior: PosteriorRecord, series: Sequence[str] | None
+) -> tuple[PredictionRecord, Figure, list[Panel]]:
+    problem = deterministic(posterior.problem)
+    description, table = problem.description, problem.description.measurements
     everything = table["series"].unique()
     names = tuple(everything[:MOST_PANELS] if series is None else series)
     if _LATEST.get(posterior, ((),))[0] != names:
-        _LATEST[posterior] = names, along_series(posterior, names, draws=DRAWS)
+        _LATEST[posterior] = names, PredictionRecord.of(posterior, Grid.along_series(problem, names), DRAWS)
     figure, grid = style.grid(len(names))
     panels = []
     for name, axes in zip(names, grid, strict=True):
@@ -175,4 +185,21 @@ def _draw_measurements(axes: Axes, x: np.ndarray, values: pd.Series) -> None:
 def _with_legend(figure: Figure, axes: Axes) -> Figure:
     columns = 4 if figure.get_figwidth() > 4.5 else 2
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+    return figure
+
+
+def time_courses(course: pd.DataFrame) -> Figure:
+    """A panel for each column, since the species of one model differ by orders of magnitude."""
+    shown = course.iloc[:, :MOST_PANELS]
+    with style.styled():
+        figure, panels = style.grid(shown.shape[1], sharex=True)
+        for axes, (name, values) in zip(panels, shown.items(), strict=True):
+            axes.plot(course.index, values)
+            axes.set_title(style.label(name))
+            axes.tick_params(labelbottom=True)
+        figure.supxlabel("time")
+        if course.shape[1] > MOST_PANELS:
+            figure.suptitle(
+                f"The first {MOST_PANELS} of {course.shape[1]} outputs. Choose others with --output."
+            )
     return figure

@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sbml_infer.analysis.bootstrap import Bootstrap
-from sbml_infer.analysis.profile_result import Profiles
-from sbml_infer.analysis.sensitivity import Sensitivity, Sobol
+from sbml_infer.analysis.bootstrap import BootstrapRecord
+from sbml_infer.analysis.profiles import ProfilesRecord
+from sbml_infer.analysis.sensitivity import SensitivityRecord, SobolRecord
 from sbml_infer.errors import unknown
 from sbml_infer.methods.optimize.curvature import IDENTIFIABLE
 from sbml_infer.report import style
@@ -19,8 +19,8 @@ from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS, caution
 
 
-@plot(Profiles, title="Profiles", order=5)
-def profiles(result: Profiles, parameters: Sequence[str] | None = None) -> Figure:
+@plot(ProfilesRecord, title="Profiles", order=5)
+def profiles(result: ProfilesRecord, parameters: Sequence[str] | None = None) -> Figure:
     """The rise in cost when one parameter is held and the others are fitted again. The interval, shaded, is
     where it stays under the dashed threshold. Red profiles leave a side open."""
     figure, panels = _panels(result, parameters)
@@ -33,8 +33,8 @@ def profiles(result: Profiles, parameters: Sequence[str] | None = None) -> Figur
     return figure
 
 
-@plot(Bootstrap, title="Bootstrap", when=lambda result: len(result.refits) > 0, order=5)
-def replicates(result: Bootstrap, parameters: Sequence[str] | None = None) -> Figure:
+@plot(BootstrapRecord, title="Bootstrap", when=lambda result: len(result.refits) > 0, order=5)
+def replicates(result: BootstrapRecord, parameters: Sequence[str] | None = None) -> Figure:
     """The estimates from simulated data sets, around that from the real one (black). The 95% interval is
     shaded. Red parameters have an open side."""
     figure, panels = _panels(result, parameters)
@@ -49,22 +49,22 @@ def replicates(result: Bootstrap, parameters: Sequence[str] | None = None) -> Fi
     return figure
 
 
-@plot(Sensitivity, title="Local sensitivities", order=5)
-def sensitivities(result: Sensitivity) -> Figure:
+@plot(SensitivityRecord, title="Local sensitivities", order=5)
+def sensitivities(result: SensitivityRecord) -> Figure:
     """The largest change in each observable, in percent of its peak, when a parameter grows by 1%."""
     limit = float(result.relative.abs().max(axis=None)) or 1.0
     return _heat_map({"": result.relative}, style.DIVERGING, -limit, limit, "% for 1%")
 
 
-@plot(Sobol, title="Sobol indices", when=lambda result: len(result.indices) > 0, order=5)
-def indices(result: Sobol) -> Figure:
+@plot(SobolRecord, title="Sobol indices", when=lambda result: len(result.indices) > 0, order=5)
+def indices(result: SobolRecord) -> Figure:
     """Each parameter's share of each observable's variance over the priors: alone, and with interactions."""
     tables = {"first order": result.first_order, "total": result.total}
     return _heat_map(tables, style.SEQUENTIAL, 0, 1, "share of the variance")
 
 
 def _panels(
-    result: Profiles | Bootstrap, parameters: Sequence[str] | None
+    result: ProfilesRecord | BootstrapRecord, parameters: Sequence[str] | None
 ) -> tuple[Figure, list[tuple[str, Axes, str]]]:
     table, space = result.intervals(), result.problem.space
     names = list(table.index[:MOST_PANELS] if parameters is None else parameters)

@@ -1,0 +1,1 @@
+"""Proposals that learn from points, for chains and particles alike."""
