@@ -10,11 +10,19 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from conformance import biomodels, delay_models, exports, petab_suite, published, sbml_suite
+from conformance import biomodels, delay_models, exports, petab_suite, priors, published, sbml_suite
 from conformance.cases import run
 
 COUNTS = Path(__file__).with_name("counts.json")
-SUITES = (published, delay_models, biomodels, exports, petab_suite, sbml_suite)  # the longest cases first
+SUITES = (
+    published,
+    priors,
+    delay_models,
+    biomodels,
+    exports,
+    petab_suite,
+    sbml_suite,
+)  # the longest cases first
 
 
 def main() -> int:
@@ -43,14 +51,15 @@ def main() -> int:
 
     recorded = json.loads(COUNTS.read_text())
     failed = False
-    print("\n| Check | Cases | Right | Refused | Wrong |\n|---|---|---|---|---|")
+    print("\n| Check | Cases | Right | Refused | Undecided | Wrong |\n|---|---|---|---|---|---|")
     for name, tally in tallies.items():
         # A record applies to the collection that it was taken on, which its size identifies.
         before = recorded.get(name, {})
         fewest = before["right"] if before.get("cases") == tally.total() else 0
         failed |= tally["wrong"] > 0 or tally["right"] < fewest
         right = f"{tally['right']}" + (f", down from {fewest}" if tally["right"] < fewest else "")
-        print(f"| {name} | {tally.total()} | {right} | {tally['refused']} | {tally['wrong']} |")
+        others = " | ".join(str(tally[kind]) for kind in ("refused", "undecided", "wrong"))
+        print(f"| {name} | {tally.total()} | {right} | {others} |")
         recorded[name] = {"cases": tally.total(), "right": tally["right"]}
     print(f"\n{'Failed' if failed else 'Passed'}, in {total:.0f} processor seconds.")
     if arguments.record:

@@ -28,11 +28,11 @@ def check(path: Path) -> Verdicts:
     def simulate(engine: str, changed: bool) -> np.ndarray:
         model = load()
         return model.simulate(
-            TIMES, _outputs(model), _changes(model) if changed else {}, engine=engine
+            TIMES, outputs(model), _changes(model) if changed else {}, engine=engine
         ).to_numpy()
 
     def compare(expected: np.ndarray, engine: str, changed: bool) -> str | None:
-        return disagreement(simulate(engine, changed), expected, _outputs(load()))
+        return disagreement(simulate(engine, changed), expected, outputs(load()))
 
     verdicts = {
         "simulates": judge(lambda: None if simulate("roadrunner", False).size else "no output", si.Error)
@@ -59,7 +59,7 @@ def disagreement(
     return None
 
 
-def _outputs(model: si.Model) -> list[str]:
+def outputs(model: si.Model) -> list[str]:
     equations = model.equations
     return list(dict.fromkeys([*equations.species, *equations.evolving])) or list(equations.rules)
 
@@ -84,7 +84,7 @@ def _plain(model: si.Model, changed: bool) -> np.ndarray | None:
         with warnings.catch_warnings(action="ignore"):
             runner = roadrunner.RoadRunner(libsbml.writeSBMLToString(document))
         runner.timeCourseSelections = [
-            f"[{x}]" if x in model.equations.compartments else x for x in _outputs(model)
+            f"[{x}]" if x in model.equations.compartments else x for x in outputs(model)
         ]
         for setting, value in (
             ("relative_tolerance", 1e-10),

@@ -24,8 +24,12 @@ def cases(corpora: Path) -> list[Case]:
     return [Case("benchmarks", folder.name, check, folder) for folder in folders]
 
 
+def problem_file(folder: Path) -> Path:
+    return min(folder.glob("*.yaml"), key=lambda path: path.stem != folder.name)
+
+
 def check(folder: Path) -> Verdicts:
-    path = min(folder.glob("*.yaml"), key=lambda path: path.stem != folder.name)
+    path = problem_file(folder)
     points, expected = _reference(folder, path)
 
     def attempt(engine: str) -> str | None:
