@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -39,6 +40,17 @@ class Period:
 class Experiment:
     periods: tuple[Period, ...]
     times: Floats  # increasing, none before the first finite start; a last one of inf is the steady state
+
+    def spans(self) -> list[tuple[Period, float, slice]]:
+        """Each period, the next one's start (or inf), and its slice of the times.
+
+        Periods that start after the last time are left out.
+        """
+        last = self.times.max(initial=-math.inf)
+        periods = [p for i, p in enumerate(self.periods) if i == 0 or p.start <= last]
+        ends = [*(period.start for period in periods[1:]), math.inf]
+        cuts = [0, *np.searchsorted(self.times, ends[:-1]).tolist(), len(self.times)]
+        return list(zip(periods, ends, map(slice, cuts, cuts[1:]), strict=False))
 
 
 @dataclass(frozen=True, eq=False)
