@@ -17,7 +17,7 @@ from sbml_infer.api.problem import Problem
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.methods.method import Method
-from sbml_infer.methods.target import by_name
+from sbml_infer.methods.target import Subject, by_name
 from sbml_infer.problem.space import Space
 from sbml_infer.results import present
 from sbml_infer.results.result import Result
@@ -41,7 +41,7 @@ class RunOptions(TypedDict, total=False):
 
 def run(
     method: Method,
-    subject: Any,
+    subject: Subject,
     start: Any = None,
     seed: int | None = None,
     out: str | PathLike[str] | Numbered | None = None,
@@ -67,7 +67,7 @@ def run(
         opened = open_folder(out, subject, plan, seed is not None)
     with opened as folder, terminable():
         record, stop = drive(plan, subject, folder, workers, progress)
-        result = record and present(record)
+        result = present(record) if record else None
         try:
             if result and folder and not folder.report_file.exists():
                 _report(result, folder.report_file, progress)
@@ -95,12 +95,8 @@ def load(path: str | PathLike[str]) -> Any:
 
 
 def _check_options(method: Method, seed: int | None, others: Mapping[str, Any]) -> None:
-    if isinstance(method, type) or not hasattr(method, "step"):
-        raise Error(
-            f"method={method!r}: give a method's settings, such as si.Annealing(), with the brackets."
-        )
     for name in others:
-        if name in vars(method):
+        if name in dir(method):
             raise Error(
                 f"'{name}' is a setting of the method: method=si.{type(method).__name__}({name}=...)."
             )
@@ -127,13 +123,13 @@ def _origin(start: Any) -> str:
     )
 
 
-def _starting_rows(start: Any, subject: Any) -> Floats | None:
+def _starting_rows(start: Any, subject: Subject) -> Floats | None:
     """Parameters that a start by name leaves out take their nominal values."""
     if start is None:
         return None
     if isinstance(subject, Mapping):
         raise Error("start= holds the parameters of one model, so a choice among models takes none.")
-    space: Space = subject.space
+    space = subject.space
     try:
         if isinstance(start, Result):
             return _from_result(start, space)

@@ -1,30 +1,25 @@
-"""The `sbml-infer` command. Each subcommand is the function of that name in the module of that name."""
+"""The `sbml-infer` command."""
 
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 from sbml_infer import __version__
+from sbml_infer.cli.check import check
+from sbml_infer.cli.courses import predict, simulate
+from sbml_infer.cli.demo import demo
+from sbml_infer.cli.export import export
+from sbml_infer.cli.fitting import bootstrap, compare, fit, profile, sensitivity
+from sbml_infer.cli.report import report
+from sbml_infer.cli.sampling import sample, select
 from sbml_infer.errors import Error
 
-COMMANDS = [
-    "simulate",
-    "check",
-    "fit",
-    "profile",
-    "bootstrap",
-    "sensitivity",
-    "compare",
-    "sample",
-    "predict",
-    "select",
-    "export",
-    "report",
-    "demo",
+COMMANDS: list[Callable[..., None]] = [
+    *(simulate, check, fit, profile, bootstrap, sensitivity, compare),
+    *(sample, predict, select, export, report, demo),
 ]
 
 
@@ -49,8 +44,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _name in COMMANDS:
-    app.command(_name)(getattr(import_module(f"{__name__}.{_name}"), _name))
+for _command in COMMANDS:
+    app.command(_command.__name__)(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

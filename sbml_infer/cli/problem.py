@@ -15,7 +15,7 @@ from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text,
 from sbml_infer.errors import Error
 
 if TYPE_CHECKING:
-    from sbml_infer.api.problem import Problem
+    from sbml_infer import Problem, Result
 
 _PETAB = (".yaml", ".yml")
 _TABLES = (".csv", ".tsv", ".tab", ".dat", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -102,14 +102,22 @@ class ProblemSource:
             for name, subject, own in zip(names, subjects, options, strict=True)
         }
 
-    @property
-    def run(self) -> Path | None:
-        """The run folder that stands for the problem, and whose result is then the start."""
-        return self.files[0] if self.files[0].is_dir() else None
+    def start(self, given: Path | None) -> "Result | None":
+        """The result in the folder `given` with --start, or else in the one that stands for the problem."""
+        if given:
+            return self._result(given)
+        folder = self.files[0]
+        return self._result(folder) if folder.is_dir() and self._result(folder).calibration_if_any() else None
+
+    @functools.cached_property
+    def _result(self) -> Callable[[Path], "Result"]:
+        """Loading may have to finish a checkpoint, so each folder is loaded once."""
+        return functools.cache(si.load)
 
     @property
     def is_model_alone(self) -> bool:
-        return len(self.files) == 1 and not self.run and self.files[0].suffix.lower() not in _PETAB + _TABLES
+        first, *others = self.files
+        return not (others or first.is_dir() or first.suffix.lower() in _PETAB + _TABLES)
 
     def _subjects(self) -> list[tuple[Path, Path | None]]:
         if all(path.is_dir() or path.suffix.lower() in _PETAB for path in self.files):
@@ -132,7 +140,7 @@ class ProblemSource:
             flag = {"priors": "estimate", "inputs": "input"}.get(misplaced[0], misplaced[0].replace("_", "-"))
             raise Error(f"--{flag} is for a model and a table. {path.name} states all that itself.")
         elif path.is_dir():
-            problem = _stored(path, solver)
+            problem = _stored(self._result(path), solver)
         else:
             problem = Problem.load(path, **options, **solver)
         if announce:
@@ -170,10 +178,14 @@ class ProblemSource:
         return {name: value for name, value in options.items() if value or value == 0}
 
 
-def _stored(run: Path, solver: dict[str, Any]) -> "Problem":
+def _stored(result: "Result", solver: dict[str, Any]) -> "Problem":
     """A run's problem, or that of its winner, with its solver settings unless others are given."""
-    problem = si.load(run).calibration().problem
-    problem = problem.problem if isinstance(problem, si.Stochastic) else problem
+    from sbml_infer.methods.target import problem_of
+
+    targets = list(result.targets().values())
+    problem = problem_of(targets[0] if len(targets) == 1 else result.calibration().problem)
+    if not isinstance(problem, si.Problem):
+        raise Error("That run's target is code, which its folder does not hold. Give a model and a table.")
     is_default = solver == {"engine": "auto", "rtol": None, "atol": None}
     return problem if is_default else si.Problem.from_description(problem.description, **solver)
 

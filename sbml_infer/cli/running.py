@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ import sbml_infer as si
 from sbml_infer.cli.options import Json, option, with_fields
 from sbml_infer.errors import Error
 
+_FLAGS = {"noise": "simulate-noise", "sensitivity": "no-sensitivity"}  # where they differ from the setting
 _option = partial(option, "The run")
 
 
@@ -36,9 +38,7 @@ class Running:
     quiet: Annotated[bool, _option("Show no progress.", "--quiet")] = False
     as_json: Json = False
 
-    def run(
-        self, function: Callable[..., Any], subject: Any, start: Any = None, stage: str = "", **options: Any
-    ) -> Any:
+    def run(self, function: Callable[..., Any], subject: Any, stage: str = "", **options: Any) -> Any:
         """`function(subject, **options)` under these options. A `stage` before the last gets a subfolder.
 
         If the run is stopped, this prints what it has, and exits.
@@ -46,8 +46,6 @@ class Running:
         from sbml_infer.formats.runs.folder import Numbered
 
         out = self.out / stage if self.out else Numbered(Path(_folder_name(function, subject)))
-        if start is not None:
-            options["start"] = si.load(start) if isinstance(start, Path) else start
         with self._workers() as workers:
             try:
                 return function(
@@ -83,6 +81,18 @@ class Running:
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options of `Running`, which it receives as its argument `running`."""
     return with_fields(command, "running", Running)
+
+
+def configured(method: StrEnum, **options: Any) -> Any:
+    """`method` is named after its class. An option that is None was not given."""
+    kind = getattr(si, method.name)
+    settings = {name: value for name, value in options.items() if value is not None}
+    for name in sorted(settings.keys() - {field.name for field in fields(kind)}):
+        flag = _FLAGS.get(name, name.replace("_", "-"))
+        raise Error(
+            f"--{flag} does not apply to --method {method}. Leave it out, or choose another --method."
+        )
+    return kind(**settings)
 
 
 def show(result: Any, as_json: bool) -> None:

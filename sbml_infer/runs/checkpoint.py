@@ -15,13 +15,14 @@ import numpy as np
 import sbml_infer
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
+from sbml_infer.methods.method import Method
 from sbml_infer.methods.records import Record, Run
-from sbml_infer.methods.target import AllFailed
+from sbml_infer.methods.target import AllFailed, Subject
+from sbml_infer.problem.problem import Problem
 from sbml_infer.runs.cores import Cores
 from sbml_infer.runs.subject import (
     Counts,
     describe_engines,
-    engines_of,
     failure_notes,
     failures,
     require_solves,
@@ -35,7 +36,7 @@ _LIBRARIES = ("libroadrunner", "python-libsbml", "llvmlite", "numpy", "scipy", "
 class Plan:
     """With the problem, this decides the result."""
 
-    method: Any
+    method: Method
     seed: int
     start: Floats | None
     origin: str  # of the start, in words
@@ -52,7 +53,7 @@ class Checkpoint:
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
 
-    def result(self, subject: Any, workers: int, folder: Path | None) -> Record:
+    def result(self, subject: Subject, workers: int, folder: Path | None) -> Record:
         plan = self.plan
         with Cores(subject, workers):
             try:
@@ -86,9 +87,7 @@ def _recheck(result: Record, complete: bool) -> list[str]:
         return []
     if complete and best.log_likelihood == -np.inf:
         raise AllFailed
-    if not (
-        engines_of(best.problem) and hasattr(best.problem, "recheck") and np.isfinite(best.log_likelihood)
-    ):
+    if not (isinstance(best.problem, Problem) and np.isfinite(best.log_likelihood)):
         return []
     return list(filter(None, [best.problem.recheck(best.best)]))
 

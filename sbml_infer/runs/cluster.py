@@ -15,6 +15,7 @@ import cloudpickle
 import distributed
 
 from sbml_infer.errors import Error
+from sbml_infer.methods.target import Subject
 from sbml_infer.runs.cores import Cores
 from sbml_infer.runs.subject import Counts, total
 
@@ -32,7 +33,7 @@ class _Parcel(distributed.WorkerPlugin):
 
 
 class Cluster(Cores):
-    def __init__(self, subject: Any, count: int, client: distributed.Client) -> None:
+    def __init__(self, subject: Subject, count: int, client: distributed.Client) -> None:
         super().__init__(subject, count)
         self._client = client
         self._parcel, self._name = _Parcel(cloudpickle.dumps(subject)), f"sbml-infer-{uuid.uuid4()}"
@@ -82,7 +83,7 @@ def _work(bundle: bytes, parcel: str) -> bytes:
     return cloudpickle.dumps((results, cores.counts()))
 
 
-def _compiled(parcel: _Parcel) -> Cores:
+def _compiled(parcel: Any) -> Cores:
     token = parcel.token
     with _lock:
         if token not in _subjects:

@@ -17,12 +17,13 @@ from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.tolerances import tolerances
 from sbml_infer.errors import Error
 from sbml_infer.host import cpu_count
-from sbml_infer.methods.target import by_name
+from sbml_infer.methods.target import Subject, by_name
+from sbml_infer.problem.space import Space
 from sbml_infer.problem.stochastic import StochasticEngine
-from sbml_infer.runs.subject import Counts, Meter, engines_of
+from sbml_infer.runs.subject import CountingEngine, Counts, Meter, engines_of
 
 
-def local_count(workers: object, subject: Any) -> int:
+def local_count(workers: object, subject: Subject) -> int:
     """By default, what affinity and container limits allow; one for a target that is plain Python."""
     if workers is None or is_client(workers):
         return cpu_count() if engines_of(subject) else 1
@@ -41,7 +42,7 @@ class Cores:
     """While it is open, the subject's engines use `count` cores, and BLAS one: its threads would compete with
     ours, and its sums depend on their number."""
 
-    def __init__(self, subject: Any, count: int) -> None:
+    def __init__(self, subject: Subject, count: int) -> None:
         self.subject, self.count = subject, count
         self._engines = engines_of(subject)
         self._meter = Meter(self._engines)
@@ -88,7 +89,7 @@ class Cores:
             self._undo.enter_context(threadpool_limits(1))
             self._imported = len(sys.modules)
 
-    def _guard(self, engine: Any, space: Any) -> None:
+    def _guard(self, engine: CountingEngine, space: Space) -> None:
         attributes = vars(engine)  # `reference` is built on first use, and may never be needed here
         if isinstance(own := attributes.get("reference"), Guard):
             return

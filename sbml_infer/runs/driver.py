@@ -14,8 +14,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import AllFailed
-from sbml_infer.results.result import Result
+from sbml_infer.methods.records import Record
+from sbml_infer.methods.target import AllFailed, Subject
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.cores import Cores, is_client, local_count
 from sbml_infer.runs.display import progress_bar, say
@@ -31,7 +31,7 @@ class Store(Protocol):
 
     path: Path
     checkpoint: Checkpoint | None
-    finished: tuple[Plan, Result] | None
+    finished: tuple[Plan, Record] | None
 
     def begin(self, plan: Plan) -> None: ...
 
@@ -39,14 +39,14 @@ class Store(Protocol):
 
     def save(self, checkpoint: Checkpoint) -> None: ...
 
-    def save_result(self, plan: Plan, result: Result) -> None: ...
+    def save_result(self, plan: Plan, result: Record) -> None: ...
 
     def discard(self) -> None: ...
 
 
 def drive(
-    plan: Plan, subject: Any, store: Store | None, workers: Any, progress: bool
-) -> tuple[Result | None, Stop | None]:
+    plan: Plan, subject: Subject, store: Store | None, workers: Any, progress: bool
+) -> tuple[Record | None, Stop | None]:
     """The result, and the signal that ended the run early. A run that is stopped may have no result yet."""
     course = _Course(plan, subject, store, progress)
     if store and store.finished:
@@ -64,7 +64,7 @@ def drive(
         return course.conclude_early(cores), stop
 
 
-def _team(workers: Any, subject: Any, cores: int) -> Cores:
+def _team(workers: Any, subject: Subject, cores: int) -> Cores:
     if not is_client(workers):
         return Cores(subject, cores)
     from sbml_infer.runs.cluster import Cluster
@@ -75,7 +75,7 @@ def _team(workers: Any, subject: Any, cores: int) -> Cores:
 class _Course:
     """One process's part of a run."""
 
-    def __init__(self, plan: Plan, subject: Any, store: Store | None, progress: bool) -> None:
+    def __init__(self, plan: Plan, subject: Subject, store: Store | None, progress: bool) -> None:
         self.subject, self.store, self.progress = subject, store, progress
         self.now = _resumed(store.checkpoint, plan) if store and store.checkpoint else None
         self.plan = self.now.plan if self.now else plan
@@ -108,14 +108,14 @@ class _Course:
             if store and self.now:
                 store.save(self.now)
 
-    def conclude(self, cores: int) -> Result:
+    def conclude(self, cores: int) -> Record:
         assert self.now
         result = self.now.result(self.subject, cores, self.store.path if self.store else None)
         if self.store:
             self.store.save_result(self.plan, result)
         return result
 
-    def conclude_early(self, cores: int) -> Result | None:
+    def conclude_early(self, cores: int) -> Record | None:
         if self.now is None:
             return None
         if self.store:
@@ -127,7 +127,7 @@ class _Course:
             say(str(error))
             return None
 
-    def stored(self, path: Path, plan: Plan, result: Result) -> Result:
+    def stored(self, path: Path, plan: Plan, result: Record) -> Record:
         assert result.run
         self._tell(f"The run in {path} has already finished. This is its result.")
         warnings = tuple(dict.fromkeys([*result.run.warnings, *_start_notes(plan, self.plan)]))
@@ -175,11 +175,3 @@ def terminable() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("run", "RunOptions"):
-        raise AttributeError(name)
-    from sbml_infer.api import runs
-
-    return getattr(runs, name)

@@ -5,35 +5,32 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.task import Status
-from sbml_infer.methods.target import ALONE, AllFailed, by_name
-from sbml_infer.problem.stochastic import StochasticEngine
+from sbml_infer.methods.target import ALONE, AllFailed, Subject, by_name
+from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.stochastic import Stochastic, StochasticEngine
 
 CountingEngine = AutoEngine | StochasticEngine
 # By a target's name: its "rows", those "retried" on RoadRunner, and the failures by the name of their status.
 Counts = dict[str, dict[str, int]]
 
 
-def engines_of(subject: Any) -> dict[str, CountingEngine]:
+def engines_of(subject: Subject) -> dict[str, CountingEngine]:
     """A problem that goes by two names is listed once, and an analytic target not at all."""
     engines: dict[str, CountingEngine] = {}
     for name, target in by_name(subject).items():
-        if (
-            isinstance(engine := getattr(target, "engine", None), CountingEngine)
-            and engine not in engines.values()
-        ):
-            engines[name] = engine
+        if isinstance(target, Problem | Stochastic) and target.engine not in engines.values():
+            engines[name] = target.engine
     return engines
 
 
-def describe_engines(subject: Any) -> str:
+def describe_engines(subject: Subject) -> str:
     names: dict[str, list[str]] = {}
     for name, target in by_name(subject).items():
-        if (engine := getattr(target, "engine", None)) is not None:
-            names.setdefault(f"{engine.name}, because {engine.reason}", []).append(name)
+        if isinstance(target, Problem | Stochastic):
+            names.setdefault(f"{target.engine.name}, because {target.engine.reason}", []).append(name)
     if len(names) == 1:
         return next(iter(names))
     return "; ".join(f"{', '.join(models)}: {engine}" for engine, models in names.items())

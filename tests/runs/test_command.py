@@ -1,6 +1,7 @@
 import json
 import signal
 import sys
+from unittest import mock
 
 import pytest
 
@@ -52,3 +53,12 @@ def test_mistakes_with_a_cluster_get_one_message(command, monkeypatch):
     for options, message in ([], "needs Dask"), (["--workers", "2"], "Give one"):
         code, _, told = command("--scheduler", "unused", *options)
         assert code == 2 and message in told
+
+
+@pytest.mark.parametrize("name", ["fit", "profile", "sensitivity"])
+def test_a_command_loads_its_run_folder_once(command, name, monkeypatch):
+    command("--out", "run")
+    monkeypatch.setattr(si, "load", load := mock.Mock(wraps=si.load))
+    with pytest.raises(SystemExit, match="0"):
+        main([name, "run", "--out", "next"])
+    assert load.call_count == 1 and si.load("next" if name == "fit" else "next/fit").run.start.endswith("run")

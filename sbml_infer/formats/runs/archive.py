@@ -18,6 +18,7 @@ from sbml_infer.errors import Error
 from sbml_infer.formats.runs import format_1
 from sbml_infer.formats.runs.codec import Context, Decoder, Encoder
 from sbml_infer.host import replacing
+from sbml_infer.methods.target import Target
 
 FORMAT = 2
 _TREE = "tree.json"
@@ -35,7 +36,7 @@ class Damaged(Error):
 def write(
     path: Path,
     parts: Mapping[str, Any],
-    targets: Sequence[Any] = (),
+    targets: Sequence[Target] = (),
     problem: str | None = None,
     backup: Path | None = None,
 ) -> None:

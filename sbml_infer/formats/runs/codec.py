@@ -25,6 +25,8 @@ import pandas as pd
 
 from sbml_infer.errors import Error
 from sbml_infer.formats.runs.records import KINDS, Kind, UserFunction, Values
+from sbml_infer.methods.method import Method
+from sbml_infer.methods.target import Target
 from sbml_infer.model.expression import OPERATIONS, Expr, walk
 from sbml_infer.model.model import Model
 from sbml_infer.problem.priors import Prior
@@ -43,7 +45,7 @@ class Unknown(Error):
 class Encoder:
     """`targets` are stored elsewhere, and referred to by position. Paths are stored as seen from `folder`."""
 
-    def __init__(self, targets: Sequence[Any] = (), folder: PurePath = Path()) -> None:
+    def __init__(self, targets: Sequence[Target] = (), folder: PurePath = Path()) -> None:
         self.files: dict[str, np.ndarray | str] = {}
         self._folder = folder
         self._targets = {id(target): i for i, target in enumerate(targets)}
@@ -143,8 +145,8 @@ class Encoder:
 class Context:
     """What the reader of a file supplies, and never the file."""
 
-    targets: Sequence[Any] = ()
-    method: Any = None  # one that is not ours keeps its state in classes from its own module
+    targets: Sequence[Target] = ()
+    method: Method | None = None  # one that is not ours keeps its state in classes from its own module
     problem_class: type[Problem] = Problem
 
 
@@ -199,7 +201,7 @@ class Decoder:
             case "problem", 1:
                 arguments = (parts[key] for key in ("description", "engine", "rtol", "atol"))
                 return self._context.problem_class.from_description(*arguments)
-            case name, version if name in self._kinds and 1 <= version <= self._kinds[name].version:
+            case name, int(version) if name in self._kinds and 1 <= version <= self._kinds[name].version:
                 return self._kinds[name].read(parts, version)
         raise Unknown(f"its record '{parts['$kind']}' is from a later release. Upgrade sbml_infer.")
 
@@ -220,7 +222,7 @@ def _by_key(kind: Kind, fields: Values) -> Values:
     return {key: fields[name] for key, name in kind.fields.items()}
 
 
-def _find_class(name: str, stored: frozenset[str], method: Any) -> type:
+def _find_class(name: str, stored: frozenset[str], method: Method | None) -> type:
     for found in _candidates(method):
         if found.__name__ == name and dataclasses.is_dataclass(found):
             with suppress(TypeError):
@@ -229,7 +231,7 @@ def _find_class(name: str, stored: frozenset[str], method: Any) -> type:
     raise Unknown(f"its '{name}' is from another release of sbml_infer, or from another program.")
 
 
-def _candidates(method: Any) -> Iterator[type]:
+def _candidates(method: Method | None) -> Iterator[type]:
     """Those that need no import come first."""
     if method is not None:
         yield from classes_of(sys.modules[type(method).__module__])
@@ -279,7 +281,3 @@ def _described(function: Callable[..., Any]) -> UserFunction:
         source = inspect.getsource(function).strip()
     name = getattr(function, "__name__", type(function).__name__)
     return UserFunction(name, hashlib.sha256(source.encode()).hexdigest()[:12])
-
-
-def dataclasses_of(module: ModuleType) -> dict[str, type]:
-    return {x.__name__: x for x in classes_of(module) if dataclasses.is_dataclass(x)}

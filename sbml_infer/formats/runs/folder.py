@@ -21,10 +21,10 @@ from sbml_infer.formats.runs.codec import Context, Decoder, Encoder, Unknown
 from sbml_infer.formats.runs.differences import differences, plan_differences
 from sbml_infer.formats.runs.records import UserTarget
 from sbml_infer.host import replacing
-from sbml_infer.methods.target import by_name
+from sbml_infer.methods.method import Method
+from sbml_infer.methods.records import Record
+from sbml_infer.methods.target import Subject, Target, by_name, problem_of
 from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.stochastic import Stochastic
-from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.display import say
 
@@ -67,15 +67,15 @@ class Folder:
         except (ValueError, LookupError, TypeError):
             raise Error(f"{self.manifest} is damaged, or not that of a run folder.") from None
 
-    def read_subject(self, problem_class: type[Problem] = Problem) -> Any:
+    def read_subject(self, problem_class: type[Problem] = Problem) -> Subject:
         self.release()
         return archive.read(self.problem_file, "problem", Context(problem_class=problem_class))
 
-    def read_result(self, subject: Any, method: Any = None) -> Result:
+    def read_result(self, subject: Subject, method: Method | None = None) -> Record:
         result = self._read(self.result_file, "result", subject, method)
         return replace(result, run=replace(result.run, folder=str(self.path)))
 
-    def read_checkpoint(self, subject: Any, method: Any = None) -> Checkpoint | None:
+    def read_checkpoint(self, subject: Subject, method: Method | None = None) -> Checkpoint | None:
         files = [file for file in (self.checkpoint_file, self.previous_file) if file.exists()]
         for file in files:
             try:
@@ -95,21 +95,21 @@ class Folder:
     def _digest(self) -> str:
         return archive.digest(self.problem_file)
 
-    def _read(self, file: Path, part: str, subject: Any, method: Any) -> Any:
+    def _read(self, file: Path, part: str, subject: Subject, method: Method | None) -> Any:
         return archive.read(file, part, Context(list(by_name(subject).values()), method), self._digest)
 
 
 class OpenFolder(Folder):
     """A folder under this process's lock. `checkpoint` and `finished` are what it held of this run."""
 
-    def __init__(self, path: Path, subject: Any) -> None:
+    def __init__(self, path: Path, subject: Subject) -> None:
         super().__init__(path)
         self._subject = subject
         self._due = 0.0
         self._saved: Checkpoint | None = None
         self._is_new, self._stale_result = True, False
         self.checkpoint: Checkpoint | None = None
-        self.finished: tuple[Plan, Result] | None = None
+        self.finished: tuple[Plan, Record] | None = None
 
     def adopt(self, plan: Plan, seed_given: bool) -> None:
         """Take over the run that is here, if it is that of `plan`."""
@@ -141,7 +141,7 @@ class OpenFolder(Folder):
             self._refuse(plan_differences(finished[0], plan, seed_given))
             raise Occupied(f"The run in {self.path} has lost its checkpoint, and cannot be extended.")
 
-    def _finished(self, method: Any) -> tuple[Plan, Result] | None:
+    def _finished(self, method: Method) -> tuple[Plan, Record] | None:
         if not self.result_file.exists():
             return None
         try:
@@ -183,7 +183,7 @@ class OpenFolder(Folder):
         now = time.monotonic()
         self._due = now + max(SHORTEST_INTERVAL, (now - began) / SHARE)
 
-    def save_result(self, plan: Plan, result: Result) -> None:
+    def save_result(self, plan: Plan, result: Record) -> None:
         assert result.run
         self.report_file.unlink(missing_ok=True)
         result = replace(result, run=replace(result.run, folder=None))  # folders move
@@ -212,7 +212,7 @@ class OpenFolder(Folder):
 
 @contextmanager
 def open_folder(
-    out: str | PathLike[str] | Numbered, subject: Any, plan: Plan, seed_given: bool
+    out: str | PathLike[str] | Numbered, subject: Subject, plan: Plan, seed_given: bool
 ) -> Iterator[OpenFolder]:
     for number in count(1):
         path = Path(f"{out.stem}-{number}".removesuffix("-1")) if isinstance(out, Numbered) else Path(out)
@@ -245,9 +245,8 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
-def _storable(subject: Any) -> Any:
-    if isinstance(subject, Mapping):
-        return {name: _storable(target) for name, target in subject.items()}
-    if isinstance(subject, Problem | Stochastic):
-        return subject
-    return UserTarget(type(subject).__name__, subject.space.parameters)
+def _storable(subject: Subject) -> Subject:
+    def one(target: Target) -> Target:
+        return target if problem_of(target) else UserTarget(type(target).__name__, target.space.parameters)
+
+    return {name: one(x) for name, x in subject.items()} if isinstance(subject, Mapping) else one(subject)

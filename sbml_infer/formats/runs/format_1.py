@@ -1,14 +1,13 @@
 """The migration from format 1 (release 0.1.0), which stored every object under its class's name.
 
-It gives the first version of each record of format 2, so no later change to our classes touches it.
+It gives the first version of each record of format 2, so no later change to a problem or result touches it.
 """
 
 import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.stochastic import Stochastic
+from sbml_infer.methods.target import Target, problem_of
 
 _RECORDS = {
     **{"Description": "description", "Parameter": "parameter", "Observable": "observable"},
@@ -31,13 +30,27 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "Profiles": {"misfit": []},
     "Bootstrap": {"misfit": []},
 }
+# Today's names in the states of methods, so that unfinished runs go on: a class, and then its fields.
+_STATES = {
+    "Kernels": ("ImportanceDensity", {}),
+    "Lineage": ("ModelRun", {}),
+    "Units": ("Scaling", {}),
+    "AbcState": ("AbcState", {"lineages": "models", "units": "scaling"}),
+    "Reached": ("Reached", {"lineages": "models", "units": "scaling"}),
+    "Passes": ("Passes", {"kernels": "mixture"}),
+    "Draws": ("Draws", {"log_gain": "log_potential"}),
+    "Islands": ("Islands", {"log_gain": "log_potential"}),
+    "SamplerState": ("SamplerState", {"history": "stats"}),
+    "TemperingWalkers": ("TemperingWalkers", {"descents": "arrivals"}),
+    "BootstrapState": ("BootstrapState", {"sway": "prior_shifts"}),
+}
 
 
 class OtherProblem(Exception):
     """A file was written for another problem than that of its folder."""
 
 
-def migrated(node: Any, targets: Sequence[Any]) -> Any:
+def migrated(node: Any, targets: Sequence[Target]) -> Any:
     if isinstance(node, list):
         return [migrated(item, targets) for item in node]
     if not isinstance(node, dict):
@@ -46,8 +59,8 @@ def migrated(node: Any, targets: Sequence[Any]) -> Any:
     kind = parts.pop("$")
     if kind in _RECORDS:
         return {"$kind": _RECORDS[kind], "$version": 1, **_DEFAULTS.get(kind, {}), **parts}
-    if not kind.islower():  # a method or its state
-        return {"$kind": "object", "class": kind, "fields": parts}
+    if not kind.islower():
+        return _object(kind, parts)
     if kind == "path" and "/" not in parts["value"]:  # as Windows wrote it
         parts["value"] = parts["value"].replace("\\", "/")
     if kind == "target" and parts.get("digest") not in (None, _digest(targets[parts["index"]])):
@@ -55,6 +68,21 @@ def migrated(node: Any, targets: Sequence[Any]) -> Any:
     return {"$kind": kind, **parts}
 
 
-def _digest(target: Any) -> str:
-    data = target.measured.tobytes() if isinstance(target, Problem | Stochastic) else b""
+def _object(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """A method, or a part of its state."""
+    name, renamed = _STATES.get(name, (name, {}))
+    if name == "Population" and "kernels" in fields:  # ABC's, and not an optimiser's
+        name, renamed = "Particles", {"kernels": "mixture"}
+    elif name == "Population":
+        for item in fields["memory"]["items"]:
+            item[0] = "beta" if item[0] == "coldness" else item[0]
+    return {
+        "$kind": "object",
+        "class": name,
+        "fields": {renamed.get(key, key): x for key, x in fields.items()},
+    }
+
+
+def _digest(target: Target) -> str:
+    data = problem.measured.tobytes() if (problem := problem_of(target)) else b""
     return hashlib.sha256(" ".join(target.space.ids).encode() + data).hexdigest()[:12]

@@ -137,6 +137,36 @@ def test_every_record_lists_the_fields_of_its_class():
         assert set(kind.fields.values()) == {x.name for x in dataclasses.fields(kind.holds) if x.init}, kind
 
 
+@pytest.mark.parametrize("name", sorted(CALLS.keys() - {"own target", "abc-smc"}))  # these two need code
+def test_a_checkpoint_of_format_1_gives_its_result(stored, name):
+    whole = si.load(folder := stored(1, name))
+    (folder / "result.zip").unlink()
+    made = si.load(folder)
+    assert type(made) is type(whole) and made.run.complete and made.run.evaluations == whole.run.evaluations
+    assert made.to_dict()["log_likelihood"] == pytest.approx(whole.to_dict()["log_likelihood"], abs=0.01)
+
+
+@pytest.mark.parametrize("name", UNFINISHED)
+def test_a_killed_run_of_format_1_opens_and_goes_on(stored, name, capsys):
+    folder = stored(1, f"killed {name}")
+    so_far = si.load(folder)
+    assert_holds(reading(so_far)["tables"], json.loads((folder / "reading.json").read_text())["tables"], 1e-3)
+    resumed = CALLS[name](out=folder)
+    assert "Resuming" in capsys.readouterr().err and (so_far.run.complete, resumed.run.complete) == (
+        False,
+        True,
+    )
+    assert_holds(reading(si.load(folder))["attributes"], reading(resumed)["attributes"], 0)
+
+
+def test_a_checkpoint_of_format_1_is_refused_beside_a_later_problem(stored):
+    CALLS["search"](out="later", seed=7)
+    Path("later/result.zip").unlink()
+    shutil.copy(stored(1, "search") / "checkpoint.zip", "later")
+    with pytest.raises(si.Error, match="belongs to another problem"):
+        si.load("later")
+
+
 @pytest.mark.parametrize("stop", ["stopped", "killed"])
 def test_a_checkpoint_that_this_release_cannot_continue_is_left_as_it_is(stored, stop):
     folder = stored(1, f"{stop} search")

@@ -1,0 +1,162 @@
+"""The commands that fit, and those that analyse a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import sbml_infer as si
+from sbml_infer.cli.options import option
+from sbml_infer.cli.problem import ProblemSource, with_problem
+from sbml_infer.cli.running import Running, Start, configured, with_run_options
+from sbml_infer.errors import Error
+
+if TYPE_CHECKING:
+    from sbml_infer import Problem, Result
+
+
+class Optimiser(StrEnum):
+    Search = "search"
+    Multistart = "multistart"
+    Annealing = "annealing"
+    EvolutionStrategy = "evolution"
+    CmaEs = "cma-es"
+
+
+_count = partial(option, "The optimiser", metavar="N")
+
+
+@with_run_options
+@with_problem
+def fit(
+    source: ProblemSource,
+    running: Running,
+    method: Annotated[Optimiser, typer.Option(rich_help_panel="The optimiser")] = Optimiser.Search,
+    start: Start = None,
+    descents: Annotated[int | None, _count("search: the most descents.")] = None,
+    repeats: Annotated[int | None, _count("search: stop once this many starts agree on the best.")] = None,
+    starts: Annotated[int | None, _count("multistart: how many starts.")] = None,
+    populations: Annotated[int | None, _count("annealing, evolution: independent populations.")] = None,
+    generations: Annotated[int | None, _count("evolution, cma-es: generations of each population.")] = None,
+) -> None:
+    """Find the parameter values that explain the data best, with their intervals."""
+    optimiser = configured(
+        method,
+        descents=descents,
+        repeats=repeats,
+        starts=starts,
+        populations=populations,
+        generations=generations,
+    )
+    running.show(running.run(si.fit, source.load(), method=optimiser, start=source.start(start)))
+
+
+def _fitted(problem: Problem, running: Running, start: Result | None = None, stage: str = "fit") -> Any:
+    """The fit that an analysis begins from: a new one, or `start`, polished on this problem."""
+    method = None if start is None else si.Multistart(starts=0)
+    return running.run(si.fit, problem, method=method, start=start, stage=stage)
+
+
+def _analyse(
+    analysis: Callable[..., Any], problem: Problem, running: Running, start: Result | None, **settings: Any
+) -> None:
+    """Fit, then run the analysis of that fit and print it."""
+    if running.out and (running.out / "run.json").exists() and not (running.out / "fit").exists():
+        raise Error(f"{running.out} holds another run. To go on from it, give it in place of the problem.")
+    fit = _fitted(problem, running, start)
+    running.show(
+        running.run(wraps(analysis)(lambda _, **options: analysis(fit, **settings, **options)), problem)
+    )
+
+
+def _conclude(result: Result, running: Running) -> None:
+    """Print a result. One that needed no run of its own still leaves its report in --out."""
+    if running.out and result.run is None:
+        result.report(running.out / "report.html")
+    running.show(result)
+
+
+@with_run_options
+@with_problem
+def profile(
+    source: ProblemSource,
+    running: Running,
+    start: Start = None,
+    parameter: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A parameter to profile. Default: all.")
+    ] = None,
+    level: Annotated[float, typer.Option(help="The intervals' confidence level.")] = 0.95,
+) -> None:
+    """Profile likelihoods: which parameters the data determine. Fits first, unless given a run folder."""
+    from sbml_infer.analysis.profiles import Profiling
+
+    problem = source.load()
+    Profiling.of(problem, parameter, level)  # a mistake shows before the fit, not after it
+    _analyse(si.profile, problem, running, source.start(start), parameters=parameter, level=level)
+
+
+@with_run_options
+@with_problem
+def bootstrap(
+    source: ProblemSource,
+    running: Running,
+    start: Start = None,
+    replicates: Annotated[int, typer.Option(min=40, help="How many data sets to simulate and fit.")] = 1000,
+) -> None:
+    """Intervals from fits to simulated data sets. Fits first, unless it is given a run folder."""
+    _analyse(si.bootstrap, source.load(), running, source.start(start), replicates=replicates)
+
+
+@with_run_options
+@with_problem
+def sensitivity(
+    source: ProblemSource,
+    running: Running,
+    start: Start = None,
+    sobol: Annotated[
+        int | None,
+        typer.Option(metavar="SAMPLES", help="Sobol indices over the priors instead. A power of 2, as 4096."),
+    ] = None,
+) -> None:
+    """How much each parameter moves each observable. Fits first, unless it is given a run folder."""
+    if sobol is None:
+        _conclude(si.sensitivity(_fitted(source.load(), running, source.start(start))), running)
+    elif start is None:
+        running.show(running.run(si.sobol, source.load(), samples=sobol))
+    else:
+        raise Error("Sobol indices range over the priors, so --start has no effect on them. Leave it out.")
+
+
+@with_run_options
+@with_problem
+def compare(
+    source: ProblemSource,
+    running: Running,
+    test: Annotated[
+        bool, typer.Option("--test", help="The likelihood-ratio test of the first model against the second.")
+    ] = False,
+    replicates: Annotated[
+        int | None, typer.Option(min=19, help="That test by parametric bootstrap, for models not nested.")
+    ] = None,
+) -> None:
+    """Fit several problems to the same data, and compare them by AIC, AICc and BIC."""
+    from sbml_infer.analysis.comparison import require_comparable
+
+    problems, test = source.load_each(), test or replicates is not None
+    if len(problems) < 2 or (test and len(problems) > 2):
+        raise Error(f"Give {'two' if test else 'two or more'} PEtab files, or as many models and one table.")
+    require_comparable(problems)
+    fits = {
+        name: _fitted(problem, running, stage=f"fit-{i}")
+        for i, (name, problem) in enumerate(problems.items(), 1)
+    }
+
+    def likelihood_ratio_test(_: Any, **options: Any) -> Any:
+        null, other = fits
+        return si.likelihood_ratio_test(fits[null], fits[other], replicates, (null, other), **options)
+
+    _conclude(running.run(likelihood_ratio_test, problems) if test else si.compare(fits), running)

@@ -1,0 +1,183 @@
+"""The commands that sample a posterior and choose among models."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+import sbml_infer as si
+from sbml_infer.cli.options import number, option, with_fields
+from sbml_infer.cli.problem import ProblemSource, with_problem
+from sbml_infer.cli.running import Running, Start, configured, with_run_options
+from sbml_infer.errors import Error
+
+_particles = partial(option, "Particles and ABC")
+
+
+@dataclass(frozen=True)
+class Particles:
+    particles: Annotated[int | None, _particles("How many for each model.")] = None
+    tolerances: Annotated[
+        str | None,
+        _particles(
+            "ABC's falling tolerances, such as 50,20,8, or just the last. Default: they set themselves.",
+            "--tolerances",
+            "--tolerance",
+            metavar="LIST",
+        ),
+    ] = None
+    simulations: Annotated[int | None, _particles("ABC's budget. Default: 5,000 for each particle.")] = None
+    simulate_noise: Annotated[
+        bool | None,
+        _particles(
+            "Add measurement noise to ABC's simulations. Default: if a model is stochastic.",
+            "--simulate-noise/--no-simulate-noise",
+        ),
+    ] = None
+    adaptive_weights: Annotated[
+        bool | None,
+        _particles("Weigh each measurement by the spread of its simulations.", "--adaptive-weights"),
+    ] = None
+
+    def settings(self, method: StrEnum) -> dict[str, Any]:
+        """As `configured` takes them."""
+        texts = (self.tolerances or "").replace(",", " ").split()
+        tolerances = [number(text, "--tolerances") for text in texts]
+        name = "tolerance" if method.name == "AbcMcmc" else "tolerances"
+        return {
+            "particles": self.particles,
+            name: tolerances[0] if len(tolerances) == 1 else tolerances or None,
+            "simulations": self.simulations,
+            "noise": self.simulate_noise,
+            "adaptive_weights": self.adaptive_weights,
+        }
+
+
+_with_particles = partial(with_fields, argument="particles", group=Particles)
+
+
+class Sampler(StrEnum):
+    PopulationMcmc = "population"
+    AdaptiveMetropolis = "metropolis"
+    Tempering = "tempering"
+    TemperedSmc = "smc"
+    AbcSmc = "abc-smc"
+    AbcRejection = "abc-rejection"
+    AbcMcmc = "abc-mcmc"
+
+
+class Until(StrEnum):
+    parameters = "parameters"
+    predictions = "predictions"
+    steps = "steps"
+
+
+_sampler = partial(option, "The sampler")
+
+
+@with_run_options
+@with_problem
+@_with_particles
+def sample(
+    source: ProblemSource,
+    running: Running,
+    particles: Particles,
+    method: Annotated[Sampler | None, _sampler("Default: population, or abc-smc with --stochastic.")] = None,
+    start: Start = None,
+    chains: Annotated[int | None, _sampler("How many chains.")] = None,
+    steps: Annotated[int | None, _sampler("The most steps of each chain.")] = None,
+    until: Annotated[
+        Until | None,
+        _sampler("Stop once the parameters (default) or the predictions converge, or take all steps."),
+    ] = None,
+    rhat: Annotated[
+        float | None, _sampler("Convergence needs every R-hat below this. Default: 1.01.")
+    ] = None,
+    ess: Annotated[float | None, _sampler("And this effective sample size. Default: 400.")] = None,
+    warmup: Annotated[int | None, _sampler("Steps to discard. Default: a share of those taken.")] = None,
+    thin: Annotated[int | None, _sampler("Keep one draw in this many steps.")] = None,
+    temperatures: Annotated[int | None, _sampler("Rungs of each ladder, for tempering.")] = None,
+    stochastic: Annotated[
+        bool, typer.Option("--stochastic", help="Simulate reaction by reaction, for ABC.")
+    ] = False,
+) -> None:
+    """Draw from the posterior, until the chains converge or the steps are used up."""
+    method = method or (Sampler.AbcSmc if stochastic else Sampler.PopulationMcmc)
+    settings = {
+        "chains": chains,
+        "steps": steps,
+        "warmup": warmup,
+        "thin": thin,
+        "temperatures": temperatures,
+    }
+    sampler = configured(method, **settings, **particles.settings(method))
+    goal: dict[str, Any] = {name: x for name, x in (("rhat", rhat), ("ess", ess)) if x is not None}
+    has_chains = "until" in vars(sampler)
+    if not has_chains:
+        configured(method, until=until, **goal)  # which refuses them
+    elif until == Until.steps and goal:
+        raise Error(f"--until steps takes all the steps, whatever --{min(goal)} says. Leave one out.")
+    else:
+        of: Any = (until or Until.parameters).value
+        sampler = replace(sampler, until=None if until == Until.steps else si.Convergence(of, **goal))
+    problem = si.Stochastic(source.load()) if stochastic else source.load()
+    earlier = source.start(start) if start or has_chains else None  # particles begin from the prior
+    running.show(running.run(si.sample, problem, method=sampler, start=earlier))
+
+
+class Selector(StrEnum):
+    TemperedSmc = "smc"
+    Tempering = "tempering"
+    AbcSmc = "abc-smc"
+    AbcRejection = "abc-rejection"
+
+
+class Reading(StrEnum):
+    deterministic = "deterministic"
+    stochastic = "stochastic"
+    both = "both"
+
+
+_choice = partial(option, "The choice")
+
+
+@with_run_options
+@with_problem
+@_with_particles
+def select(
+    source: ProblemSource,
+    running: Running,
+    particles: Particles,
+    method: Annotated[Selector | None, _choice("Default: smc, or abc-smc for stochastic models.")] = None,
+    reading: Annotated[
+        Reading,
+        _choice("Read each model as rate equations (default), as random reactions, or as both rivals."),
+    ] = Reading.deterministic,
+    error: Annotated[
+        float | None, _choice("The standard error wanted of each log evidence. Default: 0.15.")
+    ] = None,
+    evaluations: Annotated[int | None, _choice("The budget of likelihoods for each model.")] = None,
+    steps: Annotated[
+        int | None, _choice("Steps of each tempering chain. Default: until they converge.")
+    ] = None,
+    no_sensitivity: Annotated[bool, _choice("Skip the run under wider priors.", "--no-sensitivity")] = False,
+) -> None:
+    """Choose among models: several PEtab files, or several models and one table."""
+    method = method or (Selector.TemperedSmc if reading == Reading.deterministic else Selector.AbcSmc)
+    selector = configured(
+        method,
+        error=error,
+        evaluations=evaluations,
+        steps=steps,
+        sensitivity=False if no_sensitivity else None,
+        **particles.settings(method),
+    )
+    if steps is not None:
+        selector = replace(selector, until=None)
+    problems: dict[str, Any] = source.load_each()
+    if reading != Reading.deterministic:
+        stochastic = {f"{name} (stochastic)": si.Stochastic(problem) for name, problem in problems.items()}
+        problems = problems | stochastic if reading == Reading.both else stochastic
+    running.show(running.run(si.select, problems, method=selector))

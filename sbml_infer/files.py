@@ -1,1 +1,0 @@
-from sbml_infer.host import replacing as replacing
