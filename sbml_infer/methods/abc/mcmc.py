@@ -13,7 +13,7 @@ from sbml_infer.methods.abc.distance import Distance, Metric, Summary
 from sbml_infer.methods.abc.outcome import best_of
 from sbml_infer.methods.abc.smc import AbcSmc
 from sbml_infer.methods.diagnostics import Convergence, diagnose
-from sbml_infer.methods.mcmc.trace import Columns, Trace
+from sbml_infer.methods.mcmc.trace import Columns, Trace, joined
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.metropolis import Points, metropolis_step
 from sbml_infer.methods.posterior import PosteriorRecord
@@ -91,8 +91,7 @@ class AbcMcmc:
         common = searcher.metric(reached.scaling), reached.tolerances[-1], state.moves, len(steps)
         pieces = np.array_split(np.arange(self.chains), 1 if in_lanes(subject) else min(self.chains, 8))
         jobs = [(*common, state.points[rows], state.distances[rows], *rng.spawn(1)) for rows in pieces]
-        paths = spread(_walk, jobs)
-        path = {name: np.concatenate([one[name] for one in paths], axis=1) for name in paths[0]}
+        path = joined(spread(_walk, jobs), axis=1)
         state = replace(state, points=path["point"][-1], distances=path["distance"][-1], step=int(steps[-1]))
         return replace(state, draws=state.draws.add(steps - WARMUP, **path)) if state.step > WARMUP else state
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.abc.distance import Scaling
-from sbml_infer.methods.abc.model_run import ModelRun
+from sbml_infer.methods.abc.schedule import ModelRun
 from sbml_infer.methods.posterior import PosteriorRecord, most_probable
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence

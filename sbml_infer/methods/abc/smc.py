@@ -13,9 +13,9 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.abc import schedule
 from sbml_infer.methods.abc.distance import Distance, Metric, Scaling, Summary
-from sbml_infer.methods.abc.model_run import ModelRun
 from sbml_infer.methods.abc.outcome import Reached, abc_choice
 from sbml_infer.methods.abc.particles import Particles, Proposals, block_sizes, simulate
+from sbml_infer.methods.abc.schedule import ModelRun
 from sbml_infer.methods.method import BUDGET, Progress, Spread, require_counts
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.proposals.coordinates import Coordinates

@@ -66,11 +66,8 @@ class SteppingStone:
         for name, target in subject.items():
             posterior = self.tempering.finish(target, state.runs[name])
             failed = 1 - np.isfinite(target.log_likelihood(target.space.draw_prior(rng, PRIOR_DRAWS))).mean()
-            if posterior.log_evidence is None or posterior.log_evidence_error is None:
-                evidence[name] = Evidence(math.nan, math.nan, posterior, failed)
-            else:
-                evidence[name] = Evidence(
-                    posterior.log_evidence, posterior.log_evidence_error, posterior, failed
-                )
+            log, error = posterior.log_evidence, posterior.log_evidence_error
+            estimate = (math.nan, math.nan) if log is None or error is None else (log, error)
+            evidence[name] = Evidence(*estimate, posterior, failed)
         choice = ChoiceRecord(problems=dict(subject), evidence=evidence, estimator="stepping-stone")
         return judged(choice, rng)

@@ -13,7 +13,7 @@ from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence
 from sbml_infer.methods.mcmc.sampler import Sampler, SamplerState
 from sbml_infer.methods.mcmc.starts import Starts
-from sbml_infer.methods.mcmc.trace import Columns, Trace
+from sbml_infer.methods.mcmc.trace import Columns, Trace, joined
 from sbml_infer.methods.mcmc.walk import shares
 from sbml_infer.methods.method import BUDGET, Spread, require_counts
 from sbml_infer.methods.metropolis import Points, metropolis_step
@@ -103,20 +103,13 @@ class Tempering(Sampler):
         rng: np.random.Generator,
         spread: Spread,
     ) -> tuple[TemperingWalkers, Columns, Columns]:
-        pieces = shares(target, self.chains)
+        pieces, parts = shares(target, self.chains), vars(walkers.replicas).values()
         jobs = [
-            (
-                Replicas(*(part[piece] for part in vars(walkers.replicas).values())),
-                walkers.betas,
-                walkers.moves,
-                step,
-                generator,
-            )
+            (Replicas(*(part[piece] for part in parts)), walkers.betas, walkers.moves, step, generator)
             for piece, generator in zip(pieces, rng.spawn(len(pieces)), strict=True)
         ]
         ends, logs = zip(*spread(_climb, jobs), strict=True)
-        replicas = Replicas(*(np.concatenate([vars(end)[name] for end in ends]) for name in vars(ends[0])))
-        log = {name: np.concatenate([one[name] for one in logs], axis=1) for name in logs[0]}
+        replicas, log = Replicas(**joined([vars(end) for end in ends])), joined(logs, axis=1)
 
         gain = min(1.0, (step[-1] / self.window / 10) ** -0.6)
         moves = walkers.moves.tuned(
@@ -199,26 +192,21 @@ def _climb(
     ladders, rungs, size = position.shape
     ladder = np.arange(ladders)[:, None]
     # The hottest rung takes part in a swap at every other step, and needs a fresh draw only then.
-    fresh = target.space.position(target.space.draw_prior(rng, len(steps[::2]) * ladders)).reshape(
-        -1, ladders, size
-    )
-    _, fresh_prior, fresh_likelihood = Points.at(target, fresh)
+    drawn = target.space.position(target.space.draw_prior(rng, len(steps[::2]) * ladders))
+    fresh = Points.at(target, drawn.reshape(-1, ladders, size))
     log = []
     for i, step in enumerate(steps):
         if i % 2 == 0:
-            position[:, -1], log_prior[:, -1] = fresh[i // 2], fresh_prior[i // 2]
-            log_likelihood[:, -1], descending[:, -1] = fresh_likelihood[i // 2], True
+            position[:, -1], log_prior[:, -1], log_likelihood[:, -1] = (part[i // 2] for part in fresh)
+            descending[:, -1] = True
 
-        here, start = (
-            Points(position[:, :-1], log_prior[:, :-1], log_likelihood[:, :-1]),
-            position[:, :-1].copy(),
-        )
+        here = Points(position[:, :-1], log_prior[:, :-1], log_likelihood[:, :-1])
+        start = here.position.copy()
         proposal = moves.propose(start.swapaxes(0, 1).reshape(-1, size), ladder, rng)
         there = Points.at(target, proposal.position.reshape(-1, ladders, size).swapaxes(0, 1))
         accepted = metropolis_step(
             here, there, np.reshape(proposal.log_ratio, (-1, ladders)).T, rng, betas[:-1]
         )
-        jump = here.position - start
 
         chance = np.exp(np.minimum(-np.diff(betas) * np.diff(log_likelihood), 0))
         swapped = (rng.random(chance.shape) < chance) & (np.arange(rungs - 1) % 2 == step % 2)
@@ -234,7 +222,7 @@ def _climb(
                 "log_likelihood": log_likelihood.copy(),
                 "move": proposal.move.reshape(-1, ladders).T,
                 "accepted": accepted,
-                "jump": jump,
+                "jump": here.position - start,
                 "rejection": 1 - chance,
                 "arrived": descending[:, 0].copy(),
             }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,19 +28,20 @@ class Trace:
         blocks = [*self.blocks, _rows({"step": step, **columns}, kept)]
         # Joining only blocks of like size keeps them few, without copying a long trace at every step.
         while len(blocks) > 1 and len(blocks[-1]["step"]) >= len(blocks[-2]["step"]):
-            blocks[-2:] = [_join(blocks[-2:])]
+            blocks[-2:] = [joined(blocks[-2:])]
         trace = Trace(self.thin, self.limit, tuple(blocks))
         if self.limit and len(trace) > self.limit:
-            return Trace(2 * self.thin, self.limit).add(**_join(blocks))
+            return Trace(2 * self.thin, self.limit).add(**joined(blocks))
         return trace
 
     def after(self, step: float) -> Columns:
-        return _join([_rows(block, block["step"] > step) for block in self.blocks])
+        return joined([_rows(block, block["step"] > step) for block in self.blocks])
 
 
 def _rows(columns: Columns, chosen: np.ndarray) -> Columns:
     return {name: column[chosen] for name, column in columns.items()}
 
 
-def _join(blocks: list[Columns]) -> Columns:
-    return {name: np.concatenate([block[name] for block in blocks]) for name in (blocks[0] if blocks else ())}
+def joined(blocks: Sequence[Columns], axis: int = 0) -> Columns:
+    names = blocks[0] if blocks else ()
+    return {name: np.concatenate([block[name] for block in blocks], axis) for name in names}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.methods.mcmc.trace import joined
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points, Proposer, metropolis_step
 from sbml_infer.methods.target import Tractable, in_lanes
@@ -23,10 +24,6 @@ class Walk:
     log_likelihood: Floats
     accepted: Bools
     move: Ints
-
-    @staticmethod
-    def side_by_side(walks: list[Walk]) -> Walk:
-        return Walk(*(np.concatenate([vars(one)[name] for one in walks], axis=1) for name in vars(walks[0])))
 
 
 def shares(target: Tractable, chains: int) -> list[Ints]:
@@ -48,7 +45,7 @@ def walk(
         (proposer, chains, position[chains], log_likelihood[chains], steps, generator)
         for chains, generator in zip(pieces, rng.spawn(len(pieces)), strict=True)
     ]
-    return Walk.side_by_side(spread(_walk, jobs))
+    return Walk(**joined([vars(one) for one in spread(_walk, jobs)], axis=1))
 
 
 def _walk(target: Tractable, job: tuple[Proposer, Ints, Floats, Floats, int, np.random.Generator]) -> Walk:
