@@ -158,9 +158,10 @@ def _indices(predicted: Floats, labels: np.ndarray) -> tuple[Floats, float]:
             found = sobol_indices(func={"f_A": a, "f_B": b, "f_AB": mixed[None]}, n=a.shape[1])
         return np.nan_to_num([found.first_order, found.total_order]).reshape(2, -1) @ weights
 
-    error = (
-        np.std([estimate(part) for part in np.split(predicted, PARTS, axis=1)], axis=0, ddof=1) / PARTS**0.5
-    )
+    # Consecutive parts of a Sobol sequence can all share one error. Parts taken at random scatter as plain
+    # Monte Carlo does, which a scrambled sequence seldom exceeds.
+    parts = np.split(np.random.default_rng(0).permutation(predicted, axis=1), PARTS, axis=1)
+    error = np.std([estimate(part) for part in parts], axis=0, ddof=1) / PARTS**0.5
     return np.concatenate([estimate(predicted), error]), float(failed)
 
 

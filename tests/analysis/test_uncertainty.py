@@ -136,17 +136,25 @@ def test_local_sensitivities_match_the_closed_form():
 def test_sobol_indices_of_the_ishigami_function():
     priors = dict.fromkeys("kbc", si.Uniform(-np.pi, np.pi))
     formulas = ["sin(x) + 7 * sin(b)^2 + 0.1 * c^4 * sin(x)", "b"]
-    result = si.sobol(problem(RAMP, formulas, "1", [0, 0], priors, times=[1.0]), **QUIET)
-    assert 0 < result.error < 0.05
-    assert result.first_order["y0"].to_numpy() == pytest.approx(
-        [0.3139, 0.4424, 0], abs=min(result.error, 0.01)
-    )
-    assert result.total["y0"].to_numpy() == pytest.approx(
-        [0.5576, 0.4424, 0.2437], abs=min(result.error, 0.01)
-    )
-    assert result.total["y1"].to_numpy() == pytest.approx([0, 1, 0], abs=0.01)
+    target = problem(RAMP, formulas, "1", [0, 0], priors, times=[1.0])
+    results = [si.sobol(target, **QUIET | {"seed": seed}) for seed in range(8)]
+    truth = [[0.3139, 0.4424, 0], [0.5576, 0.4424, 0.2437]]
+    off = np.array([[result.first_order["y0"], result.total["y0"]] for result in results]) - truth
+    # Over 200 seeds an index scatters by up to 0.005, so this is 4.5 standard errors of the mean of 8.
+    assert np.abs(off.mean(axis=0)).max() < 0.008
+    for result, own in zip(results, off, strict=True):
+        assert np.abs(own).max() / 2 < result.error < 0.05
+        assert result.total["y1"].to_numpy() == pytest.approx([0, 1, 0], abs=0.01)
     with pytest.raises(si.Error, match="power of 2"):
-        si.sobol(result.problem, 1000)
+        si.sobol(target, 1000)
+
+
+def test_sobol_indices_hold_no_estimate(tmp_path):
+    result = si.sobol(line(1 + 2 * TIMES), 64, **QUIET)
+    assert result.to_dict()["log_likelihood"] is None
+    for call in (lambda: result.export(tmp_path / "model.xml"), lambda: si.profile(result)):
+        with pytest.raises(si.Error, match="hold no estimates"):
+            call()
 
 
 def test_rates_that_are_best_equal_have_intervals_and_a_product_stays_open():
