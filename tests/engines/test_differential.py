@@ -11,7 +11,8 @@ from scipy.special import wrightomega
 from conformance import differential, reference
 from conformance.networks import Event, Formula, Network, Reaction, Threshold, Timer
 
-SEEDS, DRAWS = range(24), 8
+# Between them, these networks have every core and every part.
+SEEDS, DRAWS = (1, 3, 5, 7, 8, 12, 14, 20, 29, 35, 39, 46, 47, 48, 55), 8
 
 
 @pytest.mark.parametrize("seed", SEEDS)
