@@ -13,6 +13,7 @@ from sbml_infer.cli.courses import predict, simulate
 from sbml_infer.cli.demo import demo
 from sbml_infer.cli.export import export
 from sbml_infer.cli.fitting import bootstrap, compare, fit, profile, sensitivity
+from sbml_infer.cli.options import with_groups
 from sbml_infer.cli.report import report
 from sbml_infer.cli.sampling import sample, select
 from sbml_infer.errors import Error
@@ -45,7 +46,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in COMMANDS:
-    app.command(_command.__name__)(_command)
+    app.command(_command.__name__)(with_groups(_command))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

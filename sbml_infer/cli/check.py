@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import typer
 
 from sbml_infer.cli.options import Json
-from sbml_infer.cli.problem import ProblemSource, with_problem
+from sbml_infer.cli.problem import ProblemSource
 
 
-@with_problem
 def check(
     source: ProblemSource,
     as_json: Json = False,

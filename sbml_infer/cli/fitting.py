@@ -1,22 +1,17 @@
 """The commands that fit, and those that analyse a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import sbml_infer as si
 from sbml_infer.cli.options import option
-from sbml_infer.cli.problem import ProblemSource, with_problem
-from sbml_infer.cli.running import Running, Start, configured, with_run_options
+from sbml_infer.cli.problem import ProblemSource
+from sbml_infer.cli.running import Running, Start, configured
 from sbml_infer.errors import Error
-
-if TYPE_CHECKING:
-    from sbml_infer import Problem, Result
 
 
 class Optimiser(StrEnum):
@@ -30,8 +25,6 @@ class Optimiser(StrEnum):
 _count = partial(option, "The optimiser", metavar="N")
 
 
-@with_run_options
-@with_problem
 def fit(
     source: ProblemSource,
     running: Running,
@@ -55,14 +48,20 @@ def fit(
     running.show(running.run(si.fit, source.load(), method=optimiser, start=source.start(start)))
 
 
-def _fitted(problem: Problem, running: Running, start: Result | None = None, stage: str = "fit") -> Any:
+def _fitted(
+    problem: "si.Problem", running: Running, start: "si.Result | None" = None, stage: str = "fit"
+) -> Any:
     """The fit that an analysis begins from: a new one, or `start`, polished on this problem."""
     method = None if start is None else si.Multistart(starts=0)
     return running.run(si.fit, problem, method=method, start=start, stage=stage)
 
 
 def _analyse(
-    analysis: Callable[..., Any], problem: Problem, running: Running, start: Result | None, **settings: Any
+    analysis: Callable[..., Any],
+    problem: "si.Problem",
+    running: Running,
+    start: "si.Result | None",
+    **settings: Any,
 ) -> None:
     """Fit, then run the analysis of that fit and print it."""
     if running.out and (running.out / "run.json").exists() and not (running.out / "fit").exists():
@@ -73,15 +72,13 @@ def _analyse(
     )
 
 
-def _conclude(result: Result, running: Running) -> None:
+def _conclude(result: "si.Result", running: Running) -> None:
     """Print a result. One that needed no run of its own still leaves its report in --out."""
     if running.out and result.run is None:
         result.report(running.out / "report.html")
     running.show(result)
 
 
-@with_run_options
-@with_problem
 def profile(
     source: ProblemSource,
     running: Running,
@@ -99,8 +96,6 @@ def profile(
     _analyse(si.profile, problem, running, source.start(start), parameters=parameter, level=level)
 
 
-@with_run_options
-@with_problem
 def bootstrap(
     source: ProblemSource,
     running: Running,
@@ -111,8 +106,6 @@ def bootstrap(
     _analyse(si.bootstrap, source.load(), running, source.start(start), replicates=replicates)
 
 
-@with_run_options
-@with_problem
 def sensitivity(
     source: ProblemSource,
     running: Running,
@@ -131,8 +124,6 @@ def sensitivity(
         raise Error("Sobol indices range over the priors, so --start has no effect on them. Leave it out.")
 
 
-@with_run_options
-@with_problem
 def compare(
     source: ProblemSource,
     running: Running,

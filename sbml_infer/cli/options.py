@@ -4,6 +4,8 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
+from dataclasses import is_dataclass
+from itertools import chain
 from typing import Annotated, Any
 
 import typer
@@ -22,18 +24,22 @@ Rtol = Annotated[float | None, option("The solver", "Relative tolerance.", metav
 Atol = Annotated[float | None, option("The solver", "Absolute tolerance.", metavar="NUMBER")]
 
 
-def with_fields(
-    command: Callable[..., None], argument: str, group: type, first: bool = False
-) -> Callable[..., None]:
-    """Shows typer the fields of the dataclass `group` in place of the command's `argument`."""
-    own = [p for p in inspect.signature(command, eval_str=True).parameters.values() if p.name != argument]
-    shared = list(inspect.signature(group).parameters.values())
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Where an argument of the command is a dataclass, typer sees the fields of that in its place."""
+    own = list(inspect.signature(command, eval_str=True).parameters.values())
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    shared = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        command(**{argument: group(**{p.name: given.pop(p.name) for p in shared})}, **given)
+        built = {name: group(**{x: given.pop(x) for x in shared[name]}) for name, group in groups.items()}
+        command(**built, **given)
 
-    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (shared + own if first else own + shared)]
+    # Help lists the first argument, then the command's own options, and last the most widely shared.
+    ordered = [*own[:1], *(p for p in own[1:] if p.name not in groups)]
+    ordered += [p for p in reversed(own[1:]) if p.name in groups]
+    nested = (shared[p.name].values() if p.name in groups else [p] for p in ordered)
+    parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in chain.from_iterable(nested)]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
     return wrapper

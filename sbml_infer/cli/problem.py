@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import sbml_infer as si
-from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text, option, pairs, with_fields
+from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text, option, pairs
 from sbml_infer.errors import Error
 
 if TYPE_CHECKING:
@@ -34,11 +34,7 @@ _solver = functools.partial(_option, "The solver")
 class ProblemSource:
     files: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="FILES...",
-            help="A PEtab YAML file, a model and a table, or a run folder.",
-            show_default=False,
-        ),
+        typer.Argument(metavar="FILES...", help="A PEtab YAML file, a model and a table, or a run folder."),
     ]
     estimate: Annotated[
         Repeated,
@@ -144,11 +140,8 @@ class ProblemSource:
         else:
             problem = Problem.load(path, **options, **solver)
         if announce:
-            print(
-                overview_text(problem_overview(problem.description), most_rows=20),
-                end="\n\n",
-                file=sys.stderr,
-            )
+            overview = overview_text(problem_overview(problem.description), most_rows=20)
+            print(overview, end="\n\n", file=sys.stderr)
         return problem
 
     def table_options(self) -> dict[str, Any]:
@@ -201,11 +194,6 @@ def _leave_to_owners(priors: list[dict[str, Any]], paths: list[Path]) -> None:
         for own, is_owner in zip(priors, has_it, strict=True):
             if any(has_it) and not is_owner:
                 del own[name]
-
-
-def with_problem(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the arguments of `ProblemSource`, which it receives as its argument `source`."""
-    return with_fields(command, "source", ProblemSource, first=True)
 
 
 def _prior(name: str, text: str) -> Any:

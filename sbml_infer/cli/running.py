@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import sbml_infer as si
-from sbml_infer.cli.options import Json, option, with_fields
+from sbml_infer.cli.options import Json, option
 from sbml_infer.errors import Error
 
 _FLAGS = {"noise": "simulate-noise", "sensitivity": "no-sensitivity"}  # where they differ from the setting
 _option = partial(option, "The run")
-
 
 Start = Annotated[Path | None, _option("Begin from the result in this run folder.", metavar="DIR")]
 
@@ -56,7 +55,7 @@ class Running:
                     self.show(result)
                 raise SystemExit(getattr(stop, "code", 130)) from None
 
-    def show(self, result: Any) -> None:
+    def show(self, result: "si.Result") -> None:
         show(result, self.as_json)
 
     @contextmanager
@@ -78,11 +77,6 @@ class Running:
             yield client
 
 
-def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the options of `Running`, which it receives as its argument `running`."""
-    return with_fields(command, "running", Running)
-
-
 def configured(method: StrEnum, **options: Any) -> Any:
     """`method` is named after its class. An option that is None was not given."""
     kind = getattr(si, method.name)
@@ -95,7 +89,7 @@ def configured(method: StrEnum, **options: Any) -> Any:
     return kind(**settings)
 
 
-def show(result: Any, as_json: bool) -> None:
+def show(result: "si.Result", as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result.summary())
 
 

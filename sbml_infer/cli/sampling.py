@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
-from sbml_infer.cli.options import number, option, with_fields
-from sbml_infer.cli.problem import ProblemSource, with_problem
-from sbml_infer.cli.running import Running, Start, configured, with_run_options
+from sbml_infer.cli.options import number, option
+from sbml_infer.cli.problem import ProblemSource
+from sbml_infer.cli.running import Running, Start, configured
 from sbml_infer.errors import Error
 
 _particles = partial(option, "Particles and ABC")
@@ -55,9 +55,6 @@ class Particles:
         }
 
 
-_with_particles = partial(with_fields, argument="particles", group=Particles)
-
-
 class Sampler(StrEnum):
     PopulationMcmc = "population"
     AdaptiveMetropolis = "metropolis"
@@ -68,18 +65,10 @@ class Sampler(StrEnum):
     AbcMcmc = "abc-mcmc"
 
 
-class Until(StrEnum):
-    parameters = "parameters"
-    predictions = "predictions"
-    steps = "steps"
-
-
+Until = StrEnum("Until", ["parameters", "predictions", "steps"])
 _sampler = partial(option, "The sampler")
 
 
-@with_run_options
-@with_problem
-@_with_particles
 def sample(
     source: ProblemSource,
     running: Running,
@@ -105,14 +94,8 @@ def sample(
 ) -> None:
     """Draw from the posterior, until the chains converge or the steps are used up."""
     method = method or (Sampler.AbcSmc if stochastic else Sampler.PopulationMcmc)
-    settings = {
-        "chains": chains,
-        "steps": steps,
-        "warmup": warmup,
-        "thin": thin,
-        "temperatures": temperatures,
-    }
-    sampler = configured(method, **settings, **particles.settings(method))
+    settings = {"chains": chains, "steps": steps, "warmup": warmup, "thin": thin}
+    sampler = configured(method, temperatures=temperatures, **settings, **particles.settings(method))
     goal: dict[str, Any] = {name: x for name, x in (("rhat", rhat), ("ess", ess)) if x is not None}
     has_chains = "until" in vars(sampler)
     if not has_chains:
@@ -134,18 +117,10 @@ class Selector(StrEnum):
     AbcRejection = "abc-rejection"
 
 
-class Reading(StrEnum):
-    deterministic = "deterministic"
-    stochastic = "stochastic"
-    both = "both"
-
-
+Reading = StrEnum("Reading", ["deterministic", "stochastic", "both"])
 _choice = partial(option, "The choice")
 
 
-@with_run_options
-@with_problem
-@_with_particles
 def select(
     source: ProblemSource,
     running: Running,
