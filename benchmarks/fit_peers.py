@@ -61,7 +61,9 @@ def scipy_locally(problem, starts):
 
     def jacobian(position):
         theta = space.theta(position)
-        return np.nan_to_num(problem.residual_jacobian(theta) * space.stretch(theta))
+        predicted, noise, jacobians = problem.differentiate(theta[None])
+        slopes = -(problem.likelihood.stretch(predicted) / noise).T * jacobians[0].dense()[0]
+        return np.nan_to_num(slopes * space.stretch(theta))
 
     for start in starts:
         if np.isfinite(residuals(start)).all():

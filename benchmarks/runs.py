@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from typing import Any
 from unittest import mock
@@ -124,7 +125,9 @@ def sized(what: str, amount: int) -> tuple[float, float]:
     if what == "MCMC data points":
         table = problem.description.measurements
         copies = [table.assign(time=table["time"] + i / 1000) for i in range(amount // len(table))]
-        problem = problem.variant(measurements=pd.concat(copies, ignore_index=True))
+        problem = problem.from_description(
+            replace(problem.description, measurements=pd.concat(copies, ignore_index=True))
+        )
     with tempfile.TemporaryDirectory() as out, mock.patch.object(Result, "report"):
         seconds = job(method, problem, start)(out=out).run.seconds
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (

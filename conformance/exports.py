@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
@@ -112,13 +113,15 @@ def without_own_values(problem: si.Problem, model: si.Model, best: dict[str, flo
     table = description.measurements.copy()
     for column in table.filter(like="override_"):
         table[column] = table[column].map(lambda cell: inside.get(cell, cell))
-    return problem.variant(
+    bare = replace(
+        description,
         model=model,
         parameters=(Parameter("unused__", si.Uniform(0, 1), 0.5, False),),
         fixed={name: value for name, value in given.items() if name not in held},
         experiments=experiments,
         measurements=table,
     )
+    return si.Problem.from_description(bare, *problem.settings)
 
 
 def libsbml_errors(text: str) -> Counter[int]:

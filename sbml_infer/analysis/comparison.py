@@ -104,7 +104,9 @@ class LikelihoodRatioRecord(Record):
 def require_comparable(problems: Mapping[str, Target]) -> None:
     require_same_data(problems)
     integrated = [
-        name for name, x in problems.items() if (problem := problem_of(x)) and problem.description.box_draper
+        name
+        for name, x in problems.items()
+        if (problem := problem_of(x)) and problem.likelihood.integrates_widths
     ]
     if 0 < len(integrated) < len(problems):
         raise Error(f"Box-Draper noise is only in {listing(integrated)}. Use it in all models or in none.")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 from sbml_infer.api.model import Model
 from sbml_infer.errors import Error, unknown
 from sbml_infer.problem import problem as plain
-from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.noise import FAMILIES, BoxDraper
 from sbml_infer.problem.overview import overview_text, problem_overview
 
 
@@ -56,16 +55,15 @@ class Problem(plain.Problem):
         """Read a PEtab problem. `noise="box-draper"`, or a `BoxDraper`, replaces the noise that it states."""
         from sbml_infer.formats.petab import read_petab
 
-        if not (noise in (None, "box-draper") or isinstance(noise, BoxDraper)):
+        family = FAMILIES.get(noise) if isinstance(noise, str) else noise
+        if noise is not None and not isinstance(family, BoxDraper):
             raise Error(
                 f"A PEtab problem states its own noise. Only 'box-draper' can replace it, not {noise!r}."
             )
         description = read_petab(path)
-        if noise:
-            description = replace(
-                description, box_draper=noise if isinstance(noise, BoxDraper) else BoxDraper()
-            )
-        return cls.from_description(description, engine, rtol, atol)
+        return cls.from_description(
+            description.with_noise(family) if family else description, engine, rtol, atol
+        )
 
     @cached_property
     def model(self) -> Model:

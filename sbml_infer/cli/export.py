@@ -35,10 +35,9 @@ def export(
 ) -> None:
     """Write a run's calibrated model or estimates, after checking that the file gives the fit."""
     from sbml_infer import load
-    from sbml_infer.formats.export.formats import Export
 
-    job = Export(
-        load(run), path, uncertainty=not no_uncertainty, approximate=approximate, verify=verify, table=table
+    job = load(run).exporting(
+        path, uncertainty=not no_uncertainty, approximate=approximate, verify=verify, table=table
     )
     job.write()
     if as_json:

@@ -17,6 +17,7 @@ from sbml_infer.methods.diagnostics import Convergence, Diagnosis, thinned
 from sbml_infer.methods.records import Calibration, Record
 from sbml_infer.methods.target import ALONE, Target
 from sbml_infer.methods.weights import effective_size, normalised, resample
+from sbml_infer.problem.misfit import misfits, normal_scores
 from sbml_infer.problem.problem import Problem
 
 if TYPE_CHECKING:
@@ -127,17 +128,27 @@ class PosteriorRecord(Record):
         """Whether the problem has measured series, and a noise model by which to judge their errors."""
         return isinstance(self.problem, Problem) and math.isfinite(self.log_likelihood)
 
-    @cached_property
+    @property
     def series_errors(self) -> pd.DataFrame:
         """For each draw, the sum of each series' residuals over the root of their number: standard normal
         where the model is right, and positive where the measurements lie above it."""
-        problem, chains = self.problem, thinned(self.chains, 600)
-        assert isinstance(problem, Problem)
+        problem, scores = self._scores
         labels, names = problem.description.measurements["series"].factorize()
-        residuals = problem.residuals(np.concatenate(chains))
-        sums = np.array([np.bincount(labels, row) for row in residuals]) / np.sqrt(np.bincount(labels))
-        index = pd.MultiIndex.from_product(map(range, chains.shape[:2]), names=["chain", "draw"])
+        sums = np.array([np.bincount(labels, row) for row in scores]) / np.sqrt(np.bincount(labels))
+        draws = map(range, (len(self.chains), len(scores) // len(self.chains)))
+        index = pd.MultiIndex.from_product(draws, names=["chain", "draw"])
         return pd.DataFrame(sums, index, pd.Index(names, name="series"))
+
+    def misfits(self) -> dict[str, str]:
+        """The series that the draws miss by more than their noise explains, and how."""
+        return misfits(*self._scores)
+
+    @cached_property
+    def _scores(self) -> tuple[Problem, Floats]:
+        """The problem, and its residuals in some of the draws of each chain."""
+        assert isinstance(self.problem, Problem)
+        theta = np.concatenate(thinned(self.chains, 600))
+        return self.problem, normal_scores(self.problem, theta)
 
     def starts(self) -> Floats:
         """The best point, and draws from all chains."""

@@ -114,7 +114,7 @@ def _formulas(
     for name in used:
         observable = description.observables[name]
         overrides = {symbol(p): symbol(f"{OVERRIDE}{i}") for i, p in enumerate(observable.placeholders)}
-        noise = number(1) if description.box_draper else observable.noise
+        noise = observable.noise if observable.family.has_width else number(1)
         # Only a solver can look back, or take a rate, so those terms keep to the model's own ids.
         whole = {node: node for node in walk([observable.formula, noise]) if node.op in ("delay", "rate")}
         for stranger in set(symbols(*whole)).difference(equations.ids):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +13,7 @@ import pandas as pd
 from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
-from sbml_infer.problem.noise import BoxDraper
+from sbml_infer.problem.noise import NORMAL, NoiseFamily
 from sbml_infer.problem.space import Parameter
 
 
@@ -21,9 +22,9 @@ class Observable:
     """Formulas mention time, the model's ids, the problem's parameters and the placeholders."""
 
     formula: Expr
-    noise: Expr  # the SD, or the Laplace scale, on the scale of `transformation`
+    noise: Expr  # the family's width, such as an SD, on the scale of `transformation`
     transformation: Literal["lin", "log", "log10"] = "lin"
-    distribution: Literal["normal", "laplace"] = "normal"
+    family: NoiseFamily = NORMAL
     placeholders: tuple[str, ...] = ()  # the i-th takes its value from the measurement's `override_i`
 
 
@@ -46,12 +47,27 @@ class Description:
     experiments: dict[str, tuple[Period, ...]]
     measurements: pd.DataFrame
     fixed: dict[str, float] = field(default_factory=dict)
-    box_draper: BoxDraper | None = None  # replaces the noise of all observables
     name: str = "problem"
     time_unit: str = ""  # for axes, where it is known
     notes: tuple[str, ...] = ()  # what a reader assumed or left aside, for the user to see
     sources: tuple[Path, ...] = ()  # the files that it was read from
     digests: tuple[str, ...] = ()  # of those
+
+    def with_noise(self, family: NoiseFamily) -> Description:
+        """The same problem, with this family for all observables."""
+        return replace(
+            self, observables={name: replace(o, family=family) for name, o in self.observables.items()}
+        )
+
+
+def timed(periods: Sequence[Period]) -> tuple[Period, ...]:
+    """The periods, of which the last starts at a time: 0, if they only equilibrate or say nothing."""
+    return (*periods,) if periods and periods[-1].start > -math.inf else (*periods, Period())
+
+
+def start_of(periods: Sequence[Period]) -> float:
+    """When an experiment's clock starts, after any equilibration."""
+    return next(period.start for period in timed(periods) if period.start > -math.inf)
 
 
 def series_labels(points: pd.DataFrame, sources: Sequence[pd.Series]) -> pd.Series:

@@ -14,7 +14,7 @@ from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import ONE, number, symbols
 from sbml_infer.model.settable import require_numbers
-from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.description import Description, Observable, start_of, timed
 from sbml_infer.problem.problem import Problem
 
 CURVE_TIMES = 61
@@ -45,8 +45,8 @@ class Grid:
         outputs = [outputs] if isinstance(outputs, str) else outputs
         names = list(table["observable"].unique() if outputs is None else outputs)
         if times is None:
-            timed = table["time"][np.isfinite(table["time"])]
-            times = np.linspace(min(0, timed.min()), timed.max(), CURVE_TIMES) if len(timed) else [np.inf]
+            span = table["time"][np.isfinite(table["time"])]
+            times = np.linspace(min(0, span.min()), span.max(), CURVE_TIMES) if len(span) else [np.inf]
         times = np.ravel(np.asarray(times, float))
         if not (len(times) and names):
             raise Error("There is nothing to predict: give at least one time and one output.")
@@ -67,11 +67,11 @@ class Grid:
                 observables[name] = Observable(known.formula, ONE, placeholders=known.placeholders)
         points = examples.reindex(np.repeat(names, len(times))).rename_axis("observable").reset_index()
         points = points.assign(experiment=experiment, time=np.tile(times, len(names)))
-        restated = replace(
+        stated = replace(
             description, observables=observables, experiments={experiment: periods}, measurements=points
         )
         index = pd.MultiIndex.from_frame(points[["observable", "time"]], names=["output", "time"])
-        return cls(problem, restated, index)
+        return cls(problem, stated, index)
 
     @classmethod
     def along_series(
@@ -86,8 +86,7 @@ class Grid:
                 raise unknown(name, groups, "a series of the problem")
             rows = groups[name]
             if is_curve(description, rows):
-                periods = description.experiments[rows["experiment"].iloc[0]]
-                start = min((period.start for period in periods if np.isfinite(period.start)), default=0.0)
+                start = start_of(description.experiments[rows["experiment"].iloc[0]])
                 # Closer together at first, where most responses are fastest.
                 grid = start + (rows["time"].max() - start) * np.linspace(0, 1, times) ** 1.5
                 grid = np.union1d(grid[:-1], rows["time"])
@@ -101,22 +100,25 @@ class Grid:
 
     def predict(self, theta: Floats) -> Floats:
         """The model's value at each point."""
-        return self._restated().predict(theta)
+        return restated(self.problem, self.description).predict(theta)
 
     def simulate(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The model's values, and new measurements of them: NaN where there is no noise model."""
-        restated, series = self._restated(), self.description.measurements["series"]
-        values, noise = restated.moments(theta)
+        problem, on_grid = self.problem, restated(self.problem, self.description)
+        series = self.description.measurements["series"]
+        values, noise = on_grid.moments(theta)
         with np.errstate(all="ignore"):
-            if self.problem.description.box_draper:
-                noise = _unknown_noise(self.problem, theta, series, rng)
-            return values, np.where(series.notna(), restated.likelihood.draw(values, noise, rng), np.nan)
+            if problem.likelihood.integrates_widths:  # only each row's fit to a series tells its noise
+                names = problem.description.measurements["series"]
+                widths = problem.likelihood.draw_widths(*problem.moments(theta), rng)[:, ~names.duplicated()]
+                noise = widths[:, pd.Index(names.unique()).get_indexer(series)]
+            return values, np.where(series.notna(), on_grid.likelihood.draw(values, noise, rng), np.nan)
 
-    def _restated(self) -> Problem:
-        points = self.description.measurements.assign(value=1.0, series="").reset_index(drop=True)
-        return Problem(
-            replace(self.description, measurements=points, box_draper=None), *self.problem.settings
-        )
+
+def restated(problem: Problem, description: Description) -> Problem:
+    """A problem that predicts at the points of `description`, which need no measured values."""
+    points = description.measurements.assign(value=1.0, series="").reset_index(drop=True)
+    return Problem(replace(description, measurements=points), *problem.settings)
 
 
 def is_curve(description: Description, rows: pd.DataFrame) -> bool:
@@ -140,25 +142,8 @@ def _periods(
     if not (isinstance(experiment, str) and experiment in description.experiments):
         raise unknown(experiment, description.experiments, "an experiment of the problem")
     require_numbers(description.model, values)
-    periods = list(description.experiments[experiment])
-    if not periods or periods[-1].start == -np.inf:
-        periods.append(Period())
-    timed = int(periods[0].start == -np.inf)
-    start = periods[timed].start
-    periods[timed] = Period(
-        start, {**periods[timed].changes, **{name: number(x) for name, x in values.items()}}
-    )
+    periods = timed(description.experiments[experiment])
+    start, given = start_of(periods), {name: number(x) for name, x in values.items()}
     if not (times >= start).all():
         raise Error(f"The experiment '{experiment}' starts at time {start:g}. Ask for no earlier time.")
-    return tuple(periods)
-
-
-def _unknown_noise(problem: Problem, theta: Floats, series: pd.Series, rng: np.random.Generator) -> Floats:
-    """Box-Draper standard deviations, drawn from their posterior given each row's fit to each series."""
-    assert problem.description.box_draper is not None
-    labels, names = problem.description.measurements["series"].factorize()
-    _, first, counts = np.unique(labels, return_index=True, return_counts=True)
-    errors = problem.likelihood.errors(problem.predict(theta))
-    typical = problem.likelihood.spread(errors, errors)[:, first]
-    freedom = counts + problem.description.box_draper.nu
-    return (typical * np.sqrt(freedom / rng.chisquare(freedom, typical.shape)))[:, names.get_indexer(series)]
+    return tuple(Period(start, {**p.changes, **given}) if p.start == start else p for p in periods)

@@ -1,17 +1,158 @@
-"""Noise of an unknown size: estimated, or integrated out."""
+"""Noise families: the ways in which measurements scatter around predictions."""
 
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.problem.priors import LogUniform
 from sbml_infer.problem.space import Parameter
 
 
+class NoiseFamily(ABC):
+    """The distribution of a measurement `y`, given its prediction `m` and a `width`, such as an SD.
+
+    All three are on the observable's scale, linear or logarithmic, with the points along their last axis.
+    Results have the shape of `m`. A family is a frozen dataclass of its settings.
+    """
+
+    name: ClassVar[str]
+    has_width: ClassVar[bool] = True  # if not, none is stated or estimated, and `width` is 1
+    integrates_width: ClassVar[bool] = False  # each series has an unknown width, which is no parameter
+    # Set if the density is exp(-|(y - m) / width|^power / power) / width, up to a constant. Fits then find
+    # the width in closed form and, for a power of 2, scale factors and offsets too.
+    power: ClassVar[Literal[1, 2] | None] = None
+
+    @abstractmethod
+    def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """The log density of all points together, with its constants: one number for each row."""
+
+    @abstractmethod
+    def score(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        """The derivatives of the log density by each point's prediction, and by its width."""
+
+    @abstractmethod
+    def information(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        """Fisher's information on each point's prediction, and on its width. The two count as orthogonal."""
+
+    @abstractmethod
+    def log_tails(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        """The log probabilities of a value below `y`, and above it. Each stays exact far into its tail."""
+
+    @abstractmethod
+    def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        """New measurements."""
+
+    def curvature(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """The weight that an optimiser gives each prediction, where the information would serve badly."""
+        return self.information(y, m, width)[0]
+
+    def spread(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """The unit of each point's residual."""
+        return width
+
+    def normal_scores(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """Residuals that are standard normal where the model is right."""
+        from scipy.special import ndtri_exp
+
+        below, above = self.log_tails(y, m, width)
+        return np.sign(above - below) * ndtri_exp(np.minimum(below, above))
+
+    def draw_widths(self, y: Floats, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        """The widths of new measurements at the same points."""
+        return width
+
+    def freedom(self, points: int) -> Floats:
+        """The degrees of freedom of each point's spread, where that is taken from its series' residuals."""
+        return np.full(points, np.inf)
+
+    def width_of(self, sd: pd.Series) -> pd.Series:
+        """The width that gives the standard deviation `sd`."""
+        return sd
+
+    def for_data(self, series: pd.Series, sizes: Floats) -> NoiseFamily:
+        """The family for points of these series and typical sizes, if it depends on them."""
+        return self
+
+
 @dataclass(frozen=True)
-class BoxDraper:
+class NormalNoise(NoiseFamily):
+    """The width is the standard deviation."""
+
+    name = "normal"
+    power = 2
+
+    def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        residuals = (y - m) / width
+        misfit = 0.5 * residuals * residuals
+        misfit += np.log(width)
+        return -0.5 * math.log(2 * math.pi) * m.shape[-1] - misfit.sum(axis=-1)
+
+    def score(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        sd = self.spread(y, m, width)
+        residuals = (y - m) / sd
+        return residuals / sd, (residuals * residuals - 1) / sd
+
+    def information(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        precision = 1 / self.spread(y, m, width) ** 2
+        return precision, 2 * precision
+
+    def log_tails(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        from scipy.special import log_ndtr
+
+        residuals = self.normal_scores(y, m, width)
+        return log_ndtr(residuals), log_ndtr(-residuals)
+
+    def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        return m + width * rng.standard_normal(m.shape)
+
+    def normal_scores(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        return (y - m) / self.spread(y, m, width)
+
+
+@dataclass(frozen=True)
+class LaplaceNoise(NoiseFamily):
+    """The width is the mean absolute error. Its long tails forgive outliers."""
+
+    name = "laplace"
+    power = 1
+
+    def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        return -math.log(2) * m.shape[-1] - (np.abs(y - m) / width + np.log(width)).sum(axis=-1)
+
+    def score(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        return np.sign(y - m) / width, (np.abs(y - m) / width - 1) / width
+
+    def information(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        precision = 1 / width**2
+        return precision, precision
+
+    def log_tails(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        beyond = -np.abs(y - m) / width - math.log(2)
+        rest = np.log1p(-np.exp(beyond))
+        return np.where(y < m, beyond, rest), np.where(y < m, rest, beyond)
+
+    def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        return m + width * rng.laplace(size=m.shape)
+
+    def curvature(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """The absolute error has no curvature, so it gets that of a parabola that touches it from above."""
+        return 1 / (width**2 * np.maximum(np.abs(y - m) / width, 1e-4))
+
+    def width_of(self, sd: pd.Series) -> pd.Series:
+        return sd / math.sqrt(2)
+
+
+@dataclass(frozen=True)
+class BoxDraper(NormalNoise):
     """Normal noise whose variance, one for each series, is integrated out (Box and Draper 1965).
 
     Each variance has an inverse-gamma prior worth `nu` points with a residual of `s0`. A series of N points
@@ -22,11 +163,60 @@ class BoxDraper:
     nu: float = 2.0
     s0: float | None = None
 
+    name = "box-draper"
+    has_width = False
+    integrates_width = True
+
     def __post_init__(self) -> None:
         if not (self.nu > 0 and (self.s0 is None or self.s0 > 0)):
             raise Error(
                 f"{self}: nu and s0 must be positive, or a series fitted exactly has infinite density."
             )
+
+    def for_data(self, series: pd.Series, sizes: Floats) -> NoiseFamily:
+        return _IntegratedVariances(self, series, sizes)
+
+
+class _IntegratedVariances(NormalNoise):
+    """Box-Draper noise for given series: a multivariate t density for each.
+
+    Its score, information and residuals are those of normal noise with each series' likeliest variance.
+    """
+
+    def __init__(self, noise: BoxDraper, series: pd.Series, sizes: Floats) -> None:
+        self._series, names = series.factorize()
+        nu, counts = noise.nu, np.bincount(self._series)
+        self._order, self._starts = np.argsort(self._series, kind="stable"), np.cumsum(counts) - counts
+        largest = np.maximum.reduceat(sizes[self._order], self._starts)
+        scale = np.full(len(counts), noise.s0) if noise.s0 else 0.1 * largest
+        if not scale.all():
+            raise Error(f"The series '{names[scale.argmin()]}' is all zeros. Give BoxDraper an s0.")
+        self._prior_error, self._degrees = nu * scale**2, counts + nu
+        self._constant = sum(math.lgamma(n / 2) - math.lgamma(nu / 2) for n in self._degrees)
+        self._constant += (nu * np.log(self._prior_error) - counts * math.log(math.pi)).sum() / 2
+
+    def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        return self._constant - 0.5 * (self._degrees * np.log(self._squared_error(y - m))).sum(axis=-1)
+
+    def spread(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        return np.sqrt(self._squared_error(y - m) / self._degrees)[..., self._series]
+
+    def draw_widths(self, y: Floats, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        """Each series' variance is drawn from its posterior, given the row's fit to the data."""
+        squared = self._squared_error(y - m)
+        return np.sqrt(squared / rng.chisquare(self._degrees, squared.shape))[..., self._series]
+
+    def freedom(self, points: int) -> Floats:
+        return self._degrees[self._series]
+
+    def _squared_error(self, errors: Floats) -> Floats:
+        squares = errors.take(self._order, axis=-1) ** 2
+        return np.add.reduceat(squares, self._starts, axis=-1) + self._prior_error
+
+
+NORMAL, LAPLACE = NormalNoise(), LaplaceNoise()
+# The families that tables and commands can name.
+FAMILIES: dict[str, NoiseFamily] = {family.name: family for family in (NORMAL, LAPLACE, BoxDraper())}
 
 
 def deviation(name: str, values: ArrayLike, transformation: str) -> Parameter:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +14,7 @@ from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.model.expression import Expr, symbols
 from sbml_infer.problem.binding import group
 from sbml_infer.problem.measurement import Formulas
-
-if TYPE_CHECKING:
-    from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -55,20 +52,21 @@ class Nuisance:
 
         # Points of one pool keep their relative weights, whatever the noise turns out to be.
         pool = np.full(len(problem.measured), -1)
-        if problem.description.box_draper:
+        if self._likelihood.integrates_widths:
             pool = problem.description.measurements["series"].factorize()[0]
-        levels = {}
+        levels, powers = {}, self._likelihood.powers
         for i in flat:
             if self.noise[i] and all(use.is_factor for use in in_noise[i]):
                 points = _points(in_noise[i])
                 if (
                     _distinct(points)
                     and (pool[points] < 0).all()
-                    and _alike(self._likelihood.laplace[points])
+                    and _alike(powers[points])
+                    and powers[points[0]]
                 ):
                     pool[points], levels[i] = i, points
         self._levels, self._level_sums = np.array(list(levels), np.int64), _Sums(list(levels.values()))
-        self._powers = np.array([1 if self._likelihood.laplace[p[0]] else 2 for p in levels.values()])
+        self._powers = np.array([powers[points[0]] for points in levels.values()])
 
         pairs = self._pairs({i: in_mean[i] for i in flat if i in in_mean and i not in in_noise}, pool)
         sets = [_points(in_mean[pair[0]]) for pair in pairs]
@@ -93,7 +91,7 @@ class Nuisance:
             errors = self._likelihood.errors(predicted, measured)
             if len(levels):
                 sizes = np.abs(errors / noise)
-                moments = self._level_sums(np.where(self._likelihood.laplace, sizes, sizes * sizes))
+                moments = self._level_sums(np.where(self._likelihood.least_squares, sizes * sizes, sizes))
                 best = (moments / self._level_sums.sizes) ** (1 / self._powers)
                 # Data that are matched exactly would otherwise get a noise of 0, which has no density.
                 table[:, levels] = np.clip(np.maximum(best, 1e-100), lower[:, levels], upper[:, levels])
@@ -109,7 +107,7 @@ class Nuisance:
         for i in sorted(candidates, key=lambda i: len(_points(candidates[i]))):
             uses = candidates[i]
             points = _points(uses)
-            if self._likelihood.laplace[points].any() or not _distinct(points):
+            if not (self._likelihood.least_squares[points].all() and _distinct(points)):
                 continue
             if not all(_alike(labels[points]) for labels in (pool, logged, owner)):
                 continue

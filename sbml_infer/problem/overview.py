@@ -65,10 +65,6 @@ def problem_overview(description: Description) -> Overview:
     }
 
 
-def prior_text(prior: Any) -> str:
-    return prior.text()
-
-
 def _observable(description: Description, name: str) -> dict[str, str]:
     observable = description.observables[name]
     points = description.measurements[description.measurements["observable"] == name]
@@ -80,10 +76,9 @@ def _observable(description: Description, name: str) -> dict[str, str]:
         numbers = f"{cells[0]:g}" if len(cells) == 1 and not ids else "given" * (len(ids) < len(cells))
         shown[symbol(placeholder)] = symbol(" or ".join(filter(None, [numbers, text])))
     value, width = map(formula, substitute([observable.formula, observable.noise], shown))
-    kind: str = observable.distribution
-    if observable.transformation != "lin":
-        kind = f"{observable.transformation}-{kind}"
-    return {"formula": value, "noise": "Box-Draper" if description.box_draper else f"{kind} ({width})"}
+    family, scale = observable.family, observable.transformation
+    kind = family.name if scale == "lin" else f"{scale}-{family.name}"
+    return {"formula": value, "noise": f"{kind} ({width})" if family.has_width else family.name.title()}
 
 
 def _course(periods: Sequence[Period]) -> str:

@@ -46,9 +46,9 @@ class Prior(ABC):
         if not self.mass > 0:
             raise Error(f"{self}: it has no probability between its bounds. Check its spread and its bounds.")
 
-    @abstractmethod
     def stated(self) -> Statement | None:
         """What files say of this prior, or None if they have no word for it."""
+        return None
 
     def text(self) -> str:
         """What a summary says of it."""
@@ -212,6 +212,33 @@ class LogLaplace(Laplace):
 
     lower: float = 0.0
     logarithmic = True
+
+
+class DensityInUnits(Prior):
+    """PEtab states these priors as densities of the parameter itself, so a fit counts their factor 1/x."""
+
+    flat = False
+
+    def log_shape(self, x: Floats) -> Floats:
+        return super().log_shape(x) - self._scaled(x)
+
+    def _statement(self, family: str, *arguments: float) -> Statement:
+        return replace(super()._statement(family, *arguments), in_units=True)
+
+
+@dataclass(frozen=True)
+class LogUniformDensity(DensityInUnits, LogUniform):
+    pass
+
+
+@dataclass(frozen=True)
+class LogNormalDensity(DensityInUnits, LogNormal):
+    pass
+
+
+@dataclass(frozen=True)
+class LogLaplaceDensity(DensityInUnits, LogLaplace):
+    pass
 
 
 @dataclass(frozen=True)

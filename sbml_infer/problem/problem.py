@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
@@ -17,9 +17,11 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.model.model import Model
 from sbml_infer.problem.binding import bind
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.likelihood import BoxDraperLikelihood, Likelihood, Linearization
+from sbml_infer.problem.likelihood import Likelihood, Linearization
 from sbml_infer.problem.measurement import Jacobian, MeasurementModel, Pattern
 from sbml_infer.problem.space import Space
+
+Theta = ArrayLike | Mapping[str, ArrayLike]  # in the order of the parameters, or by their ids
 
 
 class Problem:
@@ -46,7 +48,7 @@ class Problem:
         self.binding = bind(description)
         self.task = self.binding.task
         self.measurement = MeasurementModel(description, self.binding)
-        self.likelihood = (BoxDraperLikelihood if description.box_draper else Likelihood)(description)
+        self.likelihood = Likelihood(description)
         self.measured = self.likelihood.measured
 
     @classmethod
@@ -64,10 +66,6 @@ class Problem:
             f"<Problem {self.description.name!r}: {len(self.space)} estimates, {len(self.measured)} points>"
         )
 
-    def variant(self, **changes: Any) -> Self:
-        """A problem with other fields of the description, and the same engine settings."""
-        return self.from_description(replace(self.description, **changes), *self.settings)
-
     @cached_property
     def model(self) -> Model:
         return self.description.model
@@ -82,25 +80,25 @@ class Problem:
             self.task, self.space.theta(centre + shares * (draws - centre)), *self.settings, self._decision
         )
 
-    def log_likelihood(self, theta: ArrayLike, measured: Floats | None = None) -> Any:
+    def log_likelihood(self, theta: Theta, measured: Floats | None = None) -> Any:
         """With all constants, and without the prior. `measured` gives each row data of its own."""
         return self._by_rows(
             lambda rows, data: (self.likelihood(*self._moments(rows), data),), theta, measured
         )[0]
 
-    def outputs(self, theta: ArrayLike) -> Floats:
+    def outputs(self, theta: Theta) -> Floats:
         """What the engine computes: the parts of the observables that involve the model's state."""
         return self._by_rows(lambda rows, _: (self.engine.solve(rows).values,), theta)[0]
 
-    def predict(self, theta: ArrayLike) -> Floats:
+    def predict(self, theta: Theta) -> Floats:
         """The model's value for each measurement, in the order of `description.measurements`."""
         return self._by_rows(lambda rows, _: self._moments(rows)[:1], theta)[0]
 
-    def residuals(self, theta: ArrayLike) -> Floats:
+    def residuals(self, theta: Theta) -> Floats:
         """Measured minus predicted values, in units of their noise."""
         return self._by_rows(lambda rows, _: (self.likelihood.residuals(*self._moments(rows)),), theta)[0]
 
-    def moments(self, theta: ArrayLike) -> tuple[Floats, Floats]:
+    def moments(self, theta: Theta) -> tuple[Floats, Floats]:
         """Each measurement's prediction and noise."""
         predicted, noise = self._by_rows(lambda rows, _: self._moments(rows), theta)
         return predicted, noise
@@ -111,13 +109,13 @@ class Problem:
 
     def linearize(
         self,
-        theta: ArrayLike,
+        theta: Theta,
         measured: Floats | None = None,
         reweigh: bool = False,
     ) -> Linearization:
         """The log-likelihood with its gradient and Fisher information.
 
-        `reweigh` weights Laplace noise by its residuals, which is the curvature that an optimiser needs.
+        `reweigh` gives the curvature that an optimiser needs instead, where the noise family has one.
         """
 
         def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
@@ -127,24 +125,13 @@ class Problem:
 
         return Linearization(*self._by_rows(linearize, theta, measured, slopes=True))
 
-    def gradient(self, theta: ArrayLike) -> Floats:
+    def gradient(self, theta: Theta) -> Floats:
         """Of the log-likelihood."""
         return self.linearize(theta).gradient
 
-    def jacobian(self, theta: ArrayLike) -> Floats:
+    def jacobian(self, theta: Theta) -> Floats:
         """Derivatives of the predictions: (points, parameters) for each row."""
         return self._by_rows(lambda rows, _: (self.differentiate(rows)[2][0].dense(),), theta, slopes=True)[0]
-
-    def residual_jacobian(self, theta: ArrayLike) -> Floats:
-        """Derivatives of the residuals: (points, parameters) for each row."""
-
-        def of_residuals(rows: Floats, _: None) -> tuple[Floats]:
-            predicted, noise, (of_prediction, of_noise) = self.differentiate(rows)
-            return (
-                self.likelihood.residual_jacobian(predicted, noise, of_prediction.dense(), of_noise.dense()),
-            )
-
-        return self._by_rows(of_residuals, theta, slopes=True)[0]
 
     def recheck(self, theta: Floats) -> str | None:
         """Recompute one point on RoadRunner. Returns a warning if the batch engine disagrees."""
@@ -166,16 +153,15 @@ class Problem:
     def _by_rows(
         self,
         function: Callable[..., tuple],
-        theta: ArrayLike,
+        theta: Theta,
         measured: Floats | None = None,
         slopes: bool = False,
     ) -> list[Any]:
         """`function(rows, their data)` over blocks of rows, so that memory stays flat and all cores work."""
-        if hasattr(theta, "keys"):
-            named: Any = theta
-            if missing := [name for name in self.parameter_ids if name not in named]:
+        if isinstance(theta, Mapping | pd.Series | pd.DataFrame):
+            if missing := [name for name in self.parameter_ids if name not in theta]:
                 raise Error(f"theta has no value for {', '.join(missing)}.")
-            theta = np.stack([named[name] for name in self.parameter_ids], axis=-1)
+            theta = np.stack([theta[name] for name in self.parameter_ids], axis=-1)
         given = np.asarray(theta, float)
         if given.ndim not in (1, 2) or given.shape[-1] != len(self.space):
             raise Error(

@@ -14,14 +14,14 @@ from sbml_infer.methods.posterior import FEW_PARTICLES
 from sbml_infer.methods.records import Record
 from sbml_infer.methods.selection.choice import ChoiceRecord
 from sbml_infer.methods.target import Generative
+from sbml_infer.problem.misfit import FALSE_ALARMS, sentences
 from sbml_infer.results.posterior import Posterior
 from sbml_infer.results.result import Result
 
 # Kass and Raftery's scale: the Bayes factor at which each reading begins.
 READINGS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
 DECISIVE = math.log(3)
-MISFIT = 0.01  # p-values below these count as a misfit, or as a doubt
-DOUBT = 0.05
+DOUBT = 0.05  # a p-value below this is no misfit yet, but worth a remark
 MANY_FAILURES = 0.01
 
 
@@ -104,7 +104,9 @@ def _sentences(choice: Choice) -> Iterator[str]:
 def _passed_over(choice: Choice) -> str | None:
     """A model that fits, where ABC's leader does not."""
     p_values = choice.column("p_value")
-    is_misled = choice.tolerance is not None and p_values[choice.winner] < MISFIT and p_values.max() >= DOUBT
+    is_misled = (
+        choice.tolerance is not None and p_values[choice.winner] < FALSE_ALARMS and p_values.max() >= DOUBT
+    )
     return str(p_values.idxmax()) if is_misled else None
 
 
@@ -137,14 +139,15 @@ def _fit(choice: Choice) -> Iterator[str]:
     points = len(target.measured)
     figures = f"chi-square is {one.chi_square:.4g} for {points} points at its best (p = {one.p_value:.2g})"
     remedy = "A mechanism may be missing, or the noise understated."
-    if one.p_value < MISFIT:
+    if one.p_value < FALSE_ALARMS:
         yield f"Even '{name}' DOES NOT FIT: {figures}. {remedy}"
     elif one.p_value < DOUBT:
         yield f"The fit of '{name}' is doubtful: {figures}. {remedy}"
-    elif estimates_noise(target):
+    elif not one.missed and estimates_noise(target):
         yield "The noise is estimated, and grows to cover any misfit: judge the winner's fit by its figure."
-    else:
+    elif not one.missed:
         yield f"'{name}' fits within the noise: {figures}."
+    yield from sentences(one.missed)
 
 
 def _priors(choice: Choice) -> Iterator[str]:

@@ -13,6 +13,7 @@ from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.problem.grid import Grid
+from sbml_infer.problem.misfit import ONE_SIDED
 from sbml_infer.problem.priors import Improper
 from sbml_infer.problem.space import Space
 from sbml_infer.results.prediction import Prediction
@@ -22,7 +23,6 @@ STRONG_CORRELATION = 0.7
 # Of the prior's probability on one side of the median, draws that follow the prior leave little beyond their
 # 0.2% quantile. The data bound that side when the draws leave more than this.
 GAP = 0.2
-SYSTEMATIC = 0.025
 
 
 class Posterior(PosteriorRecord, Result):
@@ -72,7 +72,7 @@ class Posterior(PosteriorRecord, Result):
         pairs = correlated_pairs(self.problem.space, self.correlations())
         tables = {title: self.parameter_table()} | ({"Correlated pairs": pairs} if len(pairs) else {})
         if self.has_series:
-            tables["Normalised error by series"] = systematic_errors(self.series_errors)
+            tables["Normalised error by series"] = systematic_errors(self.series_errors, self.misfits())
         return tables
 
     def predict(
@@ -117,13 +117,8 @@ def bounded_sides(space: Space, theta: Floats) -> list[str]:
     return sides
 
 
-def systematic_errors(errors: pd.DataFrame) -> pd.DataFrame:
-    """A series is marked when noise alone would seldom give an error as large. The worst comes first."""
-    from scipy.special import ndtr
-
+def systematic_errors(errors: pd.DataFrame, missed: Mapping[str, str]) -> pd.DataFrame:
+    """Each series' error, and whether the test of misfit finds it on one side. The worst comes first."""
     table = errors.quantile([0.5, 0.025, 0.975]).T.set_axis(["median", "2.5%", "97.5%"], axis=1)
-    smaller = ndtr(errors).mean()
-    marks = np.select(
-        [smaller > 1 - SYSTEMATIC, smaller < SYSTEMATIC], ["model too low", "model too high"], "no"
-    )
+    marks = [missed[name] if missed.get(name) in ONE_SIDED else "no" for name in table.index]
     return table.assign(systematic=marks).sort_values("median", key=abs, ascending=False)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
+    from sbml_infer.formats.export import Export
+
 
 class Result(Record):
     """What every run and analysis returns.
@@ -74,9 +76,17 @@ class Result(Record):
 
     def export(self, path: str | PathLike[str], **options: Any) -> Path:
         """Write the calibrated model, in the format that the path's ending names."""
-        from sbml_infer.formats.export import export
+        job = self.exporting(path, **options)
+        job.write()
+        for line in job.verification():
+            print(line)
+        return job.path
 
-        return export(self, path, **options)
+    def exporting(self, path: str | PathLike[str], **options: Any) -> Export:
+        """An export that is yet to be written, for a caller that also wants its notes."""
+        from sbml_infer.formats.export import Estimates, Export
+
+        return Export(Estimates(self, [*self.cautions(), *self.verdict()], self.report), path, **options)
 
     def plot(self, name: str | None = None, **options: Any) -> Figure:
         """The figure of that name, or the main one. Its `savefig` writes PDF, SVG or PNG."""

@@ -5,6 +5,7 @@ from scipy import stats
 import sbml_infer as si
 from tests.methods.optimize.models import TIMES, fit, line, noise
 from tests.methods.optimize.targets import polynomial
+from tests.problem.variants import variant
 
 QUIET = {"seed": 0, "progress": False, "workers": 1}
 
@@ -39,7 +40,7 @@ def test_fits_to_different_data_are_refused():
 
 def test_the_same_data_in_another_order_are_matched():
     target = line(1 + 2 * TIMES + noise(0, 0.3), sd="0.3")
-    shuffled = target.variant(measurements=target.description.measurements[::-1].reset_index(drop=True))
+    shuffled = variant(target, measurements=target.description.measurements[::-1].reset_index(drop=True))
     result = si.likelihood_ratio_test(fit(target), fit(shuffled), 19, **QUIET)
     assert np.abs(result.simulated).max() < 1e-3 and result.p_value == 1
 

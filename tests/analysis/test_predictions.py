@@ -8,6 +8,7 @@ from scipy import stats
 import sbml_infer as si
 from sbml_infer.problem.grid import Grid
 from tests.methods.mcmc import line
+from tests.problem.variants import variant
 
 Z = stats.norm.ppf(0.95)
 DRAWS = 8000
@@ -74,7 +75,7 @@ def test_an_sd_for_each_row_is_interpolated_along_the_curve():
 
 def test_a_series_across_conditions_is_predicted_point_by_point():
     problem = line.problem(line.DATA.assign(dose=[1, 1, 1, 2, 2]), set={"dose": "dose"})
-    problem = problem.variant(measurements=problem.description.measurements.assign(series="all"))
+    problem = variant(problem, measurements=problem.description.measurements.assign(series="all"))
     medians = along_series(line.particles(problem, np.tile([0.0, 1.0], (50, 1)))).bands()["median"]
     assert medians.tolist() == pytest.approx([0, 1, 2, 6, 8])
 

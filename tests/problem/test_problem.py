@@ -13,6 +13,7 @@ import sbml_infer as si
 from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import number, symbol
 from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.noise import FAMILIES
 from sbml_infer.problem.space import Parameter
 
 ENGINES = pytest.mark.parametrize("engine", ["batch", "roadrunner"])
@@ -26,7 +27,7 @@ def exact(theta):
     return np.where(DOSES == 1, theta[1], theta[2]) * DOSES * np.exp(-theta[0] * TIMES)
 
 
-def decay(engine="batch", order=slice(None), box_draper=None, **noise):
+def decay(engine="batch", order=slice(None), **noise):
     model = si.Model.from_antimony("x' = -k * x; x = 1; k = 1")
     table = pd.DataFrame({"observable": "y", "time": TIMES, "value": DATA})
     table["experiment"] = table["series"] = np.where(DOSES == 1, "low", "high")
@@ -41,7 +42,6 @@ def decay(engine="batch", order=slice(None), box_draper=None, **noise):
         {"y": Observable(formula, symbol("sd") * (1 + symbol("x")), placeholders=("scale",), **noise)},
         {"low": (Period(),), "high": (Period(0.0, {"x": number(3)}),)},
         table.iloc[order].reset_index(drop=True),
-        box_draper=box_draper,
     )
     return si.Problem.from_description(description, engine, 1e-10)
 
@@ -65,19 +65,18 @@ def slopes(function, theta):
     ("transformation", "distribution"), [("lin", "normal"), ("log10", "normal"), ("log", "laplace")]
 )
 def test_likelihood_and_gradient_match_scipy(engine, transformation, distribution):
-    problem = decay(engine, transformation=transformation, distribution=distribution)
+    problem = decay(engine, transformation=transformation, family=FAMILIES[distribution])
     assert problem.log_likelihood(THETA) == pytest.approx(
         density(THETA, transformation, distribution), abs=1e-6
     )
     expected = slopes(lambda theta: density(theta, transformation, distribution), THETA)
     np.testing.assert_allclose(problem.gradient(THETA), expected, rtol=1e-4)
     np.testing.assert_allclose(problem.jacobian(THETA), slopes(exact, THETA), atol=1e-5)
-    np.testing.assert_allclose(problem.residual_jacobian(THETA), slopes(problem.residuals, THETA), 1e-2, 1e-3)
 
 
 @pytest.mark.parametrize("distribution", ["normal", "laplace"])
 def test_information_is_the_covariance_of_the_score(distribution):
-    problem = decay(transformation="log10", distribution=distribution)
+    problem = decay(transformation="log10", family=FAMILIES[distribution])
     rows = np.tile(THETA, (20_000, 1))
     scores = problem.linearize(rows, problem.generate(rows, np.random.default_rng(0), noise=True)[0]).gradient
     products = scores[:, :, None] * scores[:, None]
@@ -89,7 +88,7 @@ def test_information_is_the_covariance_of_the_score(distribution):
 
 def test_box_draper_equals_integration_over_the_variance():
     nu, s0 = 3, 0.15
-    problem = decay(box_draper=si.BoxDraper(nu, s0))
+    problem = decay(family=si.BoxDraper(nu, s0))
     prior = stats.invgamma(nu / 2, scale=nu * s0**2 / 2)
 
     def integral(errors):
@@ -98,7 +97,6 @@ def test_box_draper_equals_integration_over_the_variance():
     expected = sum(math.log(integral((DATA - exact(THETA))[dose == DOSES])) for dose in (1, 3))
     assert problem.log_likelihood(THETA) == pytest.approx(expected, abs=1e-6)
     np.testing.assert_allclose(problem.gradient(THETA), slopes(problem.log_likelihood, THETA), 1e-4, 1e-6)
-    np.testing.assert_allclose(problem.residual_jacobian(THETA), slopes(problem.residuals, THETA), 1e-3, 1e-4)
 
 
 def test_the_order_of_the_rows_does_not_matter():

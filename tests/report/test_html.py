@@ -14,6 +14,7 @@ from sbml_infer.api.runs import run
 from sbml_infer.cli import main
 from sbml_infer.report import catalog, style
 from sbml_infer.results import RESULTS
+from tests.problem.variants import variant
 from tests.runs.cases import MODEL, PriorDraws, Sampled, decay, run_algorithm
 
 HOSTILE = r"</title><script>console.log(1)</script>$\x{$ =1+1 {{7*7}}"
@@ -43,7 +44,7 @@ class Page(HTMLParser):
 def hostile(**priors):
     problem = decay(**priors)
     measurements = problem.description.measurements.assign(series=HOSTILE)
-    return problem.variant(name=HOSTILE, measurements=measurements, notes=(HOSTILE,))
+    return variant(problem, name=HOSTILE, measurements=measurements, notes=(HOSTILE,))
 
 
 @pytest.fixture(scope="module")

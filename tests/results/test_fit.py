@@ -1,10 +1,8 @@
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import stats
 
 import sbml_infer as si
-from sbml_infer.methods.optimize.misfit import misfits
 from tests.methods.optimize.models import DECAY, TIMES, WIDE, fit, line, noise, problem
 from tests.methods.optimize.targets import decay, least_squares, polynomial
 
@@ -71,12 +69,6 @@ def test_a_series_that_the_model_cannot_follow_is_named():
     values = np.exp(-0.6 * times) + noise(0, 0.02, (2, 40)) + [0 * times, 0.1 * np.sin(3 * times)]
     result = fit(problem(DECAY, ["x", "x"], ["0.02", "sd"], values, {"k": WIDE, "sd": WIDE}, times=times))
     assert "The fit misses these series by more than their noise explains: y1." in result.verdict()
-
-
-def test_pure_noise_is_rarely_called_a_misfit():
-    table = pd.DataFrame({"series": np.repeat(list("abcd"), 10), "time": np.tile(np.arange(10), 4)})
-    assert sum(bool(misfits(table, noise(seed, 1, 40))) for seed in range(100)) <= 3
-    assert sum(bool(misfits(table, noise(seed, 2, 40))) for seed in range(10)) == 10
 
 
 def test_a_level_in_percent_is_refused():

@@ -11,6 +11,7 @@ import sbml_infer as si
 from sbml_infer.cli import main
 from sbml_infer.studies import jakstat
 from sbml_infer.studies.files import DATA
+from tests.problem.variants import variant
 
 # At tolerance 8, by importance sampling with another solver. Good to about 1%.
 REFERENCE = pd.Series({"delay_x3": 0.0057, "delay_x4": 0.088, "cycling": 0.906})
@@ -62,7 +63,7 @@ def test_a_resumed_run_keeps_its_tolerance_and_equals_an_unbroken_one(problems, 
 def test_the_order_of_rows_changes_nothing(problems):
     plain = problems["cycling"]
     table = plain.description.measurements
-    shuffled = plain.variant(measurements=table.sample(frac=1, random_state=0).reset_index(drop=True))
+    shuffled = variant(plain, measurements=table.sample(frac=1, random_state=0).reset_index(drop=True))
     method = si.AbcSmc(particles=100, tolerances=20, sensitivity=False)
     first, second = (
         si.select({"a": plain, "b": other}, method, seed=1, progress=False) for other in (plain, shuffled)
@@ -71,13 +72,14 @@ def test_the_order_of_rows_changes_nothing(problems):
     with pytest.raises(si.Error, match="different orders"):
         si.select({"a": plain, "b": shuffled}, replace(method, summary=np.cumsum), progress=False)
     with pytest.raises(si.Error, match="at time"):
-        si.select({"a": plain, "b": plain.variant(measurements=table.assign(time=table["time"] / 2))})
+        si.select({"a": plain, "b": variant(plain, measurements=table.assign(time=table["time"] / 2))})
 
 
 def test_an_estimated_noise_cannot_buy_a_small_distance(problems):
     plain = problems["cycling"]
     noise = replace(plain.description.parameters[0], id="sd", prior=si.Uniform(0.01, 100), nominal=1.0)
-    free = plain.variant(
+    free = variant(
+        plain,
         parameters=(*plain.description.parameters, noise),
         measurements=plain.description.measurements.assign(override_0="sd"),
     )

@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import Markup, printable
-from sbml_infer.formats.export.note import note_table
-from sbml_infer.formats.export.sbml import with_estimates
+from sbml_infer.formats.export.sbml import note_table, with_estimates
 from sbml_infer.formats.export.values import sites
 from sbml_infer.model.antimony import to_antimony
 from sbml_infer.model.model import Model

@@ -1,6 +1,9 @@
-"""COMBINE archives: the calibrated model, and each experiment ready to run, with what it should give."""
+"""COMBINE archives: the calibrated model, and each experiment ready to run, with what it should give.
 
-from collections.abc import Mapping
+Each course has its own SBML, with its condition, equilibration, later changes and observables built in.
+"""
+
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -9,17 +12,22 @@ import pandas as pd
 
 from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.formats.export.check import check_validity
-from sbml_infer.formats.export.conditions import condition_models
 from sbml_infer.formats.export.courses import Course, Expected
 from sbml_infer.formats.export.estimates import Estimates
-from sbml_infer.formats.export.markup import nest
+from sbml_infer.formats.export.markup import Markup, nest
+from sbml_infer.formats.export.sbml import add_note, remove_note
 from sbml_infer.formats.export.sedml import Files, sedml
 from sbml_infer.formats.export.solver import Mismatch, Solver
-from sbml_infer.model.expression import symbol
+from sbml_infer.formats.export.values import set_values
+from sbml_infer.model.editing import Editor, Ids, at_latest_level
+from sbml_infer.model.expression import TIME, apply, number, symbol, symbols
+from sbml_infer.model.mathml import to_ast
 from sbml_infer.model.model import Model
+from sbml_infer.problem.description import start_of
 
+FIRST = 1e9  # a priority above any in a model
 SPECIFICATIONS = "http://identifiers.org/combine.specifications"
-FORMATS = {
+CONTENT_TYPES = {
     ".xml": f"{SPECIFICATIONS}/sbml",
     ".sedml": f"{SPECIFICATIONS}/sed-ml",
     ".csv": "http://purl.org/NET/mediatypes/text/csv",
@@ -34,7 +42,7 @@ def experiment_files(
 ) -> dict[str, str]:
     """By name. Each experiment has its own SED-ML, because COPASI takes one task from a file."""
     contents: dict[str, str] = {}
-    texts = condition_models(estimates, model, [curves.course for curves in expected], warnings)
+    texts = _condition_models(estimates, model, [curves.course for curves in expected], warnings)
     for curves, text in zip(expected, texts, strict=True):
         if not contents:  # they differ in little but values, and validation is slow
             check_validity(text, model)
@@ -50,7 +58,7 @@ def experiment_files(
 def write_archive(path: Path, contents: Mapping[str, str]) -> None:
     """No file is the master, so tools that can run several SED-ML files run them all."""
     entries = {".": f"{SPECIFICATIONS}/omex", "./manifest.xml": f"{SPECIFICATIONS}/omex-manifest"}
-    entries |= {f"./{name}": FORMATS[Path(name).suffix] for name in contents}
+    entries |= {f"./{name}": CONTENT_TYPES[Path(name).suffix] for name in contents}
     lines = [f'<content location="{location}" format="{kind}"/>' for location, kind in entries.items()]
     lines = nest("omexManifest", lines, f'xmlns="{SPECIFICATIONS}/omex-manifest"')
     with ZipFile(path, "w", ZIP_DEFLATED) as archive:
@@ -72,3 +80,85 @@ def _check(text: str, expected: Expected, solver: Solver) -> None:
 def _measured(course: Course) -> pd.DataFrame:
     """A row for each measurement, so that replicates stay."""
     return pd.concat([curve.measured.to_frame(curve.id) for curve in course.curves]).sort_index(kind="stable")
+
+
+def _condition_models(
+    estimates: Estimates, model: Model, courses: list[Course], warnings: list[str]
+) -> Iterator[str]:
+    """The text for each course. `model` is the problem's, or its approximation."""
+    shared = Editor(at_latest_level(model.document()))
+    _promote(shared, model, courses)
+    base = Model(shared.text(), model.name)
+    equilibrated = _equilibrated(estimates, model, courses)
+    for course in courses:
+        editor = Editor(shared.document.clone(), shared.renamed)
+        values = {name: value.value for name, value in course.periods[0].changes.items()}
+        note = [*warnings, f"The experiment '{course.title}', from time {course.times[0]:g}."]
+        if course in equilibrated:
+            values = equilibrated[course]
+            note.append(
+                "Its initial values are the steady state of the equilibration, with the stimulus applied."
+            )
+            for event in editor.model.getListOfEvents():
+                if event.isSetTrigger():  # whatever fires at the start has acted on that state already
+                    event.getTrigger().setInitialValue(True)
+        later = [period for period in course.periods if period.start > course.times[0] and period.changes]
+        _add_events(editor, later)
+        for curve in course.curves:
+            editor.declare(curve.id).setName(curve.title)
+            editor.assign(curve.id, curve.formula)
+        markup = Markup(editor.text())
+        set_values(markup, base, {editor.id(name): value for name, value in values.items()})
+        remove_note(markup)
+        add_note(markup, [*note, *estimates.provenance])
+        yield markup.text()
+
+
+def _promote(editor: Editor, model: Model, courses: list[Course]) -> None:
+    """Local parameters that an observable or a later period mentions become global."""
+    later = [period.changes for course in courses for period in course.periods[1:]]
+    formulas = [curve.formula for course in courses for curve in course.curves]
+    mentioned = [*symbols(*formulas, *(x for c in later for x in c.values())), *(x for c in later for x in c)]
+    ids = Ids([*model.equations.ids, *(curve.id for course in courses for curve in course.curves)])
+    for name in dict.fromkeys(mentioned):
+        if "." in name:
+            editor.promote(name, ids.new(name))
+
+
+def _equilibrated(
+    estimates: Estimates, model: Model, courses: list[Course]
+) -> dict[Course, dict[str, float]]:
+    """The state from which each course that follows an equilibration starts."""
+    if not (chosen := [course for course in courses if course.periods[0].start == -np.inf]):
+        return {}
+    initial = model.equations.initial
+    experiments = tuple(Experiment(c.periods[:2], np.array([start_of(c.periods)])) for c in chosen)
+    states = estimates.solver.solve(Task(model, (), experiments, tuple(map(symbol, initial))))
+    return {
+        course: {name: x for name, x in zip(initial, state.tolist(), strict=True) if np.isfinite(x)}
+        for course, state in zip(chosen, states, strict=True)
+    }
+
+
+def _add_events(editor: Editor, periods: list[Period]) -> None:
+    """A period changes volumes, then the rest, and only then do the model's own events act."""
+    core = editor.model
+    for position, event in enumerate(core.getListOfEvents() if periods else ()):
+        if not event.isSetPriority():
+            event.createPriority().setMath(to_ast(number(-position)))
+    for period in periods:
+        volumes = [name for name in period.changes if core.getCompartment(name) is not None]
+        others = [name for name in period.changes if name not in volumes]
+        for priority, names in ((2 * FIRST, volumes), (FIRST, others)):
+            if not names:
+                continue
+            event = core.createEvent()
+            event.setUseValuesFromTriggerTime(True)
+            event.createPriority().setMath(to_ast(number(priority)))
+            trigger = event.createTrigger()
+            trigger.setInitialValue(True)
+            trigger.setPersistent(True)
+            trigger.setMath(to_ast(apply("le", period.start, TIME)))
+            for name in names:
+                (core.getParameter(editor.id(name)) or core.getElementBySId(name)).setConstant(False)
+                editor.assign_in(event, name, period.changes[name])

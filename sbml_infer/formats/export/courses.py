@@ -11,9 +11,10 @@ from sbml_infer.arrays import Floats
 from sbml_infer.engines.task import STEADY_BEFORE, Experiment, Period, Task
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.model.editing import Ids
-from sbml_infer.model.expression import Evaluator, Expr, number, substitute, symbol, symbols
+from sbml_infer.model.expression import ONE, Expr, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
-from sbml_infer.problem.binding import OUTPUT, OVERRIDE, PARAMETER, group
+from sbml_infer.problem.binding import group
+from sbml_infer.problem.description import Observable, start_of, timed
 
 STEPS = np.arange(400, 1001)  # the fewest of these that put every measured time on the grid
 LONGEST_NAME = 60
@@ -26,7 +27,7 @@ class Curve:
     id: str  # free in the model
     title: str
     formula: Expr  # over the model's ids
-    of_outputs: Expr  # the same, over the outputs of the problem's task
+    stated: Expr  # the same, as the problem states it, so also over its parameters
     measured: pd.Series  # by time
     least_peak: float  # a curve that stays below this is flat at the scale of the data
 
@@ -35,6 +36,7 @@ class Curve:
 class Course:
     name: str  # fit for ids and for files
     title: str
+    experiment: str
     periods: tuple[Period, ...]  # the first one's changes are numbers
     times: Floats
     curves: tuple[Curve, ...]
@@ -72,45 +74,36 @@ def courses(estimates: Estimates) -> list[Course]:
     found: list[Course] = []
     names = Ids(ignore_case=True)  # as some file systems do
     for experiment, rows in zip(task.experiments, group(estimates.problem.binding.experiment), strict=True):
-        periods = _timed(experiment.periods)
+        periods = timed(experiment.periods)
         start = start_of(periods)
         own = table.iloc[rows]
         for is_steady, points in own.groupby(np.isinf(own["time"].to_numpy())):
-            title = f"{points['experiment'].iloc[0]}{' to steady state' * bool(is_steady)}"
+            label = points["experiment"].iloc[0]
+            title = f"{label}{' to steady state' * bool(is_steady)}"
             if is_steady:
                 points = points.assign(time=settling[experiment])
             times = _grid(start, points["time"].unique(), longest)
             name = names.new(title[:LONGEST_NAME])
-            found.append(Course(name, title, periods, times, _curves(estimates, points, floors)))
+            found.append(Course(name, title, label, periods, times, _curves(estimates, points, floors)))
     return found
 
 
 def expect(estimates: Estimates, model: Model, planned: list[Course]) -> list[Expected]:
-    """The problem's own task, solved on `model` along each course."""
-    nearby = [c.times[:, None] + MOMENT * np.ptp(c.times) * np.array([-1, 0, 1]) for c in planned]
-    experiments = tuple(Experiment(c.periods, t.ravel()[1:]) for c, t in zip(planned, nearby, strict=True))
-    needed = sorted({name for c in planned for curve in c.curves for name in symbols(curve.of_outputs)})
-    outputs = estimates.problem.task.outputs
-    wanted = tuple(outputs[int(name[1:])] if name[0] == OUTPUT else symbol(name) for name in needed)
-    task = Task(model, (), experiments, wanted)
-    blocks = np.split(estimates.solver.solve(task), task.offsets[1:-1])
-    found = []
-    for course, block in zip(planned, blocks, strict=True):
-        block = np.vstack([block[:1], block])  # nothing comes before the start
-        values = Evaluator(curve.of_outputs for curve in course.curves)(
-            dict(zip(needed, block.T, strict=True))
-        )
-        around = np.stack([np.broadcast_to(value, len(block)) for value in values], axis=-1)
-        found.append(Expected(course, around.reshape(len(course.times), 3, -1)))
-    return found
-
-
-def start_of(periods: tuple[Period, ...]) -> float:
-    return next(period.start for period in periods if np.isfinite(period.start))
-
-
-def _timed(periods: tuple[Period, ...]) -> tuple[Period, ...]:
-    return periods if np.isfinite(periods[-1].start) else (*periods, Period())
+    """The problem's own predictions along each course, with `model` in place of its own."""
+    parts = []
+    observables: dict[str, Observable] = {}
+    for course in planned:
+        nearby = course.times[:, None] + MOMENT * np.ptp(course.times) * np.array([-1, 0, 1])
+        own = {f"{course.name} {i}": Observable(curve.stated, ONE) for i, curve in enumerate(course.curves)}
+        times = np.maximum(nearby, course.times[0]).repeat(len(own))  # nothing comes before the start
+        points = {"observable": np.tile(np.array([*own], object), nearby.size), "time": times}
+        parts.append(pd.DataFrame(points | {"experiment": course.name}))
+        observables |= own
+    experiments = {c.name: timed(estimates.description.experiments[c.experiment]) for c in planned}
+    restated = replace(estimates.description, model=model, observables=observables, experiments=experiments)
+    values = estimates.solver.predict(replace(restated, measurements=pd.concat(parts)))
+    blocks = np.split(values, np.cumsum([len(part) for part in parts])[:-1])
+    return [Expected(c, x.reshape(len(c.times), 3, -1)) for c, x in zip(planned, blocks, strict=True)]
 
 
 def _grid(start: float, measured: Floats, otherwise: float) -> Floats:
@@ -128,9 +121,9 @@ def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]
     pending = [experiment for experiment in task.experiments if np.isinf(experiment.times[-1])]
     span = 1.0
     while pending:
-        ends = [_timed(experiment.periods)[-1].start + span for experiment in pending]
+        ends = [timed(experiment.periods)[-1].start + span for experiment in pending]
         trials = [
-            Experiment(_timed(e.periods), np.array([t, np.inf])) for e, t in zip(pending, ends, strict=True)
+            Experiment(timed(e.periods), np.array([t, np.inf])) for e, t in zip(pending, ends, strict=True)
         ]
         values = solver.solve(replace(task, experiments=tuple(trials))).reshape(len(pending), 2, -1)
         near = [np.allclose(a, b, SETTLED, 100 * solver.least_atol, equal_nan=True) for a, b in values]
@@ -145,7 +138,6 @@ def _curves(estimates: Estimates, points: pd.DataFrame, floors: pd.Series) -> tu
     """One for each observable and each set of overrides, such as a gel's scale factor."""
     equations, parameters = estimates.description.model.equations, estimates.parameters
     outside = {symbol(name): number(x) for name, x in parameters.items() if name not in equations.initial}
-    estimated = {symbol(PARAMETER + name): number(parameters[name]) for name in estimates.space.ids}
     ids = Ids([*equations.ids, *equations.functions, *(event.id for event in equations.events)])
     curves = []
     for name, rows in points.groupby("observable", sort=False):
@@ -153,21 +145,14 @@ def _curves(estimates: Estimates, points: pd.DataFrame, floors: pd.Series) -> tu
         used = [i for i, x in enumerate(observable.placeholders) if x in symbols(observable.formula)]
         sets = rows.groupby(["observable", *(f"override_{i}" for i in used)], sort=False)
         for (_, *cells), same in sets:
-            given = {i: number(parameters.get(x, x)) for i, x in zip(used, cells, strict=True)}
-            by_name = {symbol(observable.placeholders[i]): value for i, value in given.items()}
-            by_position = {symbol(f"{OVERRIDE}{i}"): value for i, value in given.items()}
-            [formula] = substitute([observable.formula], outside | by_name)
-            [of_outputs] = substitute(estimates.problem.binding.formulas[name][:1], estimated | by_position)
+            given = {
+                symbol(observable.placeholders[i]): number(parameters.get(x, x))
+                for i, x in zip(used, cells, strict=True)
+            }
+            [stated] = substitute([observable.formula], given)
+            [formula] = substitute([stated], outside)
             title = f"{name} ({', '.join(map(str, cells))})" if sets.ngroups > 1 else name
             measured = same.set_index("time")["value"]
-            curves.append(
-                Curve(
-                    ids.new(title[:LONGEST_NAME], "observed"),
-                    title,
-                    formula,
-                    of_outputs,
-                    measured,
-                    floors[name],
-                )
-            )
+            own_id = ids.new(title[:LONGEST_NAME], "observed")
+            curves.append(Curve(own_id, title, formula, stated, measured, floors[name]))
     return tuple(curves)

@@ -4,38 +4,46 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sbml_infer import __version__
+from sbml_infer.analysis.bootstrap import BootstrapRecord
+from sbml_infer.analysis.profiles import ProfilesRecord
 from sbml_infer.errors import Error
 from sbml_infer.formats.export.solver import Solver
+from sbml_infer.methods.optimize.fit import FitRecord
+from sbml_infer.methods.records import Record
+from sbml_infer.methods.target import Differentiable, problem_of
 from sbml_infer.model.expression import Evaluator, symbols
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
-from sbml_infer.results.fit import Fit
-from sbml_infer.results.result import Result
 
 
 class Estimates:
-    def __init__(self, result: Result) -> None:
-        self.result, self._calibration = result, result.calibration()
+    """A result's record, with what the layers above make of it: its verdict, and its HTML report."""
+
+    def __init__(self, record: Record, verdict: Sequence[str], write_report: Callable[[Path], Path]) -> None:
+        self.record, self._verdict, self.write_report = record, verdict, write_report
+        self._calibration = record.calibration()
         self.best, self.draws = self._calibration.best, self._calibration.draws
         self.log_likelihood = float(self._calibration.log_likelihood)
         self.space = self._calibration.problem.space
-        self.has_model = hasattr(self._calibration.problem, "description")
+        self.has_model = problem_of(self._calibration.problem) is not None
+        self.sources = [x.description for x in map(problem_of, record.targets().values()) if x]
         if not np.isfinite(self.best).all():
             raise Error("The result has no best point to export. Resume its run, or see its summary for why.")
 
     @cached_property
     def problem(self) -> Problem:
         """For a stochastic reading of a model, its deterministic one."""
-        if not self.has_model:
+        if not (problem := problem_of(self._calibration.problem)):
             raise Error("This result has no SBML model. Export a table: .csv, .tsv, .xlsx or .nc.")
-        target = self._calibration.problem
-        return target if isinstance(target, Problem) else target.problem
+        return problem
 
     @cached_property
     def solver(self) -> Solver:
@@ -61,28 +69,29 @@ class Estimates:
         """By parameter: the estimate, its mean, SD and 95% interval (NaN where unknown), and its prior."""
         table = pd.DataFrame({"estimate": self.best}, pd.Index(self.space.ids, name="parameter"))
         table[["mean", "sd", "lower", "upper"]] = math.nan
+        target = self._calibration.problem
         if self.draws is not None and len(self.draws) > 1:
             table["mean"], table["sd"] = self.draws.mean(axis=0), self.draws.std(axis=0, ddof=1)
             table["lower"], table["upper"] = np.quantile(self.draws, [0.025, 0.975], axis=0)
-        elif self.draws is None and math.isfinite(self.log_likelihood):
-            result, columns = self.result, ["sd", "lower", "upper"]
-            fit = result if isinstance(result, Fit) else Fit.at(self._calibration.problem, self.best)
+        elif self.draws is None and math.isfinite(self.log_likelihood) and isinstance(target, Differentiable):
+            record, columns = self.record, ["sd", "lower", "upper"]
+            fit = record if isinstance(record, FitRecord) else FitRecord.at(target, self.best)
             table[columns] = fit.intervals()[columns]
             # Profiles and the bootstrap know better intervals than the curvature does.
-            if hasattr(result, "intervals") and getattr(result, "level", 0.95) == 0.95:
-                table.update(result.intervals()[["lower", "upper"]])
+            if isinstance(record, BootstrapRecord) or (
+                isinstance(record, ProfilesRecord) and record.level == 0.95
+            ):
+                table.update(record.intervals()[["lower", "upper"]])
             table["mean"] = table["estimate"].where(table["sd"].notna())
         return table.assign(prior=[prior.text() for prior in self.space.priors])
 
     @cached_property
     def provenance(self) -> list[str]:
         """How the estimates came about, in sentences."""
-        run = self.result.run
         lines = [f"Calibrated with sbml-infer {__version__}."]
-        if run:
+        if run := self.record.run:
             lines.append(f"Method: {run.method}, with seed {run.seed}.")
-            lines += self.result.cautions()
-        lines += self.result.verdict()
+        lines += self._verdict
         if self.has_model:
             table = self.description.measurements
             checksum = hashlib.sha256(table.to_csv(index=False, lineterminator="\n").encode()).hexdigest()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,24 +12,25 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from warnings import catch_warnings
 
+import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error, Unsupported, unknown
 from sbml_infer.formats.export import tables
 from sbml_infer.formats.export.antimony import calibrated_antimony, renamed_ids
 from sbml_infer.formats.export.archive import experiment_files, write_archive
-from sbml_infer.formats.export.check import check_model, check_validity
+from sbml_infer.formats.export.check import check_model, check_predictions, check_validity
 from sbml_infer.formats.export.copasi import errors_in_copasi, load_copasi
 from sbml_infer.formats.export.courses import Course, Expected, courses, expect
 from sbml_infer.formats.export.delays import Approximation, approximate, has_delay
 from sbml_infer.formats.export.estimates import Estimates
-from sbml_infer.formats.export.petab import write_calibrated_petab
 from sbml_infer.formats.export.sbml import calibrated_sbml
 from sbml_infer.formats.export.solver import Mismatch
+from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.formats.sheets.sheet import delimited
 from sbml_infer.model.model import Model
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.sources import staged
-from sbml_infer.results.result import Result
 
 COPASI_ERROR = 1e-3  # the most that COPASI may differ by, as a share of a curve's peak
 
@@ -42,17 +43,26 @@ class Options:
     table: str | None = None  # which one a CSV or TSV file holds
 
 
-def export(result: Result, path: str | PathLike[str], **options: Any) -> Path:
-    """Write `result` in the format that the path's ending names. See `Options` for the keywords."""
-    job = Export(result, path, **options)
-    job.write()
-    for line in job.verification():
-        print(line)
-    return job.path
+Writer = Callable[["Export", Path], None]
+FORMATS: dict[
+    str, tuple[Writer, tuple[str, ...]]
+] = {}  # by ending: the writer, and the options that it takes
+
+
+def file_format(*endings: str, options: tuple[str, ...] = ()) -> Callable[[Writer], Writer]:
+    """Make a function the writer of these endings. It writes to a draft, which counts only if it returns."""
+
+    def register(writer: Writer) -> Writer:
+        FORMATS.update(dict.fromkeys(endings, (writer, options)))
+        return writer
+
+    return register
 
 
 class Export:
-    def __init__(self, result: Result, path: str | PathLike[str], **options: Any) -> None:
+    """One file to write, in the format that the path's ending names. See `Options` for the keywords."""
+
+    def __init__(self, estimates: Estimates, path: str | PathLike[str], **options: Any) -> None:
         self.path = Path(path).expanduser()
         if (ending := self.path.suffix.lower()) not in FORMATS:
             raise Error(
@@ -67,16 +77,13 @@ class Export:
             if name not in accepted and value != defaults[name]:
                 endings = ", ".join(other for other, (_, its) in FORMATS.items() if name in its)
                 raise Error(f"The option '{name}' has no effect on a {ending} file. It applies to {endings}.")
-        self.options, self.estimates = Options(**options), Estimates(result)
+        self.options, self.estimates = Options(**options), estimates
         self.verified: pd.DataFrame | None = None
         self._check_options()
 
     def write(self) -> None:
-        problems = getattr(self.estimates.result, "problems", {}).values()
-        sources = [problem.description for problem in problems if hasattr(problem, "description")]
-        sources += [self.estimates.description] if self.estimates.has_model else []
         try:
-            with staged(self.path, sources) as file:
+            with staged(self.path, self.estimates.sources) as file:
                 self._writer(self, file)
                 if self.options.verify:
                     self._verify()
@@ -86,11 +93,11 @@ class Export:
     @property
     def warnings(self) -> list[str]:
         """What an approximation is, and how good."""
-        return self._runnable.warnings if self.options.approximate else []
+        return self.runnable.warnings if self.options.approximate else []
 
     def advice(self) -> list[str]:
         is_runnable = "approximate" in FORMATS[self.path.suffix.lower()][1]
-        if is_runnable and has_delay(self._runnable.model):
+        if is_runnable and has_delay(self.runnable.model):
             return ["RoadRunner and COPASI cannot solve its delays. For them, add --approximate 0.001."]
         return []
 
@@ -120,27 +127,30 @@ class Export:
         return courses(self.estimates)
 
     @cached_property
-    def _runnable(self) -> Approximation:
+    def runnable(self) -> Approximation:
+        """The model that other tools get: the problem's, unless its delays are to be approximated."""
         if self.options.approximate:
             return approximate(self.estimates, self._courses, self.options.approximate)
         return Approximation(self.estimates.description.model, [])
 
     @cached_property
     def _expected(self) -> list[Expected]:
-        return expect(self.estimates, self._runnable.model, self._courses)
+        return expect(self.estimates, self.runnable.model, self._courses)
 
     @cached_property
-    def _experiments(self) -> dict[str, str]:
-        return experiment_files(self.estimates, self._runnable.model, self._expected, self.warnings)
+    def experiments(self) -> dict[str, str]:
+        """An archive's files for each experiment, by name."""
+        return experiment_files(self.estimates, self.runnable.model, self._expected, self.warnings)
 
-    def _sbml(self, model: Model, warnings: list[str]) -> str:
+    def sbml(self, model: Model, warnings: Sequence[str] = ()) -> str:
+        """`model` with the estimates written in, after it has been checked."""
         text = calibrated_sbml(self.estimates, model, self.options.uncertainty, warnings)
         check_validity(text, model)
         check_model(self.estimates, Model(text, self.path.name), model)
         return text
 
     def _verify(self) -> None:
-        self.verified = errors_in_copasi(self._experiments, self._expected)
+        self.verified = errors_in_copasi(self.experiments, self._expected)
         worst = self.verified.loc[self.verified["error"].idxmax()]
         if worst["error"] > COPASI_ERROR:
             raise Mismatch(
@@ -148,63 +158,67 @@ class Export:
                 "its peak. Without 'verify' it is checked on RoadRunner alone"
             )
 
-    def _write_sbml(self, file: Path) -> None:
-        file.write_bytes(self._sbml(self._runnable.model, self.warnings).encode())
 
-    def _write_antimony(self, file: Path) -> None:
-        model = self._runnable.model
-        text = calibrated_antimony(self.estimates, model, self.options.uncertainty, self.warnings)
-        file.write_bytes(text.encode())
-        try:
-            reloaded = Model.load(file)
-            check_model(self.estimates, reloaded, model, renamed_ids(model, reloaded))
-        except Error as error:
-            fault = str(error).splitlines()[0].rstrip(".")
-            raise Mismatch(
-                f"{fault}. Antimony cannot state every SBML model: export this one to .xml"
-            ) from None
-
-    def _write_petab(self, file: Path) -> None:
-        write_calibrated_petab(self.estimates, self._sbml(self.estimates.description.model, []), file)
-
-    def _write_archive(self, file: Path) -> None:
-        contents = {"model.xml": self._sbml(self.estimates.description.model, [])}
-        if self.options.approximate:
-            contents["ode_approximation.xml"] = self._sbml(self._runnable.model, self.warnings)
-        contents |= self._experiments
-        for name in tables.table_names(self.estimates):
-            contents[f"{name}.csv"] = delimited(tables.table(self.estimates, name))
-        contents |= self._petab_files(contents["model.xml"])
-        report = self.estimates.result.report(file.with_name("report.html"))
-        contents[report.name] = report.read_text(encoding="utf-8")
-        report.unlink()
-        write_archive(file, contents)
-
-    def _petab_files(self, sbml: str) -> dict[str, str]:
-        """They state the likelihood, which SED-ML cannot. What PEtab cannot state is noted in them."""
-        with TemporaryDirectory() as folder, catch_warnings(action="ignore"), suppress(Unsupported):
-            write_calibrated_petab(self.estimates, sbml, Path(folder, "problem.yaml"))
-            return {f"petab/{file.name}": file.read_text("utf-8") for file in sorted(Path(folder).iterdir())}
-        return {}
-
-    def _write_delimited(self, file: Path) -> None:
-        tables.write_delimited(self.estimates, file, self.options.table or "estimates")
-
-    def _write_workbook(self, file: Path) -> None:
-        tables.write_workbook(self.estimates, file)
-
-    def _write_netcdf(self, file: Path) -> None:
-        tables.write_netcdf(self.estimates, file)
+@file_format(".xml", ".sbml", options=("uncertainty", "approximate", "verify"))
+def _sbml(job: Export, file: Path) -> None:
+    file.write_bytes(job.sbml(job.runnable.model, job.warnings).encode())
 
 
-_RUNNABLE = ("uncertainty", "approximate", "verify")
-# By ending: the writer, and the options that it takes.
-FORMATS: dict[str, tuple[Callable[[Export, Path], None], tuple[str, ...]]] = {
-    **dict.fromkeys([".xml", ".sbml"], (Export._write_sbml, _RUNNABLE)),
-    ".ant": (Export._write_antimony, ("uncertainty", "approximate")),
-    ".omex": (Export._write_archive, _RUNNABLE),
-    **dict.fromkeys([".yaml", ".yml"], (Export._write_petab, ("uncertainty",))),
-    **dict.fromkeys([".csv", ".tsv"], (Export._write_delimited, ("table",))),
-    ".xlsx": (Export._write_workbook, ()),
-    ".nc": (Export._write_netcdf, ()),
-}
+@file_format(".ant", options=("uncertainty", "approximate"))
+def _antimony(job: Export, file: Path) -> None:
+    model = job.runnable.model
+    file.write_bytes(
+        calibrated_antimony(job.estimates, model, job.options.uncertainty, job.warnings).encode()
+    )
+    try:
+        reloaded = Model.load(file)
+        check_model(job.estimates, reloaded, model, renamed_ids(model, reloaded))
+    except Error as error:
+        fault = str(error).splitlines()[0].rstrip(".")
+        raise Mismatch(f"{fault}. Antimony cannot state every SBML model: export this one to .xml") from None
+
+
+@file_format(".omex", options=("uncertainty", "approximate", "verify"))
+def _archive(job: Export, file: Path) -> None:
+    estimates = job.estimates
+    contents = {"model.xml": job.sbml(estimates.description.model)}
+    if job.options.approximate:
+        contents["ode_approximation.xml"] = job.sbml(job.runnable.model, job.warnings)
+    contents |= job.experiments
+    for name in tables.table_names(estimates):
+        contents[f"{name}.csv"] = delimited(tables.table(estimates, name))
+    # PEtab states the likelihood, which SED-ML cannot. What PEtab cannot state is noted in its files.
+    with TemporaryDirectory() as folder, catch_warnings(action="ignore"), suppress(Unsupported):
+        _write_petab(estimates, contents["model.xml"], Path(folder, "problem.yaml"))
+        contents |= {f"petab/{x.name}": x.read_text("utf-8") for x in sorted(Path(folder).iterdir())}
+    report = estimates.write_report(file.with_name("report.html"))
+    contents[report.name] = report.read_text(encoding="utf-8")
+    report.unlink()
+    write_archive(file, contents)
+
+
+@file_format(".yaml", ".yml", options=("uncertainty",))
+def _petab(job: Export, file: Path) -> None:
+    _write_petab(job.estimates, job.sbml(job.estimates.description.model), file)
+
+
+def _write_petab(estimates: Estimates, sbml: str, path: Path) -> None:
+    """The problem with the calibrated model, and the estimates as nominal values."""
+    write_petab(replace(estimates.description, model=Model(sbml, path.name)), path, estimates.parameters)
+    solver, (_, rtol, atol) = estimates.solver, estimates.problem.settings
+    engine = "roadrunner" if solver.on_roadrunner else "batch"
+    reloaded = Problem(read_petab(path), engine, rtol or solver.tolerances.rtol, atol)
+    check_predictions(estimates, reloaded.predict(reloaded.nominal), solver.predictions(solver.fitted))
+    if not estimates.problem.likelihood.integrates_widths:  # which PEtab cannot state, as `write_petab` warns
+        value, fitted = reloaded.log_likelihood(reloaded.nominal), solver.log_likelihood()
+        if not np.isclose(value, fitted, rtol=1e-4, atol=0.01):
+            raise Mismatch(f"its log-likelihood is {value:.8g}, and the fit's is {fitted:.8g}")
+
+
+@file_format(".csv", ".tsv", options=("table",))
+def _delimited(job: Export, file: Path) -> None:
+    tables.write_delimited(job.estimates, file, job.options.table or "estimates")
+
+
+file_format(".xlsx")(lambda job, file: tables.write_workbook(job.estimates, file))
+file_format(".nc")(lambda job, file: tables.write_netcdf(job.estimates, file))

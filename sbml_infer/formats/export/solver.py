@@ -12,6 +12,8 @@ from sbml_infer.engines.tolerances import tolerances
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import Expr, number, substitute, symbol
 from sbml_infer.model.model import Model
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.grid import restated
 from sbml_infer.problem.problem import Problem
 
 
@@ -32,9 +34,9 @@ class Solver:
         self.on_roadrunner = engine.name == "roadrunner" or solution.status[0] == Status.SOLVED
         self.fitted = _values(solution) if self.on_roadrunner else self.solve(self.task_on(problem.model))
 
-    def task_on(self, model: Model) -> Task:
-        """The problem's task, with the best point in place of its parameters."""
-        task = self._problem.task
+    def task_on(self, model: Model, task: Task | None = None) -> Task:
+        """The problem's task, or a restatement's `task`, with the best point in place of its parameters."""
+        task = task or self._problem.task
         best = {symbol(name): number(value) for name, value in zip(task.parameters, self._best, strict=True)}
         experiments = tuple(
             replace(e, periods=tuple(Period(p.start, substituted(p.changes, best)) for p in e.periods))
@@ -49,6 +51,13 @@ class Solver:
     def predictions(self, outputs: Floats) -> Floats:
         """For each measurement, from a solution of the problem's task."""
         return self._problem.measurement.moments(self._best[None], outputs[None])[0][0]
+
+    def predict(self, description: Description) -> Floats:
+        """At the points of `description`, which restates the problem."""
+        problem = restated(self._problem, description)
+        outputs = self.solve(self.task_on(description.model, problem.task))
+        with np.errstate(all="ignore"):
+            return problem.measurement.moments(self._best[None], outputs[None])[0][0]
 
     def log_likelihood(self) -> float:
         moments = self._problem.measurement.moments(self._best[None], self.fitted[None])

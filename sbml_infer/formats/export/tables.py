@@ -10,6 +10,8 @@ from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import printable
 from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.formats.sheets.sheet import delimited
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.methods.selection.choice import ChoiceRecord
 
 SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14  # the most that Excel opens
 
@@ -71,8 +73,8 @@ def write_workbook(estimates: Estimates, path: Path) -> None:
 def write_netcdf(estimates: Estimates, path: Path) -> None:
     import xarray
 
-    posterior = getattr(estimates.result, "posterior", estimates.result)  # of a choice, the winner's
-    if not hasattr(posterior, "to_arviz"):
+    posterior = estimates.record.posterior if isinstance(estimates.record, ChoiceRecord) else estimates.record
+    if not isinstance(posterior, PosteriorRecord):
         raise Error(
             "A .nc file holds a posterior, as `sample` gives it. Export this result to .csv or .xlsx."
         )

@@ -16,6 +16,7 @@ from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import TIME, ZERO, Expr, substitute, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds, refuse_computed
+from sbml_infer.problem.description import timed
 
 Changes = dict[str, Expr]
 Experiments = dict[str, tuple[Period, ...]]
@@ -104,9 +105,7 @@ def v2_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
             Period(start, _keeping_concentrations(changes, names) if index else changes)
             for index, (start, changes) in enumerate(sorted(timelines.get(label, {}).items()))
         ]
-        if not periods or periods[-1].start == -math.inf:
-            periods.append(Period(0.0))
-        experiments[label] = tuple(periods)
+        experiments[label] = timed(periods)
     return experiments, labels
 
 

@@ -13,11 +13,13 @@ from sbml_infer.formats.petab.formulas import Names, parse_formula, split
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.problem.description import Observable
+from sbml_infer.problem.noise import LAPLACE, NORMAL, NoiseFamily
 
 KINDS = ("observable", "noise")
-_NOISE: dict[str, tuple[Any, Any]] = {
-    f"{prefix}{distribution}": (transformation, distribution)
-    for distribution in ("normal", "laplace")
+FAMILIES = (NORMAL, LAPLACE)  # those that PEtab has
+_NOISE: dict[str, tuple[Any, NoiseFamily]] = {
+    f"{prefix}{family.name}": (transformation, family)
+    for family in FAMILIES
     for prefix, transformation in (("", "lin"), ("log-", "log"), ("log10-", "log10"))
 }
 
@@ -50,11 +52,11 @@ def read_observables(files: Files, names: Names, set_by_conditions: Collection[s
             if not own:
                 plain |= itself
             by_condition = tuple(x for x in symbols(formula, noise) if x in set_by_conditions)
-            transformation, distribution = _NOISE[row.get("noiseDistribution", "normal")]
+            transformation, family = _NOISE[row.get("noiseDistribution", "normal")]
             if transformation == "lin":
                 transformation = row.get("observableTransformation", "lin")
             placeholders = (*own, *noise_own, *by_condition)
-            observable = Observable(formula, noise, transformation, distribution, placeholders)
+            observable = Observable(formula, noise, transformation, family, placeholders)
             declared[name] = Declared(observable, (len(own), len(noise_own)), by_condition)
     return declared
 

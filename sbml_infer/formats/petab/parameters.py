@@ -3,50 +3,20 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.formulas import NUMBER, split
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, at
 from sbml_infer.problem import priors
-from sbml_infer.problem.priors import Prior, Statement
+from sbml_infer.problem.priors import LogLaplaceDensity, LogNormalDensity, LogUniformDensity, Prior, Statement
 from sbml_infer.problem.space import Parameter
 
 TAIL = 1e-12  # tools need finite bounds, so an unbounded prior is cut where this share lies beyond
 
 Row = dict[str, object]
-
-
-class DensityInUnits(Prior):
-    """PEtab states these priors as densities of the parameter itself, so a fit counts their factor 1/x."""
-
-    flat = False
-
-    def log_shape(self, x: Floats) -> Floats:
-        return super().log_shape(x) - self._scaled(x)
-
-    def _statement(self, family: str, *arguments: float) -> Statement:
-        return replace(super()._statement(family, *arguments), in_units=True)
-
-
-@dataclass(frozen=True)
-class LogUniformDensity(DensityInUnits, priors.LogUniform):
-    pass
-
-
-@dataclass(frozen=True)
-class LogNormalDensity(DensityInUnits, priors.LogNormal):
-    pass
-
-
-@dataclass(frozen=True)
-class LogLaplaceDensity(DensityInUnits, priors.LogLaplace):
-    pass
-
 
 _DENSITIES = {"loguniform": LogUniformDensity, "lognormal": LogNormalDensity, "loglaplace": LogLaplaceDensity}
 _ON_SCALE = ("parameterScaleUniform", "parameterScaleNormal", "parameterScaleLaplace")

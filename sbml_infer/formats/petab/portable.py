@@ -15,7 +15,7 @@ from sbml_infer.model.expression import Expr, substitute, symbol, symbols, walk
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds
 from sbml_infer.problem.description import Description, Observable
-from sbml_infer.problem.noise import deviation
+from sbml_infer.problem.noise import NORMAL, deviation
 
 
 def ids_beside(description: Description) -> Ids:
@@ -104,14 +104,14 @@ def _edited(model: Model, promoted: dict[str, str], assigned: list[str], lifted:
 
 
 def with_sd_for_each_series(description: Description) -> Description:
-    """The nearest that PEtab comes to Box-Draper noise."""
+    """The nearest that PEtab comes to noise whose widths are integrated out."""
     ids, points = ids_beside(description), description.measurements.copy()
     placeholder = ids.new("sd", "placeholder")
     parameters, observables = list(description.parameters), {}
     for name in points["observable"].unique():
         old = description.observables[name]
         own = (*old.placeholders, placeholder)
-        observables[name] = replace(old, noise=symbol(placeholder), distribution="normal", placeholders=own)
+        observables[name] = replace(old, noise=symbol(placeholder), family=NORMAL, placeholders=own)
         column = f"override_{len(old.placeholders)}"
         points[column] = points[column].astype(object) if column in points else None
     for series, rows in points.groupby("series", sort=False):
@@ -121,13 +121,7 @@ def with_sd_for_each_series(description: Description) -> Description:
         )
         for name, members in rows.groupby("observable"):
             points.loc[members.index, f"override_{len(observables[name].placeholders) - 1}"] = sd
-    return replace(
-        description,
-        parameters=tuple(parameters),
-        observables=observables,
-        measurements=points,
-        box_draper=None,
-    )
+    return replace(description, parameters=tuple(parameters), observables=observables, measurements=points)
 
 
 def variants(observable: Observable, points: pd.DataFrame) -> np.ndarray:

@@ -21,7 +21,7 @@ from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.settable import refuse_computed
-from sbml_infer.problem.description import Description, series_labels
+from sbml_infer.problem.description import Description, series_labels, start_of
 from sbml_infer.problem.sources import with_sources
 
 
@@ -71,7 +71,7 @@ def _measurements(
     time, value = read_numbers(data, ("time", "measurement")).values()
     data.refuse(np.isnan(time), "time", "is {}. Give each row its time.")
     data.refuse(~np.isfinite(value), "measurement", "is {}, and PEtab allows no gaps. Delete the row.")
-    starts = {label: next(p.start for p in ps if p.start > -math.inf) for label, ps in experiments.items()}
+    starts = {label: start_of(periods) for label, periods in experiments.items()}
     data.refuse(time < labels.map(starts), "time", "is {}, before its experiment starts.")
     logarithmic = [name for name, d in declared.items() if d.observable.transformation != "lin"]
     data.refuse(

@@ -13,9 +13,11 @@ from typing import Any
 import pandas as pd
 
 from sbml_infer.engines.task import Period
+from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab import portable
 from sbml_infer.formats.petab.experiments import Changes, v1_constants
 from sbml_infer.formats.petab.formulas import formula_text
+from sbml_infer.formats.petab.observables import FAMILIES
 from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
@@ -37,11 +39,17 @@ def write_petab(
         moved = (replace(p, nominal=float(nominal[p.id])) for p in description.parameters)
         description = replace(description, parameters=tuple(moved))
     lost = []
-    if description.box_draper:
-        lost.append(
-            f"PEtab has no noise like {description.box_draper}. Each series gets an estimated SD instead."
-        )
-        description = portable.with_sd_for_each_series(description)
+    for name, observable in description.observables.items():
+        if observable.family.integrates_width:
+            lost.append(
+                f"PEtab has no noise like {observable.family}. Each series gets an estimated SD instead."
+            )
+            description = portable.with_sd_for_each_series(description)
+            break
+        if observable.family not in FAMILIES:
+            raise Unsupported(
+                f"PEtab has no {observable.family.name} noise, which '{name}' has. Export SBML instead."
+            )
     description = portable.with_table_parameters(description)
 
     recomputed = set(v1_constants(description.model))
@@ -194,10 +202,10 @@ def _observable_row(name: str, observable: Observable, version: int) -> tuple[Ro
     if version == 1:
         row |= {
             "observableTransformation": observable.transformation,
-            "noiseDistribution": observable.distribution,
+            "noiseDistribution": observable.family.name,
         }
     else:
-        row["noiseDistribution"] = "log-" * (observable.transformation != "lin") + observable.distribution
+        row["noiseDistribution"] = "log-" * (observable.transformation != "lin") + observable.family.name
         if observable.transformation == "log10":
             expressions["noise"] *= math.log(10)
     used = {}

@@ -29,13 +29,14 @@ from sbml_infer.methods.method import Method
 from sbml_infer.methods.target import Target
 from sbml_infer.model.expression import OPERATIONS, Expr, walk
 from sbml_infer.model.model import Model
+from sbml_infer.problem.noise import NoiseFamily
 from sbml_infer.problem.priors import Prior
 from sbml_infer.problem.problem import Problem
 
 # Where our methods and their states are found, by name and fields, so that they may move between modules.
 PACKAGES = ("sbml_infer.methods", "sbml_infer.analysis")
 # A program's own subclasses of these are found too, once it has defined them.
-EXTENSIBLE = (Prior,)
+EXTENSIBLE = (Prior, NoiseFamily)
 
 
 class Unknown(Error):

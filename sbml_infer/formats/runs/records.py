@@ -6,7 +6,7 @@ A renamed field goes under `renamed`. A key that comes, goes or changes its mean
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -21,9 +21,8 @@ from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Run
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
-from sbml_infer.problem import priors
+from sbml_infer.problem import noise, priors
 from sbml_infer.problem.description import Description, Observable
-from sbml_infer.problem.noise import BoxDraper
 from sbml_infer.problem.space import Parameter, Space
 from sbml_infer.problem.stochastic import Stochastic
 from sbml_infer.runs.checkpoint import Checkpoint, Plan
@@ -78,6 +77,12 @@ class UserTarget:
         return Space(self.parameters)
 
 
+def _box_draper_to_observables(old: Values) -> Values:
+    family = old["box_draper"]
+    observables = {name: replace(x, family=family or x.family) for name, x in old["observables"].items()}
+    return old | {"observables": observables}
+
+
 _AT_A_POINT = "run problem theta log_likelihood"
 
 KINDS = [
@@ -85,13 +90,20 @@ KINDS = [
     Kind(
         "description",
         Description,
-        "model parameters observables experiments measurements fixed box_draper name time_unit notes sources "
-        "digests",
+        "model parameters observables experiments measurements fixed name time_unit notes sources digests",
+        upgrades=(_box_draper_to_observables,),
     ),
     Kind("parameter", Parameter, "id prior nominal log_scale start"),
-    Kind("observable", Observable, "formula noise transformation distribution placeholders"),
+    Kind(
+        "observable",
+        Observable,
+        "formula noise transformation family placeholders",
+        upgrades=(lambda old: old | {"family": noise.FAMILIES[old["distribution"]]},),
+    ),
     Kind("period", Period, "start changes"),
-    Kind("box-draper noise", BoxDraper, "nu s0"),
+    Kind("normal noise", noise.NormalNoise, ""),
+    Kind("laplace noise", noise.LaplaceNoise, ""),
+    Kind("box-draper noise", noise.BoxDraper, "nu s0"),
     Kind("stochastic problem", Stochastic, "problem"),
     Kind("user target", UserTarget, "kind parameters", {"kind": "name"}),
     Kind("uniform prior", priors.Uniform, "lower upper"),
@@ -100,6 +112,9 @@ KINDS = [
     Kind("log-normal prior", priors.LogNormal, "mean sd lower upper"),
     Kind("laplace prior", priors.Laplace, "location scale lower upper"),
     Kind("log-laplace prior", priors.LogLaplace, "location scale lower upper"),
+    Kind("log-uniform density prior", priors.LogUniformDensity, "lower upper"),
+    Kind("log-normal density prior", priors.LogNormalDensity, "mean sd lower upper"),
+    Kind("log-laplace density prior", priors.LogLaplaceDensity, "location scale lower upper"),
     Kind("improper prior", priors.Improper, "lower upper"),
     Kind("log-improper prior", priors.LogImproper, "lower upper"),
     Kind("scipy prior", priors.SciPyPrior, "distribution lower upper"),
@@ -123,7 +138,8 @@ KINDS = [
     Kind(
         "evidence",
         Evidence,
-        "log error posterior failed at_most chi_square p_value narrower wider wider_error",
+        "log error posterior failed at_most chi_square p_value narrower wider wider_error missed",
+        upgrades=(lambda old: old | {"missed": ()},),
     ),
     Kind(
         "profiles",

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -16,20 +16,17 @@ from sbml_infer.formats.tables.table import Table
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import ONE, Expr, symbol, symbols
 from sbml_infer.problem.description import Observable
-from sbml_infer.problem.noise import BoxDraper, deviation
+from sbml_infer.problem.noise import FAMILIES, LAPLACE, NORMAL, NoiseFamily, deviation
 from sbml_infer.problem.priors import LogUniform
 from sbml_infer.problem.space import Parameter
 
-NOISE: dict[str, tuple[Any, Any]] = {
-    "normal": ("lin", "normal"),
-    "lognormal": ("log", "normal"),
-    "laplace": ("lin", "laplace"),
-    "loglaplace": ("log", "laplace"),
-    "box-draper": ("lin", "normal"),
+NOISE: dict[str, tuple[Literal["lin", "log"], NoiseFamily]] = {
+    **{name: ("lin", family) for name, family in FAMILIES.items()},
+    **{f"log{family.name}": ("log", family) for family in (NORMAL, LAPLACE)},
 }
 SCALE_DECADES = 4
 
-Noise = str | BoxDraper | Mapping[str, str]
+Noise = str | NoiseFamily | Mapping[str, str | NoiseFamily]
 
 
 @dataclass
@@ -42,8 +39,14 @@ class Observation:
     notes: list[str] = field(default_factory=list)
 
 
-def box_draper(noise: Noise) -> BoxDraper | None:
-    return noise if isinstance(noise, BoxDraper) else BoxDraper() if noise == "box-draper" else None
+def _scale_and_family(noise: Noise, name: str) -> tuple[Literal["lin", "log"], NoiseFamily]:
+    kind = noise.get(name, "normal") if isinstance(noise, Mapping) else noise
+    if not isinstance(kind, NoiseFamily) and kind not in NOISE:
+        raise unknown(str(kind), NOISE, "a kind of noise")
+    family = kind if isinstance(kind, NoiseFamily) else NOISE[kind][1]
+    if family.integrates_width and isinstance(noise, Mapping):
+        raise Error(f"{family.name.title()} noise applies to all observables or to none.")
+    return ("lin", kind) if isinstance(kind, NoiseFamily) else NOISE[kind]
 
 
 def observe_points(
@@ -53,14 +56,10 @@ def observe_points(
     if isinstance(noise, Mapping):
         for name in noise.keys() - formulas.keys():
             raise unknown(name, formulas, "a measured observable")
-        if any(map(box_draper, noise.values())):
-            raise Error("Box-Draper noise applies to all observables or to none.")
     for name, points in table.points.groupby("observable", sort=False):
         if name not in formulas:
             continue
-        kind = noise.get(name, "normal") if isinstance(noise, Mapping) else noise
-        if (kind := "box-draper" if box_draper(kind) else kind) not in NOISE:
-            raise unknown(str(kind), NOISE, "a kind of noise")
+        scale, family = _scale_and_family(noise, name)
         formula = formulas[name]
         cells = {
             x: table.settings[x][points.index]
@@ -72,13 +71,13 @@ def observe_points(
             cells[placeholder] = _scales(observation, name, table.groups.loc[points.index])
             formula = symbol(placeholder) * formula
         width = ONE
-        if kind != "box-draper":
+        if family.has_width:
             placeholder = observation.ids.new(f"placeholder_noise_{name}")
-            cells[placeholder] = _widths(observation, table, name, points, *NOISE[kind])
+            cells[placeholder] = _widths(observation, table, name, points, scale, family)
             width = symbol(placeholder)
         elif points["sd"].notna().any():
-            observation.notes.append(f"Box-Draper noise does not use the SDs of {name}.")
-        observation.observables[name] = Observable(formula, width, *NOISE[kind], tuple(cells))
+            observation.notes.append(f"{family.name.title()} noise does not use the SDs of {name}.")
+        observation.observables[name] = Observable(formula, width, scale, family, tuple(cells))
         columns = {f"override_{i}": column for i, column in enumerate(cells.values())}
         observation.overrides.append(pd.DataFrame(columns, points.index, dtype=object))
     return observation
@@ -101,9 +100,9 @@ def _widths(
     name: str,
     points: pd.DataFrame,
     transformation: str,
-    distribution: str,
+    family: NoiseFamily,
 ) -> pd.Series:
-    """Each point's SD or Laplace scale: from the table, or else the id of a parameter."""
+    """Each point's width: from the table's SD, or else the id of a parameter."""
     value, sd = points["value"], points["sd"]
     table.refuse(
         points[(sd <= 0) | np.isinf(sd)],
@@ -122,7 +121,7 @@ def _widths(
             observation.notes.append(
                 f"The SDs of {name} are taken to be in its own units, not those of its logarithm."
             )
-    widths = (sd / math.sqrt(2) if distribution == "laplace" else sd).astype(object)
+    widths = family.width_of(sd).astype(object)
     if sd.isna().any():
         estimated = observation.ids.new(f"sd_{name}")
         observation.deviations[estimated] = deviation(estimated, value, transformation)

@@ -13,7 +13,7 @@ import pandas as pd
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
-from sbml_infer.formats.tables.observation import Noise, box_draper, observe_points, scale_parameter
+from sbml_infer.formats.tables.observation import Noise, observe_points, scale_parameter
 from sbml_infer.formats.tables.table import Data, Reading, Table, read_table
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
@@ -108,7 +108,6 @@ def describe(
         experiments={label: periods for label, periods in experiments.items() if label in in_use},
         measurements=measurements.reset_index(drop=True),
         fixed=fixed,
-        box_draper=box_draper(noise),
         name=Path(model.name).stem if model.path else "problem",
         time_unit=table.time_unit,
         notes=(*table.warnings, *table.notes, *observation.notes, *notes),

@@ -174,7 +174,7 @@ def _bends(problem: Problem, position: Floats, directions: Floats) -> Floats:
     predicted, noise = problem.moments(problem.space.theta(np.vstack([position, position + moves])))
     with np.errstate(all="ignore"):
         errors = likelihood.errors(predicted)
-        slopes = np.where(likelihood.laplace, 0, errors[0] / likelihood.spread(errors[0], noise[0]) ** 2)
+        slopes = errors[0] * likelihood.square_weights(predicted[0], noise[0])
         return ((errors[1:] - errors[0]) @ slopes).reshape(2, 2, -1).sum(axis=0) / steps[:, None] ** 2
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.errors import Error, listing
+from sbml_infer.errors import Error
 from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, Curvature, residual_curvature
 from sbml_infer.methods.optimize.descent import refine
-from sbml_infer.methods.optimize.misfit import misfits, normal_scores
 from sbml_infer.methods.optimize.objective import Objective, units
 from sbml_infer.methods.records import Estimate
 from sbml_infer.methods.target import AllFailed, Differentiable
+from sbml_infer.problem.misfit import misfits, normal_scores, sentences
 from sbml_infer.problem.problem import Problem
 
 SAME = 0.1  # costs closer than this count as one optimum
@@ -114,16 +114,7 @@ class FitRecord(Estimate):
 
     def misfit(self) -> list[str]:
         """A sentence on the series that the fit misses, if there are any."""
-        missed = (
-            misfits(self.problem.description.measurements, self.scores)
-            if isinstance(self.problem, Problem)
-            else []
-        )
-        return (
-            [f"The fit misses these series by more than their noise explains: {listing(missed)}."]
-            if missed
-            else []
-        )
+        return sentences(misfits(self.problem, self.scores)) if isinstance(self.problem, Problem) else []
 
     def starts(self) -> Floats:
         return self.good

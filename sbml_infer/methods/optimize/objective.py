@@ -29,7 +29,7 @@ def nuisance_of(problem: Problem) -> Nuisance:
 
 def estimates_noise(target: Target) -> bool:
     return isinstance(target, Problem) and bool(
-        nuisance_of(target).noise.any() or target.description.box_draper
+        nuisance_of(target).noise.any() or target.likelihood.integrates_widths
     )
 
 
@@ -177,9 +177,8 @@ class Objective:
         predicted, noise, jacobians = problem.differentiate(theta)
         gradient, information = likelihood.derivatives(predicted, noise, jacobians, self.measured, True)
         errors = likelihood.errors(predicted, self.measured)
-        spread = likelihood.spread(errors, noise)
-        # Laplace noise is reweighted in the curvature, so its points take no part in corrections.
-        weights = np.where(likelihood.laplace, 0, spread**-2.0)
+        # Noise that is no sum of squares is reweighted in the curvature, so it takes no part in corrections.
+        weights = likelihood.square_weights(predicted, noise, self.measured)
         jacobian = jacobians[0].dense().swapaxes(1, 2) * likelihood.stretch(predicted)[:, None]
         return Expansion(-gradient, information, jacobian, errors, weights)
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
-from sbml_infer.methods.optimize.misfit import explains_little
 from sbml_infer.methods.optimize.multistart import Pool
 from sbml_infer.methods.optimize.objective import extent, spans, units
 from sbml_infer.methods.target import Differentiable
+from sbml_infer.problem.misfit import misfits, normal_scores
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
@@ -69,7 +70,7 @@ class Search:
         state = SearchState(pool, state.affordable)
         if self._confirmed(state) and isinstance(subject, Problem):
             best = subject.space.theta(pool.ended.position[pool.ended.cost.argmin()])
-            return replace(state, poor=explains_little(subject, best))
+            return replace(state, poor=_explains_little(subject, best))
         return state
 
     def progress(self, state: SearchState) -> Progress:
@@ -142,3 +143,13 @@ def _fresh(space: Space, count: int, rng: np.random.Generator) -> Floats:
         rng.random((count, CANDIDATES, 1)) * rng.random(shape) ** 0.5
     )
     return space.position(np.where(~space.log_scale & (rng.random((count, 1, 1)) < 0.3), smaller, theta))
+
+
+def _explains_little(problem: Problem, theta: Floats) -> bool:
+    """Whether the fit misses a series, and does hardly better than a level line through each."""
+    table, likelihood = problem.description.measurements, problem.likelihood
+    series = table["series"].to_numpy()
+    data = pd.Series(likelihood.scaled(problem.measured)).groupby(series)
+    errors = pd.Series(likelihood.errors(problem.predict(theta)) ** 2).groupby(series).mean()
+    left = (errors / data.var(ddof=0))[data.max() > data.min()]
+    return bool(left.median() > 0.5 and misfits(problem, normal_scores(problem, theta)))

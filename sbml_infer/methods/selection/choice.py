@@ -33,6 +33,7 @@ class Evidence(Generic[Draws]):
     narrower: float = math.nan
     wider: float = math.nan
     wider_error: float = math.nan
+    missed: tuple[str, ...] = ()  # the series that its best fit misses
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

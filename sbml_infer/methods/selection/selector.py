@@ -139,9 +139,9 @@ def judged(choice: ChoiceRecord, rng: np.random.Generator) -> ChoiceRecord:
         if one.posterior is None or not math.isfinite(one.log):
             return replace(one, narrower=one.log)
         target = one.posterior.problem
-        chi_square, p_value = adequacy(target, one.posterior.best_theta, rng)
+        chi_square, p_value, missed = adequacy(target, one.posterior.best_theta, rng)
         narrower = one.log + narrowing(target.space, np.concatenate(one.posterior.chains))
-        return replace(one, chi_square=chi_square, p_value=p_value, narrower=narrower)
+        return replace(one, chi_square=chi_square, p_value=p_value, missed=missed, narrower=narrower)
 
     return replace(choice, evidence={name: judge(one) for name, one in choice.evidence.items()})
 

@@ -57,7 +57,7 @@ def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
 
 def _bars(problem: Problem, theta: Floats) -> Floats:
     likelihood, (predicted, noise) = problem.likelihood, problem.moments(theta)
-    noise = likelihood.spread(likelihood.errors(predicted), noise)
+    noise = likelihood.spread(predicted, noise)
     offsets, factor = np.outer([-1, 1], noise), likelihood.log_factor
     with np.errstate(all="ignore"):
         return np.where(factor > 0, problem.measured * np.exp(offsets / factor), problem.measured + offsets)

@@ -17,6 +17,7 @@ from matplotlib.ticker import EngFormatter
 from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.problem.grid import Grid, is_curve
+from sbml_infer.problem.misfit import largest_sums
 from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
@@ -102,11 +103,12 @@ def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) ->
 def errors_by_series(posterior: PosteriorRecord) -> Figure:
     """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means
     that the measurements lie above the model; outside the grey range, they do so systematically."""
-    errors = posterior.series_errors
+    assert isinstance(posterior.problem, Problem)
+    errors, limits = posterior.series_errors, largest_sums(posterior.problem)
     names = errors.median().abs().sort_values(ascending=False).index[:MOST_PANELS]
     figure, panels = style.grid(len(names), height=1.2)
     for name, axes in zip(names, panels, strict=True):
-        axes.axvspan(-1.96, 1.96, color="0.92", linewidth=0)
+        axes.axvspan(-limits[name], limits[name], color="0.92", linewidth=0)
         edges = np.histogram_bin_edges(errors[name].dropna(), 15)
         for chain, values in errors[name].dropna().groupby(level="chain"):
             axes.stairs(np.histogram(values, edges)[0], edges, color=style.color(chain), linewidth=0.7)

@@ -1,6 +1,5 @@
 """Small SBML problems whose solutions have closed forms. All data are synthetic."""
 
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -20,7 +19,7 @@ def model(text):
     return si.Model.from_antimony(text)
 
 
-def problem(text, formula, noise, values, priors, times=TIMES, box_draper=None, **observable):
+def problem(text, formula, noise, values, priors, times=TIMES, **observable):
     """`formula` and `noise` are one observable's, or lists for several, each with its row of `values`."""
     source = model(text)
     formulas, noises = np.broadcast_arrays(np.atleast_1d(formula), noise)
@@ -38,7 +37,7 @@ def problem(text, formula, noise, values, priors, times=TIMES, box_draper=None, 
         for name, prior in priors.items()
     )
     description = Description(source, parameters, observables, {"e": (Period(),)}, measurements)
-    return si.Problem.from_description(replace(description, box_draper=box_draper))
+    return si.Problem.from_description(description)
 
 
 DECAY = "x' = -k * x; x = 1; k = 0.6"

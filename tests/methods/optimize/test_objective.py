@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import lsq_linear, minimize, minimize_scalar
 
 import sbml_infer as si
+from sbml_infer.problem.noise import LAPLACE
 from sbml_infer.problem.nuisance import Nuisance
 from tests.methods.optimize.models import DECAY, RAMP, TIMES, WIDE, fit, noise, problem
 
@@ -19,10 +20,10 @@ CASES = [
     ("s * x + b", "sd + 0.01", {}, "s b"),
     ("s * x^b", "sd", LOG, "s sd"),
     ("s * x + b", "sd", LOG, "sd"),
-    ("s * x + b", "sd", {"distribution": "laplace"}, "sd"),
+    ("s * x + b", "sd", {"family": LAPLACE}, "sd"),
     ("s * x + b", "s * sd", {}, "b sd"),
     ("s^2 * x + max(b, 0.1)", "sd", {}, "sd"),
-    ("s * x + b", "sd", {"box_draper": si.BoxDraper()}, "s b"),
+    ("s * x + b", "sd", {"family": si.BoxDraper()}, "s b"),
     (["s * x", "s * x + b"], ["sd", "0.3"], {}, "b sd"),
 ]
 
@@ -99,7 +100,7 @@ def test_logarithmic_noise_is_regression_on_logarithms():
 
 def test_laplace_noise_is_least_absolute_deviation():
     values = 2 * TIMES + noise(4, 0.2) + 9 * (TIMES == 3)
-    result = fit(problem(RAMP, "x", "sd", values, {"k": WIDE, "sd": WIDE}, distribution="laplace"))
+    result = fit(problem(RAMP, "x", "sd", values, {"k": WIDE, "sd": WIDE}, family=LAPLACE))
     best = minimize_scalar(lambda k: np.abs(values - k * TIMES).mean(), (1, 3), tol=1e-12)
     assert result.theta == pytest.approx([best.x, best.fun], rel=1e-4)
     assert result.intervals()["sd"]["k"] == pytest.approx(best.fun / np.linalg.norm(TIMES), rel=1e-3)

@@ -14,8 +14,9 @@ from conformance.exports import difference, libsbml_errors
 from sbml_infer.formats.export.markup import Markup
 from sbml_infer.formats.export.values import set_values
 from sbml_infer.studies.files import DATA
-from tests.export import examples
-from tests.export.examples import DECAY
+from tests.formats.export import examples
+from tests.formats.export.examples import DECAY
+from tests.problem.variants import variant
 
 VALUES = {"J.k": 0.1 + 0.2, "A": 1 / 3, "B": 5.0, "cell": 4.0, "derived": 9.5, "scale": 2.5}
 OBSERVE = {"a": "scale * A", "b": "B + derived + kept"}
@@ -86,7 +87,7 @@ def test_the_note_records_method_likelihood_and_a_checksum_of_the_data(tmp_path)
     assert f"{fit.run.method}, with seed 3" in text
     assert repr(fit.log_likelihood) in text
     table = problem.description.measurements
-    other = exported(si.Fit.at(problem.variant(measurements=table.assign(value=2.0)), fit.theta), tmp_path)
+    other = exported(si.Fit.at(variant(problem, measurements=table.assign(value=2.0)), fit.theta), tmp_path)
     assert text.partition("SHA-256 ")[2][:64] != other.partition("SHA-256 ")[2][:64]
 
 

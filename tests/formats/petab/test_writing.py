@@ -12,6 +12,7 @@ import sbml_infer as si
 from sbml_infer.engines.task import Period
 from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.model.expression import number, symbol
+from tests.problem.variants import variant
 
 MODEL = si.Model.from_antimony(
     "compartment cell = 2; species X in cell = 1; J: -> X; cell * u; "
@@ -71,7 +72,7 @@ def test_several_periods_need_version_2(tmp_path):
     )
     observables = {"X": replace(base.description.observables["X"], transformation="log10")}
     assert (
-        check_round_trip(base.variant(experiments={"default": periods}, observables=observables), tmp_path)
+        check_round_trip(variant(base, experiments={"default": periods}, observables=observables), tmp_path)
         == 2
     )
 

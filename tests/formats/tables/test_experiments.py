@@ -125,7 +125,7 @@ def test_noise_is_given_where_there_is_an_sd_and_estimated_elsewhere(noise, refe
 def test_box_draper_series_share_an_observable():
     data = pd.DataFrame({"time": [1, 2, 1], "observable": "X", "value": 1, "series": ["Li", "Li", "Wu"]})
     description = describe(RELAXING, data, noise=si.BoxDraper(nu=3))
-    assert description.box_draper == si.BoxDraper(nu=3) and not description.parameters
+    assert description.observables["X"].family == si.BoxDraper(nu=3) and not description.parameters
     assert description.measurements["series"].tolist() == ["X, Li", "X, Li", "X, Wu"]
 
 

@@ -1,5 +1,6 @@
 import json
 import math
+import tomllib
 
 import numpy as np
 import openpyxl
@@ -12,7 +13,8 @@ from sbml_infer.cli import main
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
 from sbml_infer.engines.task import Solution, Status
 from sbml_infer.formats.export import formats
-from tests.export import examples
+from tests.docs.snippets import architecture_example
+from tests.formats.export import examples
 
 VALUES = {"J.k": 0.1 + 0.2, "A": 1 / 3, "scale": 2.5}
 
@@ -182,3 +184,13 @@ def test_a_source_is_known_after_it_has_moved_and_a_run_folder_holds_no_absolute
     for source in (moved, tmp_path / "model.xml"):
         with pytest.raises(si.Error, match="is a source"):
             si.load(tmp_path / "run").export(source)
+
+
+def test_a_format_is_added_from_outside(result, tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "FORMATS", dict(formats.FORMATS))
+    with pytest.raises(si.Error, match="the ending chooses the format"):
+        result.export(tmp_path / "a.toml")
+    architecture_example("file_format")
+    assert tomllib.loads(result.export(tmp_path / "a.toml").read_text()) == VALUES
+    with pytest.raises(si.Error, match=r"no effect on a \.toml file"):
+        result.export(tmp_path / "a.toml", table="draws")

@@ -7,7 +7,7 @@ import sbml_infer as si
 from conformance.exports import libsbml_errors
 from sbml_infer.model.distrib import Distribution, read_distributions
 from sbml_infer.problem.priors import as_prior
-from tests.export import examples
+from tests.formats.export import examples
 
 LINE = si.Model.from_antimony("x = 0; x' = slope; slope = 1")
 

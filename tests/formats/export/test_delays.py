@@ -7,7 +7,7 @@ import roadrunner
 
 import sbml_infer as si
 from conformance.exports import libsbml_errors
-from tests.export import examples
+from tests.formats.export import examples
 
 LAGGED = si.Model.from_antimony("x = 1; k = 1; tau = 2; x' = -k * delay(x, tau)")
 TIMES = np.linspace(0, 4, 401)

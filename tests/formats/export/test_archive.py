@@ -12,7 +12,7 @@ import roadrunner
 import sbml_infer as si
 from conformance.exports import libsbml_errors
 from sbml_infer.studies.files import DATA
-from tests.export import examples
+from tests.formats.export import examples
 
 
 @pytest.fixture
