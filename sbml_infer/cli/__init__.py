@@ -11,10 +11,9 @@ from sbml_infer import __version__
 from sbml_infer.cli.check import check
 from sbml_infer.cli.courses import predict, simulate
 from sbml_infer.cli.demo import demo
-from sbml_infer.cli.export import export
 from sbml_infer.cli.fitting import bootstrap, compare, fit, profile, sensitivity
 from sbml_infer.cli.options import with_groups
-from sbml_infer.cli.report import report
+from sbml_infer.cli.results import export, report
 from sbml_infer.cli.sampling import sample, select
 from sbml_infer.errors import Error
 

@@ -8,10 +8,7 @@ import typer
 
 from sbml_infer.errors import Error
 
-
-class Study(StrEnum):
-    jakstat = "jakstat"
-    erbb1 = "erbb1"
+Study = StrEnum("Study", ["jakstat", "erbb1"])
 
 
 def demo(

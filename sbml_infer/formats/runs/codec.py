@@ -1,7 +1,7 @@
 """Values as a JSON tree with attachments.
 
-Problems and results are records, of the kinds in `records.py`. Methods and their states are stored under the
-names of their classes. Decoding imports nothing that a file names, so a file cannot run code.
+Problems and results are records, with the schemas in `records.py`. Methods and their states are stored under
+the names of their classes. Decoding imports nothing that a file names, so a file cannot run code.
 """
 
 from __future__ import annotations
@@ -24,8 +24,9 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error
-from sbml_infer.formats.runs.records import KINDS, Kind, UserFunction, Values
+from sbml_infer.formats.runs.records import SCHEMAS, UserFunction, Values
 from sbml_infer.methods.method import Method
+from sbml_infer.methods.records import Record
 from sbml_infer.methods.target import Target
 from sbml_infer.model.expression import OPERATIONS, Expr, walk
 from sbml_infer.model.model import Model
@@ -36,7 +37,7 @@ from sbml_infer.problem.problem import Problem
 # Where our methods and their states are found, by name and fields, so that they may move between modules.
 PACKAGES = ("sbml_infer.methods", "sbml_infer.analysis")
 # A program's own subclasses of these are found too, once it has defined them.
-EXTENSIBLE = (Prior, NoiseFamily)
+EXTENSIBLE = (Prior, NoiseFamily, Record)
 
 
 class Unknown(Error):
@@ -50,7 +51,7 @@ class Encoder:
         self.files: dict[str, np.ndarray | str] = {}
         self._folder = folder
         self._targets = {id(target): i for i, target in enumerate(targets)}
-        self._kinds = {kind.holds: kind for kind in KINDS}
+        self._schemas = {schema.holds: schema for schema in SCHEMAS}
 
     def __call__(self, value: Any, exact: bool = False) -> Any:
         """`exact` keeps the types of NumPy's numbers, on which the next step of a method may depend."""
@@ -96,8 +97,8 @@ class Encoder:
     def _object(self, value: Any) -> Any:
         if dataclasses.is_dataclass(value):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-            if kind := self._kinds.get(type(value)):
-                return self._record(kind.name, kind.version, _by_key(kind, fields))
+            if schema := self._schemas.get(type(value)):
+                return self._record(schema.kind, schema.version, schema.write(fields))
             return _node("object", **{"class": type(value).__name__}, fields=self(fields, exact=True))
         if callable(value):
             return self(_described(value))
@@ -154,7 +155,7 @@ class Context:
 class Decoder:
     def __init__(self, read: Callable[[str], Any], context: Context, folder: Path = Path()) -> None:
         self._read, self._context, self._folder = read, context, folder
-        self._kinds = {kind.name: kind for kind in KINDS}
+        self._schemas = {schema.kind: schema for schema in SCHEMAS}
         self._classes: dict[tuple, type] = {}
 
     def __call__(self, node: Any) -> Any:
@@ -202,8 +203,8 @@ class Decoder:
             case "problem", 1:
                 arguments = (parts[key] for key in ("description", "engine", "rtol", "atol"))
                 return self._context.problem_class.from_description(*arguments)
-            case name, int(version) if name in self._kinds and 1 <= version <= self._kinds[name].version:
-                return self._kinds[name].read(parts, version)
+            case name, int(version) if name in self._schemas and 1 <= version <= self._schemas[name].version:
+                return self._schemas[name].read(parts, version)
         raise Unknown(f"its record '{parts['$kind']}' is from a later release. Upgrade sbml_infer.")
 
     def _object(self, name: str, fields: Values) -> Any:
@@ -217,12 +218,6 @@ def _node(kind: str, /, **parts: Any) -> Values:
     return {"$kind": kind, **parts}
 
 
-def _by_key(kind: Kind, fields: Values) -> Values:
-    if differing := fields.keys() ^ set(kind.fields.values()):
-        raise TypeError(f"{kind.holds.__name__} and its entry in records.py differ in {sorted(differing)}.")
-    return {key: fields[name] for key, name in kind.fields.items()}
-
-
 def _find_class(name: str, stored: frozenset[str], method: Method | None) -> type:
     for found in _candidates(method):
         if found.__name__ == name and dataclasses.is_dataclass(found):
@@ -233,17 +228,14 @@ def _find_class(name: str, stored: frozenset[str], method: Method | None) -> typ
 
 
 def _candidates(method: Method | None) -> Iterator[type]:
-    """Those that need no import come first."""
     if method is not None:
         yield from classes_of(sys.modules[type(method).__module__])
     subclasses: list[type] = list(EXTENSIBLE)
     for found in subclasses:
         subclasses += found.__subclasses__()
     yield from subclasses
-    imported = [module for name, module in sys.modules.copy().items() if name.startswith(PACKAGES)]
-    for modules in (imported, our_modules()):
-        for module in modules:
-            yield from classes_of(module)
+    for module in our_modules():
+        yield from classes_of(module)
 
 
 def classes_of(module: ModuleType) -> list[type]:

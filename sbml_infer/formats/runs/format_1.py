@@ -15,6 +15,7 @@ _RECORDS = {
     **{"Uniform": "uniform prior", "LogUniform": "log-uniform prior", "SciPyPrior": "scipy prior"},
     **{"Normal": "normal prior", "LogNormal": "log-normal prior"},
     **{"Laplace": "laplace prior", "LogLaplace": "log-laplace prior"},
+    **{f"Log{x}Density": f"log-{x.lower()} density prior" for x in ("Uniform", "Normal", "Laplace")},
     **{"Improper": "improper prior", "LogImproper": "log-improper prior"},
     **{"Fit": "fit", "Posterior": "posterior", "Diagnosis": "diagnosis", "Convergence": "convergence"},
     **{"Choice": "choice", "Evidence": "evidence", "Profiles": "profiles", "Bootstrap": "bootstrap"},
@@ -73,7 +74,7 @@ def _object(name: str, fields: dict[str, Any]) -> dict[str, Any]:
     name, renamed = _STATES.get(name, (name, {}))
     if name == "Population" and "kernels" in fields:  # ABC's, and not an optimiser's
         name, renamed = "Particles", {"kernels": "mixture"}
-    elif name == "Population":
+    elif name == "Population" and "memory" in fields:
         for item in fields["memory"]["items"]:
             item[0] = "beta" if item[0] == "coldness" else item[0]
     return {

@@ -31,10 +31,10 @@ Values = dict[str, Any]  # of one record, by key
 
 
 @dataclass(frozen=True)
-class Kind:
+class Schema:
     """How the objects of one dataclass are stored."""
 
-    name: str
+    kind: str
     holds: type
     keys: str  # separated by spaces
     renamed: Mapping[str, str] = field(default_factory=dict)  # the field of a key, where their names differ
@@ -47,6 +47,11 @@ class Kind:
     @property
     def fields(self) -> dict[str, str]:
         return {key: self.renamed.get(key, key) for key in self.keys.split()}
+
+    def write(self, fields: Values) -> Values:
+        if differing := fields.keys() ^ set(self.fields.values()):
+            raise TypeError(f"{self.holds.__name__} and its schema differ in {sorted(differing)}.")
+        return {key: fields[name] for key, name in self.fields.items()}
 
     def read(self, values: Values, version: int) -> Any:
         for upgrade in self.upgrades[version - 1 :]:
@@ -85,81 +90,81 @@ def _box_draper_to_observables(old: Values) -> Values:
 
 _AT_A_POINT = "run problem theta log_likelihood"
 
-KINDS = [
+SCHEMAS = [
     # Problems
-    Kind(
+    Schema(
         "description",
         Description,
         "model parameters observables experiments measurements fixed name time_unit notes sources digests",
         upgrades=(_box_draper_to_observables,),
     ),
-    Kind("parameter", Parameter, "id prior nominal log_scale start"),
-    Kind(
+    Schema("parameter", Parameter, "id prior nominal log_scale start"),
+    Schema(
         "observable",
         Observable,
         "formula noise transformation family placeholders",
         upgrades=(lambda old: old | {"family": noise.FAMILIES[old["distribution"]]},),
     ),
-    Kind("period", Period, "start changes"),
-    Kind("normal noise", noise.NormalNoise, ""),
-    Kind("laplace noise", noise.LaplaceNoise, ""),
-    Kind("box-draper noise", noise.BoxDraper, "nu s0"),
-    Kind("stochastic problem", Stochastic, "problem"),
-    Kind("user target", UserTarget, "kind parameters", {"kind": "name"}),
-    Kind("uniform prior", priors.Uniform, "lower upper"),
-    Kind("log-uniform prior", priors.LogUniform, "lower upper"),
-    Kind("normal prior", priors.Normal, "mean sd lower upper"),
-    Kind("log-normal prior", priors.LogNormal, "mean sd lower upper"),
-    Kind("laplace prior", priors.Laplace, "location scale lower upper"),
-    Kind("log-laplace prior", priors.LogLaplace, "location scale lower upper"),
-    Kind("log-uniform density prior", priors.LogUniformDensity, "lower upper"),
-    Kind("log-normal density prior", priors.LogNormalDensity, "mean sd lower upper"),
-    Kind("log-laplace density prior", priors.LogLaplaceDensity, "location scale lower upper"),
-    Kind("improper prior", priors.Improper, "lower upper"),
-    Kind("log-improper prior", priors.LogImproper, "lower upper"),
-    Kind("scipy prior", priors.SciPyPrior, "distribution lower upper"),
+    Schema("period", Period, "start changes"),
+    Schema("normal noise", noise.NormalNoise, ""),
+    Schema("laplace noise", noise.LaplaceNoise, ""),
+    Schema("box-draper noise", noise.BoxDraper, "nu s0"),
+    Schema("stochastic problem", Stochastic, "problem"),
+    Schema("user target", UserTarget, "kind parameters", {"kind": "name"}),
+    Schema("uniform prior", priors.Uniform, "lower upper"),
+    Schema("log-uniform prior", priors.LogUniform, "lower upper"),
+    Schema("normal prior", priors.Normal, "mean sd lower upper"),
+    Schema("log-normal prior", priors.LogNormal, "mean sd lower upper"),
+    Schema("laplace prior", priors.Laplace, "location scale lower upper"),
+    Schema("log-laplace prior", priors.LogLaplace, "location scale lower upper"),
+    Schema("log-uniform density prior", priors.LogUniformDensity, "lower upper"),
+    Schema("log-normal density prior", priors.LogNormalDensity, "mean sd lower upper"),
+    Schema("log-laplace density prior", priors.LogLaplaceDensity, "location scale lower upper"),
+    Schema("improper prior", priors.Improper, "lower upper"),
+    Schema("log-improper prior", priors.LogImproper, "lower upper"),
+    Schema("scipy prior", priors.SciPyPrior, "distribution lower upper"),
     # Results
-    Kind(
+    Schema(
         "fit",
         FitRecord,
         f"{_AT_A_POINT} ends costs good information scores ending folds",
         {"folds": "residual_curvature"},
     ),
-    Kind(
+    Schema(
         "posterior",
         PosteriorRecord,
         "run problem chains log_likelihoods best_theta log_likelihood diagnosis prediction_diagnosis goal "
         "steps history log_evidence log_evidence_error notes",
         {"history": "sample_stats"},
     ),
-    Kind("diagnosis", Diagnosis, "rhat ess"),
-    Kind("convergence", Convergence, "of rhat ess"),
-    Kind("choice", ChoiceRecord, "run problems evidence estimator tolerances population_evidence notes"),
-    Kind(
+    Schema("diagnosis", Diagnosis, "rhat ess"),
+    Schema("convergence", Convergence, "of rhat ess"),
+    Schema("choice", ChoiceRecord, "run problems evidence estimator tolerances population_evidence notes"),
+    Schema(
         "evidence",
         Evidence,
         "log error posterior failed at_most chi_square p_value narrower wider wider_error missed",
         upgrades=(lambda old: old | {"missed": ()},),
     ),
-    Kind(
+    Schema(
         "profiles",
         ProfilesRecord,
         f"{_AT_A_POINT} level threshold parameter points rises unfinished propped gain combinations misfit",
         {"propped": "ends_by_bounds"},
     ),
-    Kind("bootstrap", BootstrapRecord, f"{_AT_A_POINT} refits information misfit"),
-    Kind("sensitivity", SensitivityRecord, f"{_AT_A_POINT} slopes predicted"),
+    Schema("bootstrap", BootstrapRecord, f"{_AT_A_POINT} refits information misfit"),
+    Schema("sensitivity", SensitivityRecord, f"{_AT_A_POINT} slopes predicted"),
     # Version 1 also had a point, which was no estimate but the best of a few draws from the prior.
-    Kind("sobol", SobolRecord, "run problem indices failed", upgrades=(dict,)),
-    Kind("comparison", ComparisonRecord, "run problems thetas log_likelihoods unconfirmed"),
-    Kind("likelihood ratio", LikelihoodRatioRecord, "run problems thetas log_likelihoods simulated"),
+    Schema("sobol", SobolRecord, "run problem indices failed", upgrades=(dict,)),
+    Schema("comparison", ComparisonRecord, "run problems thetas log_likelihoods unconfirmed"),
+    Schema("likelihood ratio", LikelihoodRatioRecord, "run problems thetas log_likelihoods simulated"),
     # Runs
-    Kind(
+    Schema(
         "run",
         Run,
         "method seed engine evaluations failures seconds complete warnings start versions folder",
     ),
-    Kind("plan", Plan, "method seed start origin engines"),
-    Kind("checkpoint", Checkpoint, "plan step state counts seconds versions notes"),
-    Kind("user function", UserFunction, "name digest"),
+    Schema("plan", Plan, "method seed start origin engines"),
+    Schema("checkpoint", Checkpoint, "plan step state counts seconds versions notes"),
+    Schema("user function", UserFunction, "name digest"),
 ]

@@ -213,6 +213,12 @@ def test_a_numbered_folder_is_that_of_the_same_run_or_a_new_one(problem, tmp_pat
     assert [Path(folder).name for folder in folders] == ["fit", "fit-2", "fit", "fit-2"]
 
 
+def test_a_result_of_the_program_s_own_class_loads(problem, tmp_path):
+    result = run(PriorDraws(), problem, out=tmp_path)
+    loaded = si.load(tmp_path)
+    assert type(loaded) is type(result) and content(loaded, loaded.problem) == content(result, problem)
+
+
 def test_what_is_not_a_run_folder_of_ours_is_named(tmp_path):
     with pytest.raises(si.Error, match="not a run folder"):
         si.load(tmp_path)

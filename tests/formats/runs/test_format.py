@@ -1,6 +1,7 @@
 """Stored run folders keep opening, whole. `write_folders.py` wrote the bundle of each format."""
 
 import dataclasses
+import inspect
 import json
 import shutil
 import tarfile
@@ -14,6 +15,8 @@ import sbml_infer as si
 from sbml_infer.formats.runs import archive, codec
 from sbml_infer.formats.runs.folder import Folder
 from sbml_infer.methods.target import by_name
+from sbml_infer.problem import noise, priors
+from sbml_infer.results import RESULTS
 from tests.formats.runs.write_folders import CALLS, UNFINISHED, reading
 from tests.runs.cases import DATA
 
@@ -96,10 +99,10 @@ def test_the_call_of_a_finished_run_returns_its_result(stored, number, name, cap
 
 def change_the_fit(monkeypatch, fields, **changes):
     """Stands for a release whose class has other `fields` in the place of `ends`."""
-    [old] = [kind for kind in codec.KINDS if kind.name == "fit"]
+    [old] = [x for x in codec.SCHEMAS if x.kind == "fit"]
     names = [*(name for key, name in old.fields.items() if key != "ends"), *fields]
     new = dataclasses.replace(old, holds=dataclasses.make_dataclass("Changed", names), **changes)
-    monkeypatch.setattr(codec, "KINDS", [new if kind is old else kind for kind in codec.KINDS])
+    monkeypatch.setattr(codec, "SCHEMAS", [new if x is old else x for x in codec.SCHEMAS])
 
 
 def result_in(path):
@@ -110,7 +113,7 @@ def result_in(path):
 @every_format
 def test_a_field_of_a_result_can_be_renamed(stored, number, monkeypatch):
     ends = si.load(folder := stored(number, "search")).ends
-    [fit] = [kind for kind in codec.KINDS if kind.name == "fit"]
+    [fit] = [x for x in codec.SCHEMAS if x.kind == "fit"]
     change_the_fit(monkeypatch, ["optima"], renamed={**fit.renamed, "ends": "optima"})
     renamed = result_in(folder)
     assert np.array_equal(renamed.optima, ends) and "ends" not in vars(renamed)
@@ -120,7 +123,7 @@ def test_a_field_of_a_result_can_be_renamed(stored, number, monkeypatch):
 @every_format
 def test_a_field_of_a_result_can_be_reshaped(stored, number, monkeypatch):
     ends = si.load(folder := stored(number, "search")).ends
-    [fit] = [kind for kind in codec.KINDS if kind.name == "fit"]
+    [fit] = [x for x in codec.SCHEMAS if x.kind == "fit"]
     upgrades = (*fit.upgrades, lambda values: values | {"columns": values["ends"].T})
     change_the_fit(monkeypatch, ["columns"], keys=fit.keys.replace("ends", "columns"), upgrades=upgrades)
     assert np.array_equal(result_in(folder).columns, ends.T)
@@ -132,9 +135,16 @@ def test_a_field_of_a_result_can_be_reshaped(stored, number, monkeypatch):
         archive.read(later, "it", codec.Context())
 
 
+def test_every_prior_noise_family_and_result_has_a_schema():
+    stored = {schema.holds for schema in codec.SCHEMAS}
+    ours = {x for module in (priors, noise) for x in codec.classes_of(module) if dataclasses.is_dataclass(x)}
+    assert {x for x in ours if issubclass(x, codec.EXTENSIBLE) and not inspect.isabstract(x)} <= stored
+    assert si.BoxDraper in ours and all(stored.intersection(result.__bases__) for result in RESULTS)
+
+
 def test_every_record_lists_the_fields_of_its_class():
-    for kind in codec.KINDS:
-        assert set(kind.fields.values()) == {x.name for x in dataclasses.fields(kind.holds) if x.init}, kind
+    for schema in codec.SCHEMAS:
+        assert set(schema.fields.values()) == {x.name for x in dataclasses.fields(schema.holds) if x.init}
 
 
 @pytest.mark.parametrize("name", sorted(CALLS.keys() - {"own target", "abc-smc"}))  # these two need code

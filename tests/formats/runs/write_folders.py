@@ -1,7 +1,7 @@
 """`python write_folders.py format_N.tar.xz` writes run folders with every kind of prior, noise, method and
 result, and beside each what the release that wrote it reads from it. All data are synthetic.
 
-It uses public names only, so that any release can run it.
+It uses public names only, so that any release can run it. Checkpoints are kept under `--checkpoints`.
 """
 
 import json
@@ -73,6 +73,31 @@ xmlns:comp="http://www.sbml.org/sbml/level3/version1/comp/version1" comp:require
 <comp:listOfExternalModelDefinitions><comp:externalModelDefinition comp:id="other" comp:source="part.xml"/>
 </comp:listOfExternalModelDefinitions></sbml>""",
 }
+PETAB_2 = {
+    "problem.yaml": """format_version: 2.0.0
+model_files: {model: {location: model.xml, language: sbml}}
+parameter_files: [parameters.tsv]
+condition_files: [conditions.tsv]
+experiment_files: [experiments.tsv]
+observable_files: [observables.tsv]
+measurement_files: [measurements.tsv]
+""",
+    "parameters.tsv": """parameterId,lowerBound,upperBound,nominalValue,estimate,priorDistribution,\
+priorParameters
+k,0.05,5,0.5,true,log-uniform,0.05;5
+start,0.5,8,2,true,log-normal,0.7;0.5
+bolus,0.1,8,1,true,log-laplace,0;0.5
+""",
+    "conditions.tsv": "conditionId,targetId,targetValue\nfirst,A,start\nmore,A,A + bolus\n",
+    "experiments.tsv": "experimentId,time,conditionId\ndosed,0,first\ndosed,2,more\n",
+    "observables.tsv": "observableId,observableFormula,noiseFormula\namount,A,0.1\n",
+    "measurements.tsv": """observableId,experimentId,time,measurement
+amount,dosed,0,2.1
+amount,dosed,1,1.2
+amount,dosed,3,1.1
+amount,dosed,5,0.4
+""",
+}
 # What users read from each kind of result, apart from its tables.
 ATTRIBUTES = {
     "Fit": "best log_likelihood ensemble repeats intervals covariance",
@@ -109,10 +134,10 @@ def lab():
     )
 
 
-def petab():
-    for name, text in PETAB.items():
+def petab(files):
+    model = si.Model.from_antimony(MODEL).sbml
+    for name, text in ({"model.xml": model, "part.xml": model} | files).items():
         Path(name).write_text(text.replace(",", "\t") if name.endswith(".tsv") else text)
-    Path("part.xml").write_text(si.Model.from_antimony(MODEL).sbml)
     return si.Problem.load("problem.yaml")
 
 
@@ -173,7 +198,8 @@ CALLS = {
     "roadrunner": fit(FEW, partial(decay, engine="roadrunner", rtol=1e-7, atol=1e-11), start={"k": 0.4}),
     "delay": fit(FEW, partial(decay, model="A' = -k * delay(A, 0.1); A = 2; k = 0.5")),
     "lab": fit(FEW, lab),
-    "petab": fit(FEW, petab),
+    "petab": fit(FEW, partial(petab, PETAB)),
+    "petab 2": fit(FEW, partial(petab, PETAB_2)),
     "metropolis": sample(si.AdaptiveMetropolis(chains=2, steps=1500, thin=20), start=BEST),
     "population": sample(
         si.PopulationMcmc(chains=4, steps=160, exploration=100, thin=4, until=ON_PREDICTIONS), start=BEST
@@ -260,9 +286,11 @@ if __name__ == "__main__":
             call(seed=7, out=name, progress=False)
         for name in UNFINISHED:
             stop(name, f"stopped {name}", KeyboardInterrupt)
-            stop(name, f"killed {name}", Killed)
+            if "--checkpoints" in sys.argv:
+                stop(name, f"killed {name}", Killed)
         with tarfile.open(target, "w:xz") as bundle:
             for folder in sorted(filter(Path.is_dir, Path().iterdir())):
                 (folder / "reading.json").write_text(json.dumps(reading(si.load(folder))))
                 for file in sorted(folder.glob("[!.]*")):
-                    bundle.add(file)
+                    if "--checkpoints" in sys.argv or not file.name.startswith("checkpoint"):
+                        bundle.add(file)
