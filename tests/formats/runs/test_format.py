@@ -1,7 +1,6 @@
 """Stored run folders keep opening, whole. `write_folders.py` wrote the bundle of each format."""
 
 import dataclasses
-import inspect
 import json
 import shutil
 import tarfile
@@ -138,7 +137,7 @@ def test_a_field_of_a_result_can_be_reshaped(stored, number, monkeypatch):
 def test_every_prior_noise_family_and_result_has_a_schema():
     stored = {schema.holds for schema in codec.SCHEMAS}
     ours = {x for module in (priors, noise) for x in codec.classes_of(module) if dataclasses.is_dataclass(x)}
-    assert {x for x in ours if issubclass(x, codec.EXTENSIBLE) and not inspect.isabstract(x)} <= stored
+    assert {x for x in ours if issubclass(x, codec.EXTENSIBLE) and x.__name__[0] != "_"} <= stored
     assert si.BoxDraper in ours and all(stored.intersection(result.__bases__) for result in RESULTS)
 
 
