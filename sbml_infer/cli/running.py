@@ -8,11 +8,14 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import sbml_infer as si
 from sbml_infer.cli.options import Json, option
 from sbml_infer.errors import Error
+
+if TYPE_CHECKING:
+    Problems = si.Problem | si.Stochastic | Mapping[str, si.Problem | si.Stochastic]
 
 _FLAGS = {"noise": "simulate-noise", "sensitivity": "no-sensitivity"}  # where they differ from the setting
 _option = partial(option, "The run")
@@ -37,7 +40,7 @@ class Running:
     quiet: Annotated[bool, _option("Show no progress.", "--quiet")] = False
     as_json: Json = False
 
-    def run(self, function: Callable[..., Any], subject: Any, stage: str = "", **options: Any) -> Any:
+    def run(self, function: Callable[..., Any], subject: "Problems", stage: str = "", **options: Any) -> Any:
         """`function(subject, **options)` under these options. A `stage` before the last gets a subfolder.
 
         If the run is stopped, this prints what it has, and exits.
@@ -93,6 +96,6 @@ def show(result: "si.Result", as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result.summary())
 
 
-def _folder_name(function: Callable[..., Any], subject: Any) -> str:
+def _folder_name(function: Callable[..., Any], subject: "Problems") -> str:
     names = subject if isinstance(subject, Mapping) else [subject.description.name]
     return re.sub(r"[^\w-]+", "_", "-".join([function.__name__, *names]))[:60]
