@@ -65,6 +65,23 @@ class Task:
     parameters: tuple[str, ...]
     experiments: tuple[Experiment, ...]
     outputs: tuple[Expr, ...]
+    # No engine knows fast reactions or algebraic rules, so a task holds its model's explicit form, and the
+    # fields above are translated to that. These two stay as they were given.
+    stated_experiments: tuple[Experiment, ...] = field(init=False)
+    stated_outputs: tuple[Expr, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        vars(self).update(stated_experiments=self.experiments, stated_outputs=self.outputs)
+        if self.model.explicit:
+            model, translation = self.model.explicit
+
+            def translated(experiment: Experiment) -> Experiment:
+                periods = enumerate(experiment.periods)
+                own = (Period(p.start, translation.changes(p.changes, not i)) for i, p in periods)
+                return Experiment(tuple(own), experiment.times)
+
+            experiments, outputs = map(translated, self.experiments), translation.formulas(self.outputs)
+            vars(self).update(model=model, experiments=tuple(experiments), outputs=tuple(outputs))
 
     @cached_property
     def offsets(self) -> Ints:

@@ -35,9 +35,10 @@ class Ids:
 
 
 def at_latest_level(document: libsbml.SBMLDocument) -> libsbml.SBMLDocument:
-    """Level 3 Version 2 has all the mathematics that we may add."""
-    if (document.getLevel(), document.getVersion()) < (3, 2):
-        document.setLevelAndVersion(3, 2, False)
+    """Level 3 Version 2 has all the mathematics that we may add, but it has no fast reactions."""
+    version = 1 if any(reaction.getFast() for reaction in document.getModel().getListOfReactions()) else 2
+    if (document.getLevel(), document.getVersion()) < (3, version):
+        document.setLevelAndVersion(3, version, False)
     return document
 
 

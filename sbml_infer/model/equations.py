@@ -52,6 +52,8 @@ class Equations:
     algebraic: tuple[Expr, ...]
     functions: dict[str, Function]
     species: tuple[str, ...]
+    fast: tuple[str, ...]  # the reactions that are at equilibrium at all times
+    implicit: tuple[str, ...]  # the id that each algebraic rule determines
 
     @property
     def ids(self) -> list[str]:
@@ -60,7 +62,7 @@ class Equations:
     @property
     def evolving(self) -> list[str]:
         """The ids without an assignment rule that reactions, rules or events may change."""
-        changed = {*self.flows, *self.rates, *symbols(*self.algebraic)}
+        changed = {*self.flows, *self.rates, *self.implicit}
         changed.update(name for event in self.events for name in event.assignments)
         resized = {name for name, size in self.compartments.items() if size in changed or size in self.rules}
         return [name for name in self.initial if name in changed or name in resized]
@@ -130,7 +132,7 @@ class Equations:
         return flow
 
 
-def read_equations(model: libsbml.Model) -> Equations:
+def read_equations(model: libsbml.Model, implicit: tuple[str, ...] = ()) -> Equations:
     """From a model of any level, already flattened."""
     functions = _functions(model)
 
@@ -210,7 +212,20 @@ def read_equations(model: libsbml.Model) -> Equations:
     )
     initial = {name: value for name, value in initial.items() if name not in rules}
     species = tuple(s.getId() for s in model.getListOfSpecies())
-    return Equations(initial, rules, rates, flows, compartments, events, tuple(algebraic), functions, species)
+    fast = tuple(reaction.getId() for reaction in model.getListOfReactions() if reaction.getFast())
+    return Equations(
+        initial,
+        rules,
+        rates,
+        flows,
+        compartments,
+        events,
+        tuple(algebraic),
+        functions,
+        species,
+        fast,
+        implicit,
+    )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,9 +12,10 @@ from typing import Any, Self
 import libsbml
 
 from sbml_infer.errors import Error, listing, unknown
-from sbml_infer.model.algebraic import solve_algebraic_rules, take_algebraic_rules
+from sbml_infer.model.algebraic import solve_linear_rules, take_algebraic_rules
 from sbml_infer.model.equations import Equations, read_equations
 from sbml_infer.model.expression import Expr, symbols
+from sbml_infer.model.implicit import Translation, explicit_sbml
 from sbml_infer.model.imports import Imports
 from sbml_infer.model.limits import read_text
 from sbml_infer.model.mathml import parse
@@ -44,11 +46,20 @@ class Model:
         model = document.getModel()
         algebraic = take_algebraic_rules(model)
         self.equations = validated_equations(model, name)
+        self._implicit: tuple[str, ...] = ()
         if algebraic:
-            solve_algebraic_rules(model, algebraic, self.equations, name)
+            self._implicit = solve_linear_rules(model, algebraic, self.equations, name)
             self._flat = libsbml.writeSBMLToString(document)
-            self.equations = validated_equations(model, name)
+            self.equations = replace(validated_equations(model, name), implicit=self._implicit)
         self._valueless = valueless_ids(model)
+        # What engines solve in its place, if it has fast reactions or non-linear algebraic rules.
+        self.explicit: tuple[Model, Translation] | None = None
+        self.iterates = False  # whether this is such a stand-in, and its events search for roots
+        if self._implicit or self.equations.fast:
+            text, translation = explicit_sbml(document, self.equations, name)
+            explicit = Model(text, name)
+            explicit.iterates = translation.phase is not None
+            self.explicit = explicit, translation
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {len(self.equations.species)} species>"
@@ -76,7 +87,7 @@ class Model:
         return cls(to_sbml(text, "the model", Imports(None)))
 
     def document(self) -> libsbml.SBMLDocument:
-        """A fresh copy, with submodels written out and algebraic rules solved.
+        """A fresh copy, with submodels written out and linear algebraic rules solved.
 
         Hold it for as long as you use its elements.
         """
@@ -85,7 +96,7 @@ class Model:
     @cached_property
     def equations(self) -> Equations:
         document = self.document()
-        return read_equations(document.getModel())
+        return read_equations(document.getModel(), self._implicit)
 
     def require_values(self, given: Collection[str], outputs: Iterable[Expr]) -> None:
         """Refuse to simulate if something that matters has no value, in the file or among those `given`."""

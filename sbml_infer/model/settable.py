@@ -38,11 +38,14 @@ def kinds(model: Model) -> dict[str, str]:
 
 
 def refuse_computed(model: Model, names: Iterable[str]) -> None:
+    equations = model.equations
+    rules = equations.rules | dict(zip(equations.implicit, equations.algebraic, strict=True))
     for name in names:
-        if rule := model.equations.rules.get(name):
+        if rule := rules.get(name):
+            inputs = listing([x for x in symbols(rule) if x != name])
             raise Error(
                 f"'{name}' cannot be set or estimated, because a rule or a reaction of {model.name} computes "
-                f"it at all times. Choose from its formula: {listing(symbols(rule)) or 'it has no ids'}."
+                f"it at all times. Choose from its formula: {inputs or 'it has no ids'}."
             )
 
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import libsbml
 
-from sbml_infer.errors import Error, Unsupported, listing, unknown
+from sbml_infer.errors import Error, Unsupported, unknown
 from sbml_infer.model.equations import Equations, read_equations
 from sbml_infer.model.expression import has_operation, symbols
 from sbml_infer.model.usage import elements_with_math, stated_math
@@ -58,11 +58,6 @@ def _refuse_features(model: libsbml.Model, name: str) -> None:
     if fbc is not None and (fbc.getNumObjectives() or not all(r.isSetKineticLaw() for r in reactions)):
         raise Unsupported(
             f"{name} is a flux balance model (SBML's fbc package). Simulation needs kinetic laws."
-        )
-    if fast := [reaction.getId() for reaction in reactions if reaction.getFast()]:
-        raise Unsupported(
-            f"{name} has fast reactions ({listing(fast)}), which are not supported. "
-            "Set fast to false, and give them large rate constants."
         )
     # Tools that predate rateOf and the distrib package write such functions with a stand-in for a body.
     stand_ins = {

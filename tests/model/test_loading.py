@@ -174,11 +174,8 @@ def package(name, body):
     )
 
 
-def test_features_are_refused_by_name(decay):
+def test_features_are_refused_by_name():
     objective = '<fbc:objective fbc:id="o" fbc:type="maximize"/>'
-    document = libsbml.readSBMLFromString(decay)
-    document.setLevelAndVersion(3, 1, False)
-    document.getModel().getReaction(0).setFast(True)
     for text, feature in [
         (
             package(
@@ -189,8 +186,6 @@ def test_features_are_refused_by_name(decay):
         (package("qual", "<qual:listOfTransitions/>"), "qualitative"),
         (package("multi", "<multi:listOfSpeciesTypes/>"), "multistate"),
         (package("spatial", "<spatial:geometry/>"), "spatial"),
-        (libsbml.writeSBMLToString(document), r"fast reactions \(J\)"),
-        (with_rule("<apply><cos/><ci>x</ci></apply>", rule="algebraicRule"), "algebraic rule 0 = cos"),
     ]:
         with pytest.raises(si.Unsupported, match=feature):
             si.Model(text)

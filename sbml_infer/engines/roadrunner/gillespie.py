@@ -176,6 +176,7 @@ def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
         s.isSetConversionFactor() for s in model.getListOfSpecies()
     )
     for is_present, feature in (
+        (task.model.iterates, "fast reactions or non-linear algebraic rules"),
         (equations.rates, f"rate rules ({listing(list(equations.rates))}); write them as reactions"),
         (delays_in(task), "delay()"),
         (any(event.delay for event in equations.events), "events with a delay"),

@@ -32,7 +32,7 @@ def check_model(
 
     task, names = solver.task_on(source), {symbol(old): symbol(name) for old, name in new.items()}
     experiments = []
-    for experiment in task.experiments:
+    for experiment in task.stated_experiments:
         first, *later = experiment.periods
         own = {
             name: x for name, x in first.changes.items() if name not in held or x is not number(held[name])
@@ -42,7 +42,9 @@ def check_model(
             for p in (Period(first.start, own), *later)
         )
         experiments.append(Experiment(periods, experiment.times))
-    outputs = solver.solve(Task(exported, (), tuple(experiments), tuple(substitute(task.outputs, names))))
+    outputs = solver.solve(
+        Task(exported, (), tuple(experiments), tuple(substitute(task.stated_outputs, names)))
+    )
     fitted = solver.fitted if source is estimates.description.model else solver.solve(task)
     check_predictions(estimates, solver.predictions(outputs), solver.predictions(fitted))
 

@@ -73,8 +73,9 @@ def courses(estimates: Estimates) -> list[Course]:
     settling = _settling_times(estimates, task)
     found: list[Course] = []
     names = Ids(ignore_case=True)  # as some file systems do
-    for experiment, rows in zip(task.experiments, group(estimates.problem.binding.experiment), strict=True):
-        periods = timed(experiment.periods)
+    groups = group(estimates.problem.binding.experiment)
+    for experiment, stated, rows in zip(task.experiments, task.stated_experiments, groups, strict=True):
+        periods = timed(stated.periods)
         start = start_of(periods)
         own = table.iloc[rows]
         for is_steady, points in own.groupby(np.isinf(own["time"].to_numpy())):

@@ -40,9 +40,9 @@ class Solver:
         best = {symbol(name): number(value) for name, value in zip(task.parameters, self._best, strict=True)}
         experiments = tuple(
             replace(e, periods=tuple(Period(p.start, substituted(p.changes, best)) for p in e.periods))
-            for e in task.experiments
+            for e in task.stated_experiments
         )
-        return Task(model, (), experiments, task.outputs)
+        return Task(model, (), experiments, task.stated_outputs)
 
     def solve(self, task: Task) -> Floats:
         """(times, outputs) of a task without parameters, on an engine of its own."""
