@@ -373,29 +373,37 @@ class _Cascade:
     def _reactions(self, block: list[str]) -> _Iteration:
         """Fast reactions run their course in a time of their own, to the equilibrium that it leads to."""
         writer, equations = self._writer, self._equations
-        units, rows = ([table[name] for name in block] for table in (self._units, self._stoichiometry))
+        units, rows = [self._units[name] for name in block], [self._stoichiometry[name] for name in block]
         counts = equations.with_rules(n for row in rows for n in row.values())
         if moved := sorted(set(block).intersection(symbols(*units, *counts))):
             raise Unsupported(f"A stoichiometry or a compartment's size depends on {listing(moved)}.")
         peak, pace, error, change = map(writer.variable, ("peak", "pace", "error", "change"))
         network = _Network(block, units, rows, [self._residuals[name] for name in block], equations, peak)
         x, copies = network.x, [self._copies[s] for s in network.x]
-        trials = [writer.variable(f"trial_{name}") for name in block]
+        trials, highs = ([writer.variable(f"{stem}_{name}") for name in block] for stem in ("trial", "high"))
 
         step, estimate = network.step(pace)
         ends = _plus(x, step)
         scales = [apply("max", _abs(s), _abs(end)) for s, end in zip(x, ends, strict=True)]
+        # The course matters where reactions compete. A species that dies away need only keep its sign.
+        tolerances = [
+            apply("min", 0.02 * s, 1e-5 * apply("max", s, high) + 1e-9 * total) + 1e-14 * total
+            for s, high, total in zip(scales, highs, network.totals, strict=True)
+        ]
         attempt = dict(zip(trials, ends, strict=True)) | {
-            error: _relative(estimate, _plus([1e-5 * s for s in scales], network.totals, 1e-14)),
+            error: _relative(estimate, tolerances),
             change: _relative(step, _plus([1e-9 * s for s in scales], network.totals, 1e-20)),
         }
         is_good = apply("and", _is_below(error, 1), _is_below(_norm(trials), 1 / _TINY))
         factor = _select(_is_below(error, 100), apply("min", 0.85 * (error + _TINY) ** (-1 / 3), 30), 0.1)
         iteration = _Iteration(
             drifted=ZERO,
-            begin=dict(zip(copies, x, strict=True)) | {pace: number(1e-2), peak: network.total - _TINY},
+            begin=dict(zip(copies, x, strict=True))
+            | dict.fromkeys(highs, ZERO)
+            | {pace: number(1e-2), peak: network.total - _TINY},
             attempt=self._on_copies(attempt),
             judge={z: _select(is_good, trial, z) for z, trial in zip(copies, trials, strict=True)}
+            | {high: apply("max", high, _abs(z)) for high, z in zip(highs, copies, strict=True)}
             | {pace: pace * factor},
             converged=_all([is_good, _is_below(change, 1), apply("le", 1 / _STILL, pace), network.is_valid]),
             finish=dict(zip(x, copies, strict=True)),
