@@ -157,11 +157,12 @@ def test_sobol_indices_hold_no_estimate(tmp_path):
             call()
 
 
-def test_rates_that_are_best_equal_have_intervals_and_a_product_stays_open():
+@pytest.mark.parametrize("seed", range(3))
+def test_rates_that_are_best_equal_have_intervals_and_a_product_stays_open(seed):
     """Two steps cannot rise as sharply as three, so the best fit has both rates the same."""
     chain = "x' = -a * x; y' = a * x - b * y; z' = b * y; x = 1; y = 0; z = 0; a = 1; b = 1"
     priors = dict.fromkeys("abcd", si.LogUniform(1e-2, 1e2))
-    result = fit(problem(chain, "c * d * z", "0.01", stats.gamma(3, scale=0.5).cdf(TIMES), priors))
+    result = fit(problem(chain, "c * d * z", "0.01", stats.gamma(3, scale=0.5).cdf(TIMES), priors), seed=seed)
     table = result.intervals()
     assert result.best["a"] == pytest.approx(result.best["b"], rel=0.01)
     assert list(table["identifiability"]) == ["identifiable"] * 2 + ["not identifiable"] * 2

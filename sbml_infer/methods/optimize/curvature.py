@@ -156,12 +156,16 @@ def residual_curvature(problem: Problem, theta: Floats, information: Floats) -> 
         # Solver noise and higher orders would each differ between the two steps.
         return near, (near > least) & (np.abs(far - near) < 0.2 * near)
 
-    directions = vectors.T[values < STEP**-2] @ free
+    weak = values < STEP**-2
+    directions = vectors.T[weak] @ free
     bends, real = along(directions)
-    if real.sum() > 1:  # they may be blends of one curved direction and one that is truly flat
-        directions, bends = directions[real], bends[real]
-        pairs = along(np.concatenate(directions[:, None] + directions) / 2)[0].reshape(len(bends), -1)
-        directions = np.linalg.eigh(np.nan_to_num(2 * pairs - (bends[:, None] + bends) / 2))[1].T @ directions
+    # Among directions with no information, rounding decides how curved and truly flat ones are blended.
+    blended = real | (values[weak] < 1e-10 * values.max(initial=0))
+    if real.any() and blended.sum() > 1:
+        sums = np.concatenate(directions[real, None] + directions[blended])
+        pairs = along(sums / 2)[0].reshape(real.sum(), -1)
+        cross = np.nan_to_num(2 * pairs - (bends[real, None] + bends[blended]) / 2)
+        directions = np.linalg.svd(cross, full_matrices=False).Vh @ directions[blended]
         bends, real = along(directions)
     directions[np.abs(directions) < 1e-3] = 0  # a trace of a flat direction would open every interval
     return (directions[real].T * bends[real]) @ directions[real] / np.outer(unit, unit)

@@ -144,14 +144,14 @@ def test_annealing_ends_with_an_ensemble_as_wide_as_the_likelihood():
         (si.Multistart(4), {"starts": 8}),
         (si.Search(descents=4), {"descents": 9}),
         (si.Search(), {"repeats": 300}),
-        (si.Annealing(8, 1, 1), {"walkers": 32}),
+        (si.Annealing(8, 1, 1), {"walkers": 128}),
         (si.Annealing(8, 1, 1), {"populations": 2}),
         (si.Annealing(8, 1, 1), {"sweeps": 9}),
-        (si.EvolutionStrategy(14, 2, 1), {"offspring": 28}),
+        (si.EvolutionStrategy(14, 2, 1), {"offspring": 280}),
         (si.EvolutionStrategy(14, 2, 1), {"generations": 30}),
         (si.EvolutionStrategy(14, 2, 1), {"populations": 2}),
         (si.CmaEs(0, 2), {"restarts": 1}),
-        (si.CmaEs(0, 2), {"generations": 20}),
+        (si.CmaEs(0, 2), {"generations": 40}),
     ],
 )
 def test_each_setting_has_its_effect_and_is_checked(method, larger):

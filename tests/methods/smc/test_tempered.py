@@ -44,7 +44,7 @@ def test_the_posterior_and_the_evidence(make):
 def test_control_without_the_proposal_ratio_fails(monkeypatch):
     honest = MoveMix.propose
     monkeypatch.setattr(MoveMix, "propose", lambda *args: replace(honest(*args), log_ratio=0.0))
-    posterior = sample(target := known.correlated(), QUICK)
+    posterior = sample(target := known.correlated(), replace(QUICK, particles=3000))
     assert worst_share(target.uniform(posterior.theta), posterior.ess.min() / 2) > LIMIT
 
 
