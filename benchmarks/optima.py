@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import sbml_infer as si
-from sbml_infer.methods.optimize.multistart import Pool
+from sbml_infer.methods.optimize.search import Pool
 
 # Negative log-likelihoods. Fujita, Lucarelli and Zheng are at their published values; the others are from
 # Grein et al. 2026 (bioRxiv 2026.07.11.737731), at second hand.

@@ -22,7 +22,7 @@ from .methods.mcmc.tempering import Tempering as Tempering
 from .methods.optimize.annealing import Annealing as Annealing
 from .methods.optimize.evolution import CmaEs as CmaEs
 from .methods.optimize.evolution import EvolutionStrategy as EvolutionStrategy
-from .methods.optimize.multistart import Multistart as Multistart
+from .methods.optimize.search import Multistart as Multistart
 from .methods.optimize.search import Search as Search
 from .methods.smc.tempered import TemperedSmc as TemperedSmc
 from .problem.noise import BoxDraper as BoxDraper
@@ -40,7 +40,7 @@ from .results.fit import Bootstrap as Bootstrap
 from .results.fit import Fit as Fit
 from .results.fit import Profiles as Profiles
 from .results.posterior import Posterior as Posterior
-from .results.prediction import Prediction as Prediction
+from .results.posterior import Prediction as Prediction
 from .results.result import Result as Result
 from .results.sensitivity import Sensitivity as Sensitivity
 from .results.sensitivity import Sobol as Sobol

@@ -1,7 +1,5 @@
 """The parametric bootstrap: fits to data sets simulated from the best fit."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 

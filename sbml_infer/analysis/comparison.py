@@ -1,8 +1,5 @@
 """Fits of rival models to the same data, compared by information criteria or by a likelihood-ratio test."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,9 +10,9 @@ from sbml_infer.errors import Error, listing
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import refine
 from sbml_infer.methods.optimize.objective import Objective, draw
-from sbml_infer.methods.records import Calibration, Record
+from sbml_infer.methods.records import Calibration, Rivals
 from sbml_infer.methods.selection.rivals import data_order, require_same_data
-from sbml_infer.methods.target import Refittable, Target, problem_of
+from sbml_infer.methods.target import Named, Refittable, Target, problem_of
 
 CRITERIA = ("AIC", "AICc", "BIC")
 SIGNIFICANCE = 0.05
@@ -25,8 +22,7 @@ TIE = 1e-2  # on a boundary many statistics are 0, up to the optimiser's toleran
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ComparisonRecord(Record):
-    problems: dict[str, Target]
+class ComparisonRecord(Rivals):
     thetas: dict[str, Floats]
     log_likelihoods: dict[str, float]
     unconfirmed: tuple[str, ...]  # models whose best fit was found only once
@@ -54,9 +50,6 @@ class ComparisonRecord(Record):
         name = self.winner
         return Calibration(self.problems[name], self.thetas[name], self.log_likelihoods[name])
 
-    def targets(self) -> dict[str, Target]:
-        return self.problems
-
     def support(self) -> dict[str, Floats]:
         return {name: theta[None] for name, theta in self.thetas.items()}
 
@@ -66,9 +59,8 @@ class ComparisonRecord(Record):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LikelihoodRatioRecord(Record):
-    problems: dict[str, Target]  # the null model, then the alternative
-    thetas: tuple[Floats, ...]
+class LikelihoodRatioRecord(Rivals):
+    thetas: tuple[Floats, ...]  # as in `problems`: the null model's, then the alternative's
     log_likelihoods: tuple[float, ...]
     simulated: Floats | None = None  # the statistic for data sets from the null model
 
@@ -94,14 +86,11 @@ class LikelihoodRatioRecord(Record):
         i = int(self.p_value <= SIGNIFICANCE)
         return Calibration(list(self.problems.values())[i], self.thetas[i], self.log_likelihoods[i])
 
-    def targets(self) -> dict[str, Target]:
-        return self.problems
-
     def support(self) -> dict[str, Floats]:
         return {name: theta[None] for name, theta in zip(self.problems, self.thetas, strict=True)}
 
 
-def require_comparable(problems: Mapping[str, Target]) -> None:
+def require_comparable(problems: Named[Target]) -> None:
     require_same_data(problems)
     integrated = [
         name
@@ -125,11 +114,11 @@ class RatioBootstrap:
     def __post_init__(self) -> None:
         require_counts(self, replicates=19)
 
-    def init(self, subject: dict[str, Refittable], rng: np.random.Generator, start: Floats | None) -> Floats:
+    def init(self, subject: Named[Refittable], rng: np.random.Generator, start: Floats | None) -> Floats:
         return np.empty(0)
 
     def step(
-        self, subject: dict[str, Refittable], state: Floats, rng: np.random.Generator, spread: Spread
+        self, subject: Named[Refittable], state: Floats, rng: np.random.Generator, spread: Spread
     ) -> Floats:
         count = min(BLOCKS, -(-(self.replicates - len(state)) // BLOCK))
         return np.concatenate([state, *spread(_statistics, [(self, own) for own in rng.spawn(count)])])
@@ -137,7 +126,7 @@ class RatioBootstrap:
     def progress(self, state: Floats) -> Progress:
         return Progress(len(state) >= self.replicates, min(len(state) / self.replicates, 1))
 
-    def finish(self, subject: dict[str, Refittable], state: Floats) -> LikelihoodRatioRecord:
+    def finish(self, subject: Named[Refittable], state: Floats) -> LikelihoodRatioRecord:
         thetas = np.array(self.null), np.array(self.alternative)
         values = (x.log_likelihood(theta[None])[0] for x, theta in zip(subject.values(), thetas, strict=True))
         return LikelihoodRatioRecord(
@@ -148,7 +137,7 @@ class RatioBootstrap:
         )
 
 
-def _statistics(problems: dict[str, Refittable], block: tuple[RatioBootstrap, np.random.Generator]) -> Floats:
+def _statistics(problems: Named[Refittable], block: tuple[RatioBootstrap, np.random.Generator]) -> Floats:
     (null, alternative), (method, rng) = problems.values(), block
     data = null.generate(np.tile(method.null, (BLOCK, 1)), rng, True)[0]
     reordered = np.empty_like(data)

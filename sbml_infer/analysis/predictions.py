@@ -1,7 +1,5 @@
 """What a posterior predicts on a grid, with its bands."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self

@@ -1,7 +1,5 @@
 """How much each parameter moves each observable: locally at a fit, or over the whole prior."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The analyses that users ask of a fit. `options` are the run options of `fit`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from typing import Unpack
 
@@ -11,11 +9,11 @@ from sbml_infer.analysis.bootstrap import Bootstrapping
 from sbml_infer.analysis.comparison import RatioBootstrap, require_comparable
 from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli
-from sbml_infer.api.inference import require_problem, suited
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
 from sbml_infer.methods.optimize.fit import SAME
 from sbml_infer.methods.records import Calibration, Estimate
+from sbml_infer.methods.target import require
 from sbml_infer.problem.problem import Problem
 from sbml_infer.results.comparison import Comparison, LikelihoodRatio
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
@@ -31,22 +29,20 @@ def profile(
 ) -> Profiles:
     """Profile likelihoods of the named parameters, or of all."""
     problem = _calibration(fit, "profile").problem
-    options["start"] = options.get("start", fit)
-    return run(Profiling.of(problem, parameters, level), suited(problem, Profiling.needs), **options)
+    options.setdefault("start", fit)
+    return run(Profiling.of(problem, parameters, level), problem, **options)
 
 
 def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]) -> Bootstrap:
     """Fit again to `replicates` data sets simulated from the fit."""
-    problem = _calibration(fit, "bootstrap").problem
-    options["start"] = options.get("start", fit)
-    return run(Bootstrapping(replicates), suited(problem, Bootstrapping.needs), **options)
+    options.setdefault("start", fit)
+    return run(Bootstrapping(replicates), _calibration(fit, "bootstrap").problem, **options)
 
 
 def sensitivity(fit: Result) -> Sensitivity:
     """The derivatives of the predictions at the best point."""
     at = _calibration(fit, "sensitivity")
-    problem = suited(at.problem, Problem)
-    assert isinstance(problem, Problem)
+    problem = require(at.problem, Problem)
     if not np.isfinite(predicted := problem.predict(at.best)).all():
         raise Error("The model cannot be solved at this result's best point.")
     return Sensitivity(
@@ -60,8 +56,7 @@ def sensitivity(fit: Result) -> Sensitivity:
 
 def sobol(problem: Problem, samples: int = 4096, **options: Unpack[RunOptions]) -> Sobol:
     """Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
-    require_problem(problem)
-    return run(Saltelli(samples), suited(problem, Saltelli.needs), **options)
+    return run(Saltelli(samples), require(problem, Problem), **options)
 
 
 def compare(fits: Mapping[str, Estimate]) -> Comparison:
@@ -95,7 +90,7 @@ def likelihood_ratio_test(
     problems = {name: fit.problem for name, fit in fits.items()}
     if replicates is not None:
         method = RatioBootstrap(tuple(null.theta.tolist()), tuple(alternative.theta.tolist()), replicates)
-        return run(method, suited(problems, method.needs), **options)
+        return run(method, problems, **options)
     if len(alternative.theta) <= len(null.theta) or alternative.log_likelihood < null.log_likelihood - SAME:
         raise Error(
             f"Chi-square needs {names[1]} to have more parameters than {names[0]}, and to fit as well. "

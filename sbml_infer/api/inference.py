@@ -1,6 +1,4 @@
-"""The three things that users ask for. Each imports its methods on first use, which keeps start-up short."""
-
-from __future__ import annotations
+"""The three things that users ask for. Each imports its methods on first use, for a quick start."""
 
 from collections.abc import Mapping
 from typing import Unpack
@@ -9,7 +7,7 @@ import sbml_infer as si
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Kind, Method
-from sbml_infer.methods.target import Generative, Subject, Target, Tractable, by_name
+from sbml_infer.methods.target import Generative, Target, Tractable, require
 from sbml_infer.problem.checks import refuse_impossible
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic
@@ -65,29 +63,7 @@ def select(
             f"method={method!r} is not a method that chooses among models. "
             "Give si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), with the brackets."
         )
-    for problem in rivals.values():
-        require_problem(problem)
-    return run(method, suited(rivals, method.needs), **options)
-
-
-def require_problem(problem: object) -> None:
-    if not isinstance(problem, Target):
-        raise Error(
-            f"A {type(problem).__name__} is not a problem. "
-            'Make one with Problem(model, data, priors) or Problem.load("problem.yaml").'
-        )
-
-
-def suited(subject: Subject, needs: type) -> Subject:
-    """Refuses a target that does not follow the protocol that a method needs."""
-    for name, target in by_name(subject).items():
-        if isinstance(target, needs):
-            continue
-        if isinstance(target, Stochastic):
-            which = f"'{name}' is stochastic and" if isinstance(subject, Mapping) else "A stochastic model"
-            raise Error(f"{which} has no likelihood. Use ABC: method=AbcSmc(), or --method abc-smc.")
-        raise Error(f"This needs a target that is a {needs.__name__}, and a {type(target).__name__} is not.")
-    return subject
+    return run(method, rivals, **options)
 
 
 def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
@@ -101,10 +77,9 @@ def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
     return method
 
 
-def _estimable(problem: Target, method: Method) -> Subject:
-    require_problem(problem)
-    if not len(problem.space):
+def _estimable(problem: Target, method: Method) -> Target:
+    if not len(require(problem, method.needs).space):
         raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
     if isinstance(problem, Problem) and method.needs is not Generative:  # ABC can do without a likelihood
         refuse_impossible(problem)
-    return suited(problem, method.needs)
+    return problem

@@ -17,7 +17,7 @@ from sbml_infer.api.problem import Problem
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.methods.method import Method
-from sbml_infer.methods.target import Subject, by_name
+from sbml_infer.methods.target import Subject, by_name, require
 from sbml_infer.problem.space import Space
 from sbml_infer.results import present
 from sbml_infer.results.result import Result
@@ -52,6 +52,8 @@ def run(
     """A stopped run returns its result at a prompt. In a script, which must not go on as if nothing had
     happened, the KeyboardInterrupt or SystemExit passes through and carries it as `.result`."""
     _check_options(method, seed, others)
+    for name, target in by_name(subject).items():
+        require(target, method.needs, name)
     local_count(workers, subject)  # refuses a mistake before there is a folder
     plan = Plan(
         method,

@@ -1,16 +1,13 @@
 """What methods and analyses return: plain data, to which `results/` adds words, figures and exports."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import ALONE, Target
+from sbml_infer.methods.target import ALONE, Named, Target
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Record(ABC):
         except Error:
             return None
 
-    def targets(self) -> Mapping[str, Target]:
+    def targets(self) -> Named[Target]:
         """Each problem behind the record, under the name that it had in the run."""
         return {ALONE: self.calibration().problem}
 
@@ -83,3 +80,13 @@ class Estimate(Record):
 
     def calibration(self) -> Calibration:
         return Calibration(self.problem, self.theta, self.log_likelihood)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Rivals(Record):
+    """A record of several models."""
+
+    problems: dict[str, Target]
+
+    def targets(self) -> Named[Target]:
+        return self.problems

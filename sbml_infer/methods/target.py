@@ -60,8 +60,9 @@ class Refittable(Differentiable, Generative, Protocol):
     """It can be fitted to data sets that it has simulated."""
 
 
-SomeTarget = TypeVar("SomeTarget", bound=Target)
-Subject = Target | Mapping[str, Target]  # of a run: one target, or rivals by name
+T = TypeVar("T", bound=Target)
+Named = Mapping[str, T]
+Subject = Target | Named[Target]  # of a run: one target, or rivals by name
 
 
 class AllFailed(Error):
@@ -75,8 +76,22 @@ class AllFailed(Error):
         )
 
 
-def by_name(subject: SomeTarget | Mapping[str, SomeTarget]) -> Mapping[str, SomeTarget]:
+def by_name(subject: T | Named[T]) -> Named[T]:
     return subject if isinstance(subject, Mapping) else {ALONE: subject}
+
+
+def require(target: object, needs: type[T], name: str = ALONE) -> T:
+    """Refuses a target that does not follow the protocol that a method needs."""
+    if isinstance(target, needs):
+        return target
+    if isinstance(target, Stochastic):
+        which = "A stochastic model" if name == ALONE else f"'{name}' is stochastic and"
+        raise Error(f"{which} has no likelihood. Use ABC: method=AbcSmc(), or --method abc-smc.")
+    wanted = f"a {needs.__name__} target" if isinstance(target, Target) else "a problem"
+    raise Error(
+        f"A {type(target).__name__} is not {wanted}. "
+        'Make one with Problem(model, data, priors) or Problem.load("problem.yaml").'
+    )
 
 
 def problem_of(target: Target) -> Problem | None:

@@ -1,7 +1,5 @@
 """Which figures each kind of result has, for `result.plot(name)` and for the report."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import inspect

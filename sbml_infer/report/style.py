@@ -1,7 +1,5 @@
 """One look for all figures: journal sizes, colour-blind safe, and free of pyplot's global state."""
 
-from __future__ import annotations
-
 import io
 import math
 import re

@@ -30,12 +30,12 @@ class Choice(ChoiceRecord[Posterior], Result):
 
     @classmethod
     def from_record(cls, record: Record) -> Choice:
-        choice: Choice = super().from_record(record)
+        assert isinstance(record, ChoiceRecord)
         evidence = {
             name: replace(one, posterior=one.posterior and Posterior.from_record(one.posterior))
-            for name, one in choice.evidence.items()
+            for name, one in record.evidence.items()
         }
-        return replace(choice, evidence=evidence)
+        return super().from_record(replace(record, evidence=evidence))
 
     @property
     def bayes_factors(self) -> pd.DataFrame:

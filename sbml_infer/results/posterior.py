@@ -1,23 +1,26 @@
-"""What a posterior says: whether it has converged, what the data determine, and what the model misses."""
+"""What a posterior says: whether it has converged, what the data determine, and what it predicts."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbml_infer.analysis.predictions import deterministic
+from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.problem.grid import Grid
 from sbml_infer.problem.misfit import ONE_SIDED
 from sbml_infer.problem.priors import Improper
 from sbml_infer.problem.space import Space
-from sbml_infer.results.prediction import Prediction
 from sbml_infer.results.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 STRONG_CORRELATION = 0.7
 # Of the prior's probability on one side of the median, draws that follow the prior leave little beyond their
@@ -92,6 +95,28 @@ class Posterior(PosteriorRecord, Result):
         """
         grid = Grid.at_times(deterministic(self.problem), times, outputs, experiment, values or {})
         return Prediction.of(self, grid, draws, seed)
+
+
+class Prediction(PredictionRecord):
+    """Simulations of a posterior's draws."""
+
+    def plot(self, measurements: pd.DataFrame | None = None, level: float = 0.9) -> Figure:
+        """The bands, beside any `measurements` with the columns output, time and value."""
+        from sbml_infer.report.plots.predictions import forecast
+
+        return forecast(self, measurements, level)
+
+    def cautions(self) -> list[str]:
+        lines = [] if self.converged else ["NOT CONVERGED: do not trust these bands."]
+        if self.failed:
+            lines.append(f"The solver failed on {self.failed:.1%} of the draws, which the bands leave out.")
+        return lines
+
+    def __repr__(self) -> str:
+        table = self.bands().assign(**{"R-hat": self.rhat()}).dropna(axis=1, how="all")
+        return "\n".join(
+            [*self.cautions(), "90% bands", table.to_string(float_format="{:.4g}".format, max_rows=60)]
+        )
 
 
 def correlated_pairs(space: Space, correlations: Floats) -> pd.DataFrame:

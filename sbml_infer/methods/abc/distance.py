@@ -9,7 +9,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import AllFailed, Generative, problem_of
+from sbml_infer.methods.target import AllFailed, Generative, Named, problem_of
 
 Summary = Callable[[Floats], Floats]  # (rows, points) -> (rows, statistics)
 Distance = Callable[[Floats, Floats], Floats]  # (rows, statistics), (statistics,) -> (rows,)
@@ -45,9 +45,7 @@ class Metric:
         """Whether a squared distance is chi-square or, under estimated noise, in proportion to it."""
         return self.uses_residuals and not self.scaling.noise and self.scaling.weights is None
 
-    def calibrated(
-        self, targets: Mapping[str, Generative], weighted: bool, rng: np.random.Generator
-    ) -> Metric:
+    def calibrated(self, targets: Named[Generative], weighted: bool, rng: np.random.Generator) -> Metric:
         if weighted or not self.uses_residuals:
             _require_same_order(targets)
         count = PILOT_FOR_WEIGHTS if weighted else PILOT
@@ -151,7 +149,7 @@ def _errors(target: Generative, data: Floats) -> Floats:
         return problem.likelihood.errors(data) if (problem := problem_of(target)) else target.measured - data
 
 
-def _noise_is_known(targets: Mapping[str, Generative], pilots: Mapping[str, tuple[Floats, Floats]]) -> bool:
+def _noise_is_known(targets: Named[Generative], pilots: Mapping[str, tuple[Floats, Floats]]) -> bool:
     """Whether each point's noise is the same in all simulations of all models."""
     sizes = []
     for name, (data, residuals) in pilots.items():
@@ -175,7 +173,7 @@ def _spread_of_data(target: Generative) -> Floats:
     return np.array([(group.std() if np.ptp(group) else abs(group[0])) or 1.0 for group in groups])[labels]
 
 
-def _require_same_order(targets: Mapping[str, Generative]) -> None:
+def _require_same_order(targets: Named[Generative]) -> None:
     (first, one), *others = targets.items()
     for name, other in others:
         if not np.allclose(one.measured, other.measured, rtol=1e-12, atol=0):

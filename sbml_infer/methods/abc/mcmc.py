@@ -1,7 +1,5 @@
 """ABC by Markov chains."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from numbers import Real
 
@@ -113,12 +111,8 @@ class AbcMcmc:
     def finish(self, subject: Generative, state: AbcChains) -> PosteriorRecord:
         found = self._searcher().finish(subject, state.search)
         assert isinstance(found, PosteriorRecord), "a target without rivals gives no choice"
-        if not len(state.draws):
+        if not (draws := state.draws.chains_after(0)):
             return found
-        draws = {
-            name: column.swapaxes(0, -1 if name == "step" else 1)
-            for name, column in state.draws.after(0).items()
-        }
         theta = Coordinates(subject.space).theta(np.concatenate(draws["point"]))
         chains = theta.reshape(draws["point"].shape)
         best, log_likelihood = best_of(subject, theta, draws["distance"].ravel())

@@ -14,7 +14,7 @@ from sbml_infer.methods.abc.schedule import ModelRun
 from sbml_infer.methods.posterior import PosteriorRecord, most_probable
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
-from sbml_infer.methods.target import Target, Tractable
+from sbml_infer.methods.target import Named, Target, Tractable
 from sbml_infer.problem.space import Space
 
 CANDIDATES = 100  # the closest particles, among which the likelihood picks the best
@@ -43,7 +43,7 @@ class Reached:
 
 
 def abc_choice(
-    targets: Mapping[str, Target],
+    targets: Named[Target],
     spaces: Mapping[str, Space],
     reached: Reached | None,
     estimator: str,

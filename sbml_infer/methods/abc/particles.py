@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +12,7 @@ from sbml_infer.arrays import Floats, Ints
 from sbml_infer.methods.abc.distance import Metric
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
-from sbml_infer.methods.target import Generative, by_name, in_lanes
+from sbml_infer.methods.target import Generative, Named, by_name, in_lanes
 from sbml_infer.methods.weights import log_sum, normalised
 
 MOST_BLOCKS = 16  # of one model in one step
@@ -110,7 +109,7 @@ def block_sizes(target: Generative, count: int) -> list[int]:
     return [(count + i) // blocks for i in range(blocks) if count]
 
 
-def simulate(subject: Generative | Mapping[str, Generative], job: Proposals) -> Particles:
+def simulate(subject: Generative | Named[Generative], job: Proposals) -> Particles:
     mixture, coordinates = job.mixture, job.coordinates
     points = (mixture or coordinates).draw(job.rng, job.count)
     target = by_name(subject)[job.name]

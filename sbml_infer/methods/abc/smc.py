@@ -1,9 +1,7 @@
 """ABC by sequential Monte Carlo and by rejection, for one model or a choice among several."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -21,13 +19,13 @@ from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.selection.choice import ChoiceRecord
 from sbml_infer.methods.selection.selector import Selector, SelectorState, Spaces
-from sbml_infer.methods.target import Generative, Tractable
+from sbml_infer.methods.target import Generative, Named, Tractable
 from sbml_infer.methods.weights import log_sum
 
 SIMULATIONS_A_PARTICLE = 5000  # the default budget, for each model
 MOST_PARTICLES = 2_000_000
 
-Targets = Mapping[str, Generative]
+Targets = Named[Generative]
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class AbcState:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AbcSmc(Selector[Generative]):
+class AbcSmc(Selector[Generative, AbcState]):
     """Each population is an importance sample of the simulations within its tolerance, proposed from a
     mixture fitted to the population before. A model's mean weight is its probability of coming that close.
 

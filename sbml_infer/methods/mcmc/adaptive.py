@@ -1,7 +1,5 @@
 """Adaptive Metropolis (Haario et al. 2001), with the settings of Klinke (2009) as options."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

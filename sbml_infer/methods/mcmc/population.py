@@ -1,7 +1,5 @@
 """The default sampler: tempering finds the modes, then a population of cold chains draws from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

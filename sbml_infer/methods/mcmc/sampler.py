@@ -1,7 +1,5 @@
 """What all Markov chain samplers share: finding a start, keeping draws, and deciding when to stop."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -99,10 +97,8 @@ class Sampler(ABC):
     def init(self, subject: Tractable, rng: np.random.Generator, start: Floats | None) -> SamplerState:
         if self.until and self.until.of == "predictions" and not isinstance(subject, Predictive):
             raise Error("This target makes no predictions. Judge convergence on its parameters.")
-        size = (
-            8 * self.chains * (len(subject.space) + 1) * (self.steps / self.thin if self.thin else KEPT_DRAWS)
-        )
-        if size > LARGEST_TRACE:
+        kept = self.steps / self.thin if self.thin else KEPT_DRAWS
+        if (size := 8 * self.chains * kept * (len(subject.space) + 1)) > LARGEST_TRACE:
             raise Error(f"The draws would take {size / 1e9:.0f} GB. Raise `thin`, or use fewer chains.")
         if searcher := self._searcher(subject, start):
             return SamplerState(searcher, searcher.init(subject, rng, start))
@@ -111,11 +107,10 @@ class Sampler(ABC):
         return self._started(subject, start, rng)
 
     def _started(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> SamplerState:
+        leading = theta[:BLIND_STARTS]
         return SamplerState(
             walkers=self._begin(target, theta, rng),
-            best=theta[
-                most_probable(target, theta[:BLIND_STARTS], target.log_likelihood(theta[:BLIND_STARTS]))
-            ],
+            best=leading[most_probable(target, leading, target.log_likelihood(leading))],
             draws=Trace(self.thin) if self.thin else Trace(limit=KEPT_DRAWS),
             stats=Trace(self.window, KEPT_STATS),
             next_check=max(2 * self._learning(), self.warmup or 0) + 5 * self.window,
@@ -154,14 +149,9 @@ class Sampler(ABC):
 
     def kept(self, state: SamplerState) -> Columns:
         """The draws after the warm-up, with chains first; for a run stopped within it, its latter half."""
-        for discarded in (self._discarded(state.step), state.step / 2):
-            draws = state.draws.after(discarded)
-            if len(draws.get("step", ())):
-                return {
-                    name: column if name == "step" else column.swapaxes(0, 1)
-                    for name, column in draws.items()
-                }
-        return {}
+        return state.draws.chains_after(self._discarded(state.step)) or state.draws.chains_after(
+            state.step / 2
+        )
 
     def progress(self, state: SamplerState) -> Progress:
         if state.walkers is None:

@@ -1,9 +1,6 @@
 """Model choice from one tempering run for each model."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +12,7 @@ from sbml_infer.methods.method import Kind, Progress, Spread, spread_on
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.rivals import require_proper_priors, require_same_data
 from sbml_infer.methods.selection.selector import judged
-from sbml_infer.methods.target import Tractable
+from sbml_infer.methods.target import Named, Tractable
 
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 
@@ -33,7 +30,7 @@ class SteppingStone:
     kind, needs = Kind.SELECTOR, Tractable
 
     def init(
-        self, subject: Mapping[str, Tractable], rng: np.random.Generator, start: Floats | None
+        self, subject: Named[Tractable], rng: np.random.Generator, start: Floats | None
     ) -> SteppingStoneState:
         require_proper_priors(subject)
         require_same_data(subject)
@@ -41,11 +38,7 @@ class SteppingStone:
         return SteppingStoneState(runs, int(rng.integers(2**32)))
 
     def step(
-        self,
-        subject: Mapping[str, Tractable],
-        state: SteppingStoneState,
-        rng: np.random.Generator,
-        spread: Spread,
+        self, subject: Named[Tractable], state: SteppingStoneState, rng: np.random.Generator, spread: Spread
     ) -> SteppingStoneState:
         runs = dict(state.runs)
         for name, generator in zip(runs, rng.spawn(len(runs)), strict=True):
@@ -60,7 +53,7 @@ class SteppingStone:
         name = min(each, key=lambda name: (each[name].done, each[name].fraction))
         return replace(each[name], note=f"{name}: {each[name].note}")
 
-    def finish(self, subject: Mapping[str, Tractable], state: SteppingStoneState) -> ChoiceRecord:
+    def finish(self, subject: Named[Tractable], state: SteppingStoneState) -> ChoiceRecord:
         rng = np.random.default_rng(state.seed)
         evidence = {}
         for name, target in subject.items():

@@ -1,7 +1,5 @@
 """Non-reversible parallel tempering with an adaptive ladder (Syed et al. 2022)."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any

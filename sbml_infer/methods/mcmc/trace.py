@@ -37,6 +37,13 @@ class Trace:
     def after(self, step: float) -> Columns:
         return joined([_rows(block, block["step"] > step) for block in self.blocks])
 
+    def chains_after(self, step: float) -> Columns:
+        """As `after`, with the chains first. It is empty if no step is left."""
+        draws = self.after(step)
+        if not len(draws.get("step", ())):
+            return {}
+        return {name: column if name == "step" else column.swapaxes(0, 1) for name, column in draws.items()}
+
 
 def _rows(columns: Columns, chosen: np.ndarray) -> Columns:
     return {name: column[chosen] for name, column in columns.items()}

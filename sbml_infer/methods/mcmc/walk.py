@@ -1,7 +1,5 @@
 """Many Metropolis-Hastings steps of many chains, in batches that fill the engine's lanes."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -45,7 +43,7 @@ def walk(
         (proposer, chains, position[chains], log_likelihood[chains], steps, generator)
         for chains, generator in zip(pieces, rng.spawn(len(pieces)), strict=True)
     ]
-    return Walk(**joined([vars(one) for one in spread(_walk, jobs)], axis=1))
+    return Walk(**joined([dict(vars(one)) for one in spread(_walk, jobs)], axis=1))
 
 
 def _walk(target: Tractable, job: tuple[Proposer, Ints, Floats, Floats, int, np.random.Generator]) -> Walk:

@@ -1,7 +1,5 @@
 """Simulated annealing with populations of walkers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Evolution strategies: stochastic ranking, and CMA-ES."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 

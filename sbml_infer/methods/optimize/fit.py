@@ -1,7 +1,5 @@
 """The outcome of a fit, from the points at which its searches ended."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self

@@ -1,7 +1,5 @@
 """What the global methods share: independent populations that evolve, each with a local finish."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any

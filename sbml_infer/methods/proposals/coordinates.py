@@ -4,8 +4,6 @@ No proposal is then lost beyond a bound, parameters that the data leave open cos
 thin arm of the posterior that runs along a bound becomes wide.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Whether a model, at its best point, could have produced the data."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The choice among rival models."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -12,8 +10,8 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.posterior import PosteriorRecord
-from sbml_infer.methods.records import Calibration, Record
-from sbml_infer.methods.target import ALONE, Target
+from sbml_infer.methods.records import Calibration, Rivals
+from sbml_infer.methods.target import ALONE
 from sbml_infer.methods.weights import normalised
 
 Draws = TypeVar("Draws", bound=PosteriorRecord)  # the users' choice holds the users' posteriors
@@ -37,10 +35,9 @@ class Evidence(Generic[Draws]):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class ChoiceRecord(Record, Generic[Draws]):
+class ChoiceRecord(Rivals, Generic[Draws]):
     """The models are equally likely beforehand. Errors are Monte Carlo standard errors."""
 
-    problems: dict[str, Target]
     evidence: dict[str, Evidence[Draws]]
     estimator: str
     tolerances: Floats | None = None  # of ABC's populations
@@ -121,9 +118,6 @@ class ChoiceRecord(Record, Generic[Draws]):
 
     def calibration(self) -> Calibration:
         return self.posterior.calibration()
-
-    def targets(self) -> dict[str, Target]:
-        return self.problems
 
     def support(self) -> dict[str, Floats]:
         return {name: posterior.support()[ALONE] for name, posterior in self.posteriors.items()}

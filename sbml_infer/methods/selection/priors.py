@@ -1,7 +1,5 @@
 """Wider and narrower priors, to see how far a verdict rests on them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

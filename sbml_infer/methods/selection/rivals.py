@@ -1,18 +1,14 @@
 """What problems must have in common before their evidence or their fits can be compared."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
-
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import Generative, Target, problem_of
+from sbml_infer.methods.target import Generative, Named, Target, problem_of
 from sbml_infer.problem.priors import Improper
 
 
-def require_proper_priors(targets: Mapping[str, Target]) -> None:
+def require_proper_priors(targets: Named[Target]) -> None:
     for name, target in targets.items():
         for parameter in target.space.parameters:
             if isinstance(parameter.prior, Improper):
@@ -22,7 +18,7 @@ def require_proper_priors(targets: Mapping[str, Target]) -> None:
                 )
 
 
-def require_same_data(targets: Mapping[str, Target]) -> None:
+def require_same_data(targets: Named[Target]) -> None:
     """Ids may differ between rivals, and so may the order of rows."""
     (first, expected), *others = ((name, _data(x)[data_order(x)]) for name, x in targets.items())
     for name, found in others:

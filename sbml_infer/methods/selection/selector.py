@@ -1,24 +1,22 @@
 """What particle methods share: one model or several, and a second, smaller run under wider priors."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Self
+from typing import Generic, Self
 
 import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.method import Kind, Progress, Spread
+from sbml_infer.methods.method import Kind, Progress, Spread, State
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.selection.adequacy import adequacy
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.priors import narrowing, widened
 from sbml_infer.methods.selection.rivals import require_proper_priors, require_same_data
-from sbml_infer.methods.target import ALONE, SomeTarget, Target, by_name
+from sbml_infer.methods.target import ALONE, Named, T, Target, by_name
 from sbml_infer.problem.space import Space
 
 Spaces = Mapping[str, Space]
@@ -27,15 +25,15 @@ FEWEST_WIDER = 500  # particles in the run under wider priors, which otherwise t
 
 
 @dataclass(frozen=True)
-class SelectorState:
-    main: Any
+class SelectorState(Generic[State]):
+    main: State
     seed: int  # for the simulations that judge the fit at the end
     has_rivals: bool
-    wider: Any = None
+    wider: State | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selector(ABC, Generic[SomeTarget]):
+class Selector(ABC, Generic[T, State]):
     """`particles` counts those of each model. `sensitivity=False` skips the run under wider priors."""
 
     particles: int
@@ -45,35 +43,28 @@ class Selector(ABC, Generic[SomeTarget]):
 
     @abstractmethod
     def _begin(
-        self, targets: Mapping[str, SomeTarget], spaces: Spaces, rng: np.random.Generator, main: Any
-    ) -> Any:
+        self, targets: Named[T], spaces: Spaces, rng: np.random.Generator, main: State | None
+    ) -> State:
         """`main` is the finished state under the given priors, when `spaces` hold the wider ones."""
 
     @abstractmethod
     def _advance(
-        self,
-        targets: Mapping[str, SomeTarget],
-        spaces: Spaces,
-        state: Any,
-        rng: np.random.Generator,
-        spread: Spread,
-    ) -> Any: ...
+        self, targets: Named[T], spaces: Spaces, state: State, rng: np.random.Generator, spread: Spread
+    ) -> State: ...
 
     @abstractmethod
-    def _status(self, state: Any) -> Progress: ...
+    def _status(self, state: State) -> Progress: ...
 
     @abstractmethod
     def _choice(
-        self, targets: Mapping[str, SomeTarget], spaces: Spaces, state: Any, rng: np.random.Generator
+        self, targets: Named[T], spaces: Spaces, state: State, rng: np.random.Generator
     ) -> ChoiceRecord: ...
 
-    def _for_wider_priors(self, main: Any) -> Self | None:
+    def _for_wider_priors(self, main: State) -> Self | None:
         """The settings of the second run. None if the first gave no verdict to compare it with."""
         return replace(self, particles=max(self.particles // 4, min(self.particles, FEWEST_WIDER)))
 
-    def init(
-        self, subject: SomeTarget | Mapping[str, SomeTarget], rng: np.random.Generator, start: Floats | None
-    ) -> SelectorState:
+    def init(self, subject: T | Named[T], rng: np.random.Generator, start: Floats | None) -> SelectorState:
         if start is not None:
             raise Error(f"{type(self).__name__} begins from the prior. Leave out `start`.")
         require_proper_priors(targets := by_name(subject))
@@ -82,18 +73,12 @@ class Selector(ABC, Generic[SomeTarget]):
         return SelectorState(main, int(rng.integers(2**32)), len(targets) > 1)
 
     def step(
-        self,
-        subject: SomeTarget | Mapping[str, SomeTarget],
-        state: SelectorState,
-        rng: np.random.Generator,
-        spread: Spread,
+        self, subject: T | Named[T], state: SelectorState, rng: np.random.Generator, spread: Spread
     ) -> SelectorState:
-        targets = by_name(subject)
-        second = self._second(state)
+        targets, second = by_name(subject), self._second(state)
         if second is None:
-            return replace(
-                state, main=self._advance(targets, _spaces(targets), state.main, rng, spread), wider=None
-            )
+            main = self._advance(targets, _spaces(targets), state.main, rng, spread)
+            return replace(state, main=main, wider=None)
         if state.wider is None:
             return replace(state, wider=second._begin(targets, _wider(targets), rng, state.main))
         return replace(state, wider=second._advance(targets, _wider(targets), state.wider, rng, spread))
@@ -101,15 +86,12 @@ class Selector(ABC, Generic[SomeTarget]):
     def progress(self, state: SelectorState) -> Progress:
         main, second = self._status(state.main), self._second(state)
         if second is None:
-            return replace(
-                main, fraction=main.fraction * (0.8 if self.sensitivity and state.has_rivals else 1)
-            )
+            share = 0.8 if self.sensitivity and state.has_rivals else 1
+            return replace(main, fraction=share * main.fraction)
         wider = Progress(False, 0.0) if state.wider is None else second._status(state.wider)
         return Progress(wider.done, 0.8 + 0.2 * wider.fraction, f"wider priors: {wider.note}")
 
-    def finish(
-        self, subject: SomeTarget | Mapping[str, SomeTarget], state: SelectorState
-    ) -> ChoiceRecord | PosteriorRecord:
+    def finish(self, subject: T | Named[T], state: SelectorState) -> ChoiceRecord | PosteriorRecord:
         targets, rng = by_name(subject), np.random.default_rng(state.seed)
         choice = self._choice(targets, _spaces(targets), state.main, rng)
         if not isinstance(subject, Mapping):
@@ -119,10 +101,8 @@ class Selector(ABC, Generic[SomeTarget]):
             wider = second._choice(targets, _wider(targets), state.wider, rng)
             if wider.decided and wider.tolerance == choice.tolerance:
                 evidence = {
-                    name: replace(one, wider=other.log, wider_error=other.error)
-                    for (name, one), other in zip(
-                        choice.evidence.items(), wider.evidence.values(), strict=True
-                    )
+                    name: replace(choice.evidence[name], wider=other.log, wider_error=other.error)
+                    for name, other in wider.evidence.items()
                 }
                 choice = replace(choice, evidence=evidence)
         return judged(choice, rng)
@@ -140,7 +120,7 @@ def judged(choice: ChoiceRecord, rng: np.random.Generator) -> ChoiceRecord:
             return replace(one, narrower=one.log)
         target = one.posterior.problem
         chi_square, p_value, missed = adequacy(target, one.posterior.best_theta, rng)
-        narrower = one.log + narrowing(target.space, np.concatenate(one.posterior.chains))
+        narrower = one.log + narrowing(target.space, one.posterior.theta)
         return replace(one, chi_square=chi_square, p_value=p_value, missed=missed, narrower=narrower)
 
     return replace(choice, evidence={name: judge(one) for name, one in choice.evidence.items()})
@@ -155,9 +135,9 @@ def _alone(choice: ChoiceRecord) -> PosteriorRecord:
     return posterior
 
 
-def _spaces(targets: Mapping[str, Target]) -> Spaces:
+def _spaces(targets: Named[Target]) -> Spaces:
     return {name: target.space for name, target in targets.items()}
 
 
-def _wider(targets: Mapping[str, Target]) -> Spaces:
+def _wider(targets: Named[Target]) -> Spaces:
     return {name: widened(target.space) for name, target in targets.items()}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -20,7 +19,7 @@ from sbml_infer.methods.proposals.mixture import ImportanceDensity
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.selector import Selector, Spaces
 from sbml_infer.methods.smc.islands import ISLANDS, Draws, GeometricPath, Islands
-from sbml_infer.methods.target import AllFailed, Differentiable, Tractable
+from sbml_infer.methods.target import AllFailed, Differentiable, Named, Tractable
 from sbml_infer.methods.weights import normalised, resample
 from sbml_infer.problem.space import Space
 
@@ -40,12 +39,12 @@ class Passes:
     earlier: Passes | None = None  # a finished pass from a mixture that `now` is to improve on
 
 
-Targets = Mapping[str, Tractable]
+Targets = Named[Tractable]
 Models = dict[str, Passes]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TemperedSmc(Selector[Tractable]):
+class TemperedSmc(Selector[Tractable, Models]):
     """Particles go from the prior to the posterior by tempering. The product of their mean weights over the
     stages would estimate the evidence, but far too low where they find a narrow optimum late. So the estimate
     comes from a second pass, which sets out from a mixture around those particles and around the best fit.

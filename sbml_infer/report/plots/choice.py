@@ -1,7 +1,5 @@
 """The choice among models: by evidence, by information criteria and by likelihood-ratio tests."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,11 +8,10 @@ from matplotlib.figure import Figure
 from sbml_infer.analysis.comparison import CRITERIA, ComparisonRecord, LikelihoodRatioRecord
 from sbml_infer.errors import Error
 from sbml_infer.methods.selection.choice import ChoiceRecord, probabilities_of
-from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots import posterior
-from sbml_infer.report.plots.predictions import bands
+from sbml_infer.report.plots.predictions import bands, simulates
 
 MOST_POPULATIONS = 24
 
@@ -79,11 +76,7 @@ def populations(choice: ChoiceRecord, repeats: Sequence[ChoiceRecord] = ()) -> F
     return figure
 
 
-def _has_curves(choice: ChoiceRecord) -> bool:
-    return choice.decided and isinstance(choice.problems[choice.winner], Problem)
-
-
-@plot(ChoiceRecord, title="The winner's fit", when=_has_curves, order=10)
+@plot(ChoiceRecord, title="The winner's fit", when=lambda c: c.decided and simulates(c.posterior), order=10)
 def fit(choice: ChoiceRecord, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
     """The measurements, and the most probable model's median with its 90% credible and predictive bands."""
     figure = bands(choice.posterior, series, level)

@@ -1,7 +1,5 @@
 """A fit: its curves and residuals, where its searches ended, and its Fisher spectrum."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,13 +18,10 @@ from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS
+from sbml_infer.report.plots.predictions import simulates
 
 
-def _simulates(result: Estimate) -> bool:
-    return isinstance(result.problem, Problem)
-
-
-@plot(FitRecord, ProfilesRecord, BootstrapRecord, title="Data and fit", when=_simulates, order=10)
+@plot(FitRecord, ProfilesRecord, BootstrapRecord, title="Data and fit", when=simulates, order=10)
 def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
     """The measurements, with bars of one unit of noise either way, and the model at the best point."""
     problem = deterministic(result.problem)

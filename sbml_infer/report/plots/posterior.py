@@ -1,7 +1,5 @@
 """The parameters' posterior, one at a time and in pairs, and how the sampler fared along its chains."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

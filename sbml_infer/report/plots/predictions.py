@@ -1,7 +1,5 @@
 """A posterior's predictions beside the measurements, and plain simulations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,6 +14,7 @@ from matplotlib.ticker import EngFormatter
 
 from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.methods.records import Estimate
 from sbml_infer.problem.grid import Grid, is_curve
 from sbml_infer.problem.misfit import largest_sums
 from sbml_infer.problem.problem import Problem
@@ -38,11 +37,15 @@ class Panel(NamedTuple):
     axes: Axes
 
 
-def _simulates(posterior: PosteriorRecord) -> bool:
-    return isinstance(posterior.problem, Problem)
+def simulates(record: Estimate | PosteriorRecord) -> bool:
+    return isinstance(record.problem, Problem)
 
 
-@plot(PosteriorRecord, title="Predictions", when=_simulates, order=10)
+def _simulates_chains(posterior: PosteriorRecord) -> bool:
+    return simulates(posterior) and has_chains(posterior)
+
+
+@plot(PosteriorRecord, title="Predictions", when=simulates, order=10)
 def bands(posterior: PosteriorRecord, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
     """The measurements, and the posterior median. The dark, credible band holds the model's true curve
     with 90% probability; the pale, predictive band holds a new measurement."""
@@ -54,7 +57,7 @@ def bands(posterior: PosteriorRecord, series: Sequence[str] | None = None, level
     return _with_legend(figure, panels[0].axes)
 
 
-@plot(PosteriorRecord, title="Predictions by chain", when=lambda p: _simulates(p) and has_chains(p), order=42)
+@plot(PosteriorRecord, title="Predictions by chain", when=_simulates_chains, order=42)
 def bands_by_chain(
     posterior: PosteriorRecord, series: Sequence[str] | None = None, level: float = 0.9
 ) -> Figure:
@@ -73,12 +76,7 @@ def bands_by_chain(
     return figure
 
 
-@plot(
-    PosteriorRecord,
-    title="R-hat of the predictions",
-    when=lambda p: _simulates(p) and has_chains(p),
-    order=41,
-)
+@plot(PosteriorRecord, title="R-hat of the predictions", when=_simulates_chains, order=41)
 def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) -> Figure:
     """R-hat of each prediction, from the draws up to each step. Blue is below 1.2; white does not vary."""
     prediction, figure, panels = _panels(posterior, series)
@@ -103,8 +101,7 @@ def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) ->
 def errors_by_series(posterior: PosteriorRecord) -> Figure:
     """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means
     that the measurements lie above the model; outside the grey range, they do so systematically."""
-    assert isinstance(posterior.problem, Problem)
-    errors, limits = posterior.series_errors, largest_sums(posterior.problem)
+    errors, limits = posterior.series_errors, largest_sums(deterministic(posterior.problem))
     names = errors.median().abs().sort_values(ascending=False).index[:MOST_PANELS]
     figure, panels = style.grid(len(names), height=1.2)
     for name, axes in zip(names, panels, strict=True):

@@ -1,7 +1,5 @@
 """Profiles, bootstrap replicates and sensitivities."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
