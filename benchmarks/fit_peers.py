@@ -61,7 +61,7 @@ def scipy_locally(problem, starts):
 
     def jacobian(position):
         theta = space.theta(position)
-        predicted, noise, jacobians = problem.differentiate(theta[None])
+        predicted, noise, jacobians = problem.predictor.differentiate(theta[None])
         slopes = -(problem.likelihood.stretch(predicted) / noise).T * jacobians[0].dense()[0]
         return np.nan_to_num(slopes * space.stretch(theta))
 

@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and sums over groups of points."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,3 +6,20 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def group(labels: Ints) -> list[Ints]:
+    """The positions of label 0, of label 1, and so on."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+class Sums:
+    """Sums over disjoint sets of points, which run along the last axis."""
+
+    def __init__(self, sets: list[Ints]) -> None:
+        self.sizes = np.array([len(points) for points in sets], np.int64)
+        self._points = np.concatenate([np.empty(0, np.int64), *sets])
+        self._starts = self.sizes.cumsum() - self.sizes
+
+    def __call__(self, values: Floats) -> Floats:
+        return np.add.reduceat(values.take(self._points, axis=-1), self._starts, axis=-1)

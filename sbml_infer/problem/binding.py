@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Ints
+from sbml_infer.arrays import Bools, Ints, group
 from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import (
@@ -64,11 +64,6 @@ def bind(description: Description) -> Binding:
     parameters = tuple(PARAMETER + p.id for p in description.parameters)
     task = Task(description.model, parameters, tuple(experiments), tuple(outputs))
     return Binding(task, formulas, experiment, time, _affects(task))
-
-
-def group(labels: Ints) -> list[Ints]:
-    """The positions of label 0, of label 1, and so on."""
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
 
 
 def _periods(

@@ -106,12 +106,12 @@ class Grid:
         """The model's values, and new measurements of them: NaN where there is no noise model."""
         problem, on_grid = self.problem, restated(self.problem, self.description)
         series = self.description.measurements["series"]
-        values, noise = on_grid.moments(theta)
+        values, noise = on_grid.predictor.moments(theta)
         with np.errstate(all="ignore"):
             if problem.likelihood.integrates_widths:  # only each row's fit to a series tells its noise
                 names = problem.description.measurements["series"]
-                widths = problem.likelihood.draw_widths(*problem.moments(theta), rng)[:, ~names.duplicated()]
-                noise = widths[:, pd.Index(names.unique()).get_indexer(series)]
+                widths = problem.likelihood.draw_widths(*problem.predictor.moments(theta), rng)
+                noise = widths[:, ~names.duplicated()][:, pd.Index(names.unique()).get_indexer(series)]
             return values, np.where(series.notna(), on_grid.likelihood.draw(values, noise, rng), np.nan)
 
 

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, Ints
+from sbml_infer.arrays import Floats, Ints, group
 from sbml_infer.errors import unknown
 from sbml_infer.model.calculus import jacobian
 from sbml_infer.model.expression import ZERO, Evaluator, Expr, substitute, symbol, symbols
-from sbml_infer.problem.binding import OUTPUT, PARAMETER, Binding, group
+from sbml_infer.problem.binding import OUTPUT, PARAMETER, bind
 from sbml_infer.problem.description import Description
 
 
@@ -124,18 +124,15 @@ class Formulas:
 
 
 class MeasurementModel:
-    def __init__(self, description: Description, binding: Binding) -> None:
-        self._description, self._binding = description, binding
+    def __init__(self, description: Description) -> None:
+        self._description, self.binding = description, bind(description)
         self._position = {p.id: i for i, p in enumerate(description.parameters)}
-        self._cells = int(binding.task.offsets[-1]) * len(binding.task.outputs)
+        self._cells = int(self.binding.task.offsets[-1]) * len(self.binding.task.outputs)
         self._known: dict[float, int] = {}
         self.prediction, self.noise = self._formulas(0), self._formulas(1)
         self._numbers = np.array(list(self._known), float)
-
-    @property
-    def width(self) -> int:
-        """How many numbers a row needs."""
-        return self._cells + len(self._binding.time) + len(self._position)
+        self.points = len(description.measurements)
+        self.width = self._cells + self.points + len(self._position)  # how many numbers a row needs
 
     def table(self, theta: Floats, outputs: Floats) -> Floats:
         """What `prediction` and `noise` read. `outputs` are the values of a solution."""
@@ -151,7 +148,7 @@ class MeasurementModel:
         labels, observables = self._description.measurements["observable"].factorize()
         alike: dict[Expr, list[tuple[Ints, Ints]]] = {}
         for observable, points in zip(observables, group(labels), strict=True):
-            formula = self._binding.formulas[observable][which]
+            formula = self.binding.formulas[observable][which]
             names = symbols(formula)
             [shape] = substitute([formula], {symbol(name): symbol(str(i)) for i, name in enumerate(names)})
             columns = np.array([self._columns(name, points) for name in names], np.int64).reshape(
@@ -170,9 +167,7 @@ class MeasurementModel:
         if kind == PARAMETER:
             return np.full(len(points), self._position[key])
         if kind == OUTPUT:
-            return (
-                len(self._position) + self._binding.time[points] * len(self._binding.task.outputs) + int(key)
-            )
+            return len(self._position) + self.binding.time[points] * len(self.binding.task.outputs) + int(key)
         labels, cells = (
             self._description.measurements[f"override_{key}"].iloc[points].factorize(use_na_sentinel=False)
         )

@@ -16,7 +16,7 @@ ONE_SIDED = ("model too low", "model too high")
 def normal_scores(problem: Problem, theta: Floats) -> Floats:
     """The residuals, transformed to be standard normal under any noise."""
     with np.errstate(all="ignore"):
-        return problem.likelihood.normal_scores(*problem.moments(theta))
+        return problem.likelihood.normal_scores(*problem.predictor.moments(theta))
 
 
 def misfits(problem: Problem, scores: Floats) -> dict[str, str]:
@@ -36,7 +36,7 @@ def misfits(problem: Problem, scores: Floats) -> dict[str, str]:
     sums, squares, products = (np.add.reduceat(scores * x, starts, axis=1) for x in (1, scores, previous))
     root, freedom = np.sqrt(counts), problem.likelihood.freedom[order][starts]
     # Residuals in units of their own spread have a bounded sum. Student's t undoes that.
-    t = sums / root * np.sqrt((1 - 1 / freedom) / (1 - sums**2 / counts / freedom))
+    t = sums / root * np.sqrt((1 - 1 / freedom) / np.maximum(1 - sums**2 / counts / freedom, 1e-16))
     by_draw = {
         ONE_SIDED[0]: 2 * stdtr(freedom - 1, -t),
         ONE_SIDED[1]: 2 * stdtr(freedom - 1, t),

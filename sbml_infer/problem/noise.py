@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Sums, group
 from sbml_infer.errors import Error
 from sbml_infer.problem.priors import LogUniform
 from sbml_infer.problem.space import Parameter
@@ -185,9 +185,9 @@ class _IntegratedVariances(NormalNoise):
 
     def __init__(self, noise: BoxDraper, series: pd.Series, sizes: Floats) -> None:
         self._series, names = series.factorize()
-        nu, counts = noise.nu, np.bincount(self._series)
-        self._order, self._starts = np.argsort(self._series, kind="stable"), np.cumsum(counts) - counts
-        largest = np.maximum.reduceat(sizes[self._order], self._starts)
+        members = group(self._series)
+        self._sums = Sums(members)
+        nu, counts, largest = noise.nu, self._sums.sizes, np.array([sizes[x].max() for x in members])
         scale = np.full(len(counts), noise.s0) if noise.s0 else 0.1 * largest
         if not scale.all():
             raise Error(f"The series '{names[scale.argmin()]}' is all zeros. Give BoxDraper an s0.")
@@ -210,8 +210,7 @@ class _IntegratedVariances(NormalNoise):
         return self._degrees[self._series]
 
     def _squared_error(self, errors: Floats) -> Floats:
-        squares = errors.take(self._order, axis=-1) ** 2
-        return np.add.reduceat(squares, self._starts, axis=-1) + self._prior_error
+        return self._sums(errors**2) + self._prior_error
 
 
 NORMAL, LAPLACE = NormalNoise(), LaplaceNoise()

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.arrays import Bools, Floats, Ints, Sums, group
 from sbml_infer.model.expression import Expr, symbols
-from sbml_infer.problem.binding import group
 from sbml_infer.problem.measurement import Formulas
 from sbml_infer.problem.problem import Problem
 
@@ -30,23 +29,12 @@ class _Use:
         return _is_linear(self.formula, {self.name}, proportional=True)
 
 
-class _Sums:
-    """Sums over disjoint sets of points."""
-
-    def __init__(self, sets: list[Ints]) -> None:
-        self.sizes = np.array([len(points) for points in sets], np.int64)
-        self._points = np.concatenate([np.empty(0, np.int64), *sets])
-
-    def __call__(self, values: Floats) -> Floats:
-        return np.add.reduceat(values.take(self._points, axis=1), self.sizes.cumsum() - self.sizes, axis=1)
-
-
 class Nuisance:
     def __init__(self, problem: Problem) -> None:
         self._model, self._likelihood = problem.measurement, problem.likelihood
         self._bounds, count = problem.space.bounds, len(problem.space)
         in_mean, in_noise = _uses(self._model.prediction, count), _uses(self._model.noise, count)
-        passive = np.flatnonzero(~problem.binding.affects.any(axis=0)).tolist()
+        passive = np.flatnonzero(~self._model.binding.affects.any(axis=0)).tolist()
         self.noise = np.isin(np.arange(count), [i for i in passive if i in in_noise and i not in in_mean])
         flat = [i for i in passive if problem.space.priors[i].flat]
 
@@ -58,20 +46,16 @@ class Nuisance:
         for i in flat:
             if self.noise[i] and all(use.is_factor for use in in_noise[i]):
                 points = _points(in_noise[i])
-                if (
-                    _distinct(points)
-                    and (pool[points] < 0).all()
-                    and _alike(powers[points])
-                    and powers[points[0]]
-                ):
+                is_free = _distinct(points) and (pool[points] < 0).all()
+                if is_free and _alike(powers[points]) and powers[points[0]]:
                     pool[points], levels[i] = i, points
-        self._levels, self._level_sums = np.array(list(levels), np.int64), _Sums(list(levels.values()))
+        self._levels, self._level_sums = np.array(list(levels), np.int64), Sums(list(levels.values()))
         self._powers = np.array([powers[points[0]] for points in levels.values()])
 
         pairs = self._pairs({i: in_mean[i] for i in flat if i in in_mean and i not in in_noise}, pool)
         sets = [_points(in_mean[pair[0]]) for pair in pairs]
         self._first, self._second = (np.array([pair[k] for pair in pairs], np.int64) for k in (0, -1))
-        self._paired, self._sums = self._first != self._second, _Sums(sets)
+        self._paired, self._sums = self._first != self._second, Sums(sets)
         self._logged = np.array([self._likelihood.log_factor[points[0]] > 0 for points in sets], bool)
         self.solved = np.isin(np.arange(count), np.concatenate([self._levels, self._first, self._second]))
 

@@ -15,7 +15,6 @@ from sbml_infer.engines.auto import ENGINES, AutoEngine, Decision
 from sbml_infer.engines.differences import Differences
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.model import Model
-from sbml_infer.problem.binding import bind
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.likelihood import Likelihood, Linearization
 from sbml_infer.problem.measurement import Jacobian, MeasurementModel, Pattern
@@ -45,9 +44,8 @@ class Problem:
         self._decision = decision
         self.space = Space(description.parameters)
         self.parameter_ids, self.nominal = self.space.ids, self.space.nominal
-        self.binding = bind(description)
-        self.task = self.binding.task
-        self.measurement = MeasurementModel(description, self.binding)
+        self.measurement = MeasurementModel(description)
+        self.task = self.measurement.binding.task
         self.likelihood = Likelihood(description)
         self.measured = self.likelihood.measured
 
@@ -80,50 +78,23 @@ class Problem:
             self.task, self.space.theta(centre + shares * (draws - centre)), *self.settings, self._decision
         )
 
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.space, self.engine, self.measurement)
+
     def log_likelihood(self, theta: Theta, measured: Floats | None = None) -> Any:
         """With all constants, and without the prior. `measured` gives each row data of its own."""
-        return self._by_rows(
-            lambda rows, data: (self.likelihood(*self._moments(rows), data),), theta, measured
-        )[0]
-
-    def outputs(self, theta: Theta) -> Floats:
-        """What the engine computes: the parts of the observables that involve the model's state."""
-        return self._by_rows(lambda rows, _: (self.engine.solve(rows).values,), theta)[0]
+        by_rows, of_block = self.predictor.by_rows, self.predictor.of_block
+        return by_rows(lambda rows, data: (self.likelihood(*of_block(rows), data),), theta, measured)[0]
 
     def predict(self, theta: Theta) -> Floats:
         """The model's value for each measurement, in the order of `description.measurements`."""
-        return self._by_rows(lambda rows, _: self._moments(rows)[:1], theta)[0]
+        return self.predictor.by_rows(lambda rows, _: self.predictor.of_block(rows)[:1], theta)[0]
 
     def residuals(self, theta: Theta) -> Floats:
         """Measured minus predicted values, in units of their noise."""
-        return self._by_rows(lambda rows, _: (self.likelihood.residuals(*self._moments(rows)),), theta)[0]
-
-    def moments(self, theta: Theta) -> tuple[Floats, Floats]:
-        """Each measurement's prediction and noise."""
-        predicted, noise = self._by_rows(lambda rows, _: self._moments(rows), theta)
-        return predicted, noise
-
-    def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
-        """Simulated data, with or without measurement noise, and their residuals."""
-        return self.likelihood.generate(*self.moments(theta), rng, noise)
-
-    def linearize(
-        self,
-        theta: Theta,
-        measured: Floats | None = None,
-        reweigh: bool = False,
-    ) -> Linearization:
-        """The log-likelihood with its gradient and Fisher information.
-
-        `reweigh` gives the curvature that an optimiser needs instead, where the noise family has one.
-        """
-
-        def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
-            predicted, noise, jacobians = self.differentiate(rows)
-            value = self.likelihood(predicted, noise, data)
-            return rows, value, *self.likelihood.derivatives(predicted, noise, jacobians, data, reweigh)
-
-        return Linearization(*self._by_rows(linearize, theta, measured, slopes=True))
+        by_rows, of_block = self.predictor.by_rows, self.predictor.of_block
+        return by_rows(lambda rows, _: (self.likelihood.residuals(*of_block(rows)),), theta)[0]
 
     def gradient(self, theta: Theta) -> Floats:
         """Of the log-likelihood."""
@@ -131,7 +102,25 @@ class Problem:
 
     def jacobian(self, theta: Theta) -> Floats:
         """Derivatives of the predictions: (points, parameters) for each row."""
-        return self._by_rows(lambda rows, _: (self.differentiate(rows)[2][0].dense(),), theta, slopes=True)[0]
+        by_rows, differentiate = self.predictor.by_rows, self.predictor.differentiate
+        return by_rows(lambda rows, _: (differentiate(rows)[2][0].dense(),), theta, slopes=True)[0]
+
+    def linearize(self, theta: Theta, measured: Floats | None = None, reweigh: bool = False) -> Linearization:
+        """The log-likelihood with its gradient and Fisher information.
+
+        `reweigh` gives the curvature that an optimiser needs instead, where the noise family has one.
+        """
+
+        def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
+            predicted, noise, jacobians = self.predictor.differentiate(rows)
+            value = self.likelihood(predicted, noise, data)
+            return rows, value, *self.likelihood.derivatives(predicted, noise, jacobians, data, reweigh)
+
+        return Linearization(*self.predictor.by_rows(linearize, theta, measured, slopes=True))
+
+    def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
+        """Simulated data, with or without measurement noise, and their residuals."""
+        return self.likelihood.generate(*self.predictor.moments(theta), rng, noise)
 
     def recheck(self, theta: Floats) -> str | None:
         """Recompute one point on RoadRunner. Returns a warning if the batch engine disagrees."""
@@ -150,7 +139,23 @@ class Problem:
             "or with engine='roadrunner'."
         )
 
-    def _by_rows(
+
+class Predictor:
+    """The engine and the measurement model together: from theta to predictions, noise and derivatives."""
+
+    def __init__(self, space: Space, engine: AutoEngine, measurement: MeasurementModel) -> None:
+        self.space, self.engine, self.measurement = space, engine, measurement
+
+    def outputs(self, theta: Theta) -> Floats:
+        """What the engine computes: the parts of the observables that involve the model's state."""
+        return self.by_rows(lambda rows, _: (self.engine.solve(rows).values,), theta)[0]
+
+    def moments(self, theta: Theta) -> tuple[Floats, Floats]:
+        """Each measurement's prediction and noise."""
+        predicted, noise = self.by_rows(lambda rows, _: self.of_block(rows), theta)
+        return predicted, noise
+
+    def by_rows(
         self,
         function: Callable[..., tuple],
         theta: Theta,
@@ -159,9 +164,9 @@ class Problem:
     ) -> list[Any]:
         """`function(rows, their data)` over blocks of rows, so that memory stays flat and all cores work."""
         if isinstance(theta, Mapping | pd.Series | pd.DataFrame):
-            if missing := [name for name in self.parameter_ids if name not in theta]:
+            if missing := [name for name in self.space.ids if name not in theta]:
                 raise Error(f"theta has no value for {', '.join(missing)}.")
-            theta = np.stack([theta[name] for name in self.parameter_ids], axis=-1)
+            theta = np.stack([theta[name] for name in self.space.ids], axis=-1)
         given = np.asarray(theta, float)
         if given.ndim not in (1, 2) or given.shape[-1] != len(self.space):
             raise Error(
@@ -169,7 +174,7 @@ class Problem:
                 "in the order of problem.parameter_ids."
             )
         rows = np.atleast_2d(given)
-        data = None if measured is None else np.broadcast_to(measured, (len(rows), len(self.measured)))
+        data = None if measured is None else np.broadcast_to(measured, (len(rows), self.measurement.points))
 
         def run(block: slice) -> tuple:
             with np.errstate(all="ignore"):
@@ -182,7 +187,8 @@ class Problem:
         )
         return [result[0] if given.ndim == 1 else result for result in results]
 
-    def _moments(self, rows: Floats) -> tuple[Floats, Floats]:
+    def of_block(self, rows: Floats) -> tuple[Floats, Floats]:
+        """Predictions and noise, for one block of rows."""
         return self.measurement.moments(rows, self.engine.solve(rows).values)
 
     def differentiate(self, theta: Floats) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
@@ -201,11 +207,12 @@ class Problem:
     def _differences(self) -> Differences:
         quartiles = self.space.start_quantile([[0.25], [0.75]])
         floors = np.where(self.space.log_scale, 0, 1e-3 * np.minimum(quartiles[1] - quartiles[0], 10))
+        binding = self.measurement.binding
         return Differences(
-            self.task, self.binding.affects, self.space.bounds, floors, self.engine.tolerances.rtol
+            binding.task, binding.affects, self.space.bounds, floors, self.engine.tolerances.rtol
         )
 
     @cached_property
     def _patterns(self) -> tuple[Pattern, Pattern]:
-        moved = self._differences.moved[:, self.binding.experiment]
+        moved = self._differences.moved[:, self.measurement.binding.experiment]
         return self.measurement.prediction.pattern(moved), self.measurement.noise.pattern(moved)

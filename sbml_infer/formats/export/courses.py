@@ -13,7 +13,6 @@ from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import ONE, Expr, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
-from sbml_infer.problem.binding import group
 from sbml_infer.problem.description import Observable, start_of, timed
 
 STEPS = np.arange(400, 1001)  # the fewest of these that put every measured time on the grid
@@ -73,13 +72,13 @@ def courses(estimates: Estimates) -> list[Course]:
     settling = _settling_times(estimates, task)
     found: list[Course] = []
     names = Ids(ignore_case=True)  # as some file systems do
-    groups = group(estimates.problem.binding.experiment)
-    for experiment, stated, rows in zip(task.experiments, task.stated_experiments, groups, strict=True):
+    groups = table.groupby("experiment", sort=False)
+    for experiment, stated, (label, own) in zip(
+        task.experiments, task.stated_experiments, groups, strict=True
+    ):
         periods = timed(stated.periods)
         start = start_of(periods)
-        own = table.iloc[rows]
         for is_steady, points in own.groupby(np.isinf(own["time"].to_numpy())):
-            label = points["experiment"].iloc[0]
             title = f"{label}{' to steady state' * bool(is_steady)}"
             if is_steady:
                 points = points.assign(time=settling[experiment])

@@ -48,16 +48,14 @@ class Solver:
         """(times, outputs) of a task without parameters, on an engine of its own."""
         return _values(self._engine(task).solve(np.empty((1, 0))))
 
-    def predictions(self, outputs: Floats) -> Floats:
+    def predictions(self, outputs: Floats, problem: Problem | None = None) -> Floats:
         """For each measurement, from a solution of the problem's task."""
-        return self._problem.measurement.moments(self._best[None], outputs[None])[0][0]
+        return (problem or self._problem).measurement.moments(self._best[None], outputs[None])[0][0]
 
     def predict(self, description: Description) -> Floats:
         """At the points of `description`, which restates the problem."""
         problem = restated(self._problem, description)
-        outputs = self.solve(self.task_on(description.model, problem.task))
-        with np.errstate(all="ignore"):
-            return problem.measurement.moments(self._best[None], outputs[None])[0][0]
+        return self.predictions(self.solve(self.task_on(description.model, problem.task)), problem)
 
     def log_likelihood(self) -> float:
         moments = self._problem.measurement.moments(self._best[None], self.fitted[None])

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sbml_infer.engines.task import Period
+from sbml_infer.engines.task import Experiment, Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.experiments import Experiments, v1_experiments, v2_experiments
 from sbml_infer.formats.petab.files import Files, read_files
@@ -83,16 +83,16 @@ def _measurements(
     keys = zip(
         data["observableId"], data["observableParameters"], data["noiseParameters"], labels, strict=True
     )
-    in_force: dict[tuple[str, int], dict[str, Expr]] = {}
+    in_force: dict[tuple[str, float], dict[str, Expr]] = {}  # the changes so far, by experiment and time
+    for label, rows in labels.groupby(labels.to_numpy()).indices.items():
+        times, changes = np.unique(time[rows]), dict[str, Expr]()
+        for period, _, span in Experiment(experiments[label], times).spans():
+            changes = {**changes, **period.changes}
+            in_force |= {(label, now): changes for now in times[span].tolist()}
     overrides: list[list[float | str]] = []
     try:
         for now, (name, own, noise_own, label) in zip(time.tolist(), keys, strict=True):
-            periods = experiments[label]
-            if (key := (label, sum(period.start <= now for period in periods))) not in in_force:
-                in_force[key] = {
-                    x: value for period in periods[: key[1]] for x, value in period.changes.items()
-                }
-            overrides.append(_overrides(name, declared[name], (own, noise_own), in_force[key], names))
+            overrides.append(_overrides(name, declared[name], (own, noise_own), in_force[label, now], names))
     except Error:
         with at(data.cells.index[len(overrides)]):
             raise

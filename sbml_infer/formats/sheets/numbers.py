@@ -13,22 +13,8 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.formats.sheets.sheet import Sheet
 
-MISSING = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "#n/a",
-    "nan",
-    "nd",
-    "n.d.",
-    "null",
-    "none",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-}
+MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "nd", "n.d.", "null", "none", "-", "--"}
+MISSING |= {"\u2013", "\u2014"}  # en and em dashes
 _INFINITE = re.compile(r"[+-]?inf(inity)?|\u221e|ss|steady([ _-]?state)?")
 _TYPOGRAPHY = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\xa0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"}

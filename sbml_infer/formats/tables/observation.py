@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error, unknown
-from sbml_infer.formats.tables.table import Table
+from sbml_infer.formats.tables.points import Table
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import ONE, Expr, symbol, symbols
 from sbml_infer.problem.description import Observable

@@ -44,6 +44,23 @@ class Layout:
     unused: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    sheet: Sheet
+    model_ids: set[str]
+    points: pd.DataFrame  # row, column, sd_column, observable, time, value, sd, series
+    settings: pd.DataFrame  # for each point, the values that its row gives to ids
+    groups: pd.DataFrame  # for each point, its labels in the columns that group the scale factors
+    notes: list[str]
+    warnings: list[str]  # notes that the user must not miss
+    time_unit: str  # of the points, if the table or the user states any
+
+    def refuse(self, points: pd.DataFrame, cell: str, why: str) -> None:
+        """Complain about the first of `points`, if any, at its "column" or its "sd_column"."""
+        for column, wrong in points.groupby(cell):
+            self.sheet.refuse(np.isin(np.arange(len(self.sheet)), wrong["row"]), str(column), why)
+
+
 def find_layout(sheet: Sheet, vocabulary: Vocabulary, taken: Collection[str], needs_time: bool) -> Layout:
     """`taken` are the columns to which the user's options give a meaning."""
     free = {column: header for column, header in sheet.headers.items() if column not in taken}

@@ -14,7 +14,8 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
 from sbml_infer.formats.tables.observation import Noise, observe_points, scale_parameter
-from sbml_infer.formats.tables.table import Data, Reading, Table, read_table
+from sbml_infer.formats.tables.points import Table
+from sbml_infer.formats.tables.table import Data, Reading, read_table
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable

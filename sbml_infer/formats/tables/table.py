@@ -18,6 +18,7 @@ from sbml_infer.formats.sheets.sheet import Sheet
 from sbml_infer.formats.tables import treatments
 from sbml_infer.formats.tables.headers import Matcher, role, split_unit
 from sbml_infer.formats.tables.points import (
+    Table,
     Vocabulary,
     find_layout,
     read_points,
@@ -40,23 +41,6 @@ class Reading:
     sheet: str | None = None
     decimal: str | None = None
     ignore: Collection[str] = ()
-
-
-@dataclass(frozen=True, eq=False)
-class Table:
-    sheet: Sheet
-    model_ids: set[str]
-    points: pd.DataFrame  # row, column, sd_column, observable, time, value, sd, series
-    settings: pd.DataFrame  # for each point, the values that its row gives to ids
-    groups: pd.DataFrame  # for each point, its labels in the columns that group the scale factors
-    notes: list[str]
-    warnings: list[str]  # notes that the user must not miss
-    time_unit: str  # of the points, if the table or the user states any
-
-    def refuse(self, points: pd.DataFrame, cell: str, why: str) -> None:
-        """Complain about the first of `points`, if any, at its "column" or its "sd_column"."""
-        for column, wrong in points.groupby(cell):
-            self.sheet.refuse(np.isin(np.arange(len(self.sheet)), wrong["row"]), str(column), why)
 
 
 def read_table(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,7 @@ import pandas as pd
 from sbml_infer.errors import Error
 from sbml_infer.formats.sheets.sheet import Sheet, at, plain
 from sbml_infer.formats.tables.headers import is_repeat, split_unit
-
-if TYPE_CHECKING:
-    from sbml_infer.formats.tables.table import Table
+from sbml_infer.formats.tables.points import Table
 
 # Columns that tell repeats apart. The second kind may also hold names such as WT and KO.
 _REPEATS = re.compile("rep|gel|blot|membrane|lane|batch|well|plate|run|date|index|note|comment|remark|source")

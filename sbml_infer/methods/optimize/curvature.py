@@ -175,7 +175,7 @@ def _bends(problem: Problem, position: Floats, directions: Floats) -> Floats:
     """What the predictions' second derivatives add to the cost's, from one step and from two."""
     likelihood, steps = problem.likelihood, STEP * np.array([1, 2])
     moves = np.multiply.outer(np.outer([1, -1], steps), directions).reshape(-1, len(position))
-    predicted, noise = problem.moments(problem.space.theta(np.vstack([position, position + moves])))
+    predicted, noise = problem.predictor.moments(problem.space.theta(np.vstack([position, position + moves])))
     with np.errstate(all="ignore"):
         errors = likelihood.errors(predicted)
         slopes = errors[0] * likelihood.square_weights(predicted[0], noise[0])

@@ -127,7 +127,8 @@ class Objective:
         theta = space.theta(position)
         if isinstance(self.target, Problem):
             nuisance = nuisance_of(self.target)
-            theta, value, errors = nuisance.solve(theta, self.target.outputs(theta), self.measured, self.held)
+            outputs = self.target.predictor.outputs(theta)
+            theta, value, errors = nuisance.solve(theta, outputs, self.measured, self.held)
             position = np.where(nuisance.solved, space.position(theta), position)
         else:
             value = self.target.log_likelihood(theta, self.measured)
@@ -174,7 +175,7 @@ class Objective:
 
     def _with_jacobian(self, problem: Problem, theta: Floats) -> Expansion:
         likelihood = problem.likelihood
-        predicted, noise, jacobians = problem.differentiate(theta)
+        predicted, noise, jacobians = problem.predictor.differentiate(theta)
         gradient, information = likelihood.derivatives(predicted, noise, jacobians, self.measured, True)
         errors = likelihood.errors(predicted, self.measured)
         # Noise that is no sum of squares is reweighted in the curvature, so it takes no part in corrections.

@@ -51,7 +51,7 @@ def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
 
 
 def _bars(problem: Problem, theta: Floats) -> Floats:
-    likelihood, (predicted, noise) = problem.likelihood, problem.moments(theta)
+    likelihood, (predicted, noise) = problem.likelihood, problem.predictor.moments(theta)
     noise = likelihood.spread(predicted, noise)
     offsets, factor = np.outer([-1, 1], noise), likelihood.log_factor
     with np.errstate(all="ignore"):

@@ -35,7 +35,7 @@ def build(formula, sd, options, **priors):
 
 def solve(target, theta, **options):
     rows = np.array([theta], float)
-    return Nuisance(target).solve(rows, target.outputs(rows), **options)[0][0]
+    return Nuisance(target).solve(rows, target.predictor.outputs(rows), **options)[0][0]
 
 
 @pytest.mark.parametrize(("formula", "sd", "options", "solved"), CASES)
