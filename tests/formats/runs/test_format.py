@@ -16,7 +16,7 @@ from sbml_infer.formats.runs.folder import Folder
 from sbml_infer.methods.target import by_name
 from sbml_infer.problem import noise, priors
 from sbml_infer.results import RESULTS
-from tests.formats.runs.write_folders import CALLS, UNFINISHED, reading
+from tests.formats.runs.write_folders import BEST, CALLS, UNFINISHED, reading
 from tests.runs.cases import DATA
 
 HERE = Path(__file__).parent
@@ -166,6 +166,13 @@ def test_a_killed_run_of_format_1_opens_and_goes_on(stored, name, capsys):
         True,
     )
     assert_holds(reading(si.load(folder))["attributes"], reading(resumed)["attributes"], 0)
+
+
+def test_a_finished_run_of_format_1_is_extended(stored):
+    earlier = si.load(folder := stored(1, "bootstrap"))
+    si.bootstrap(earlier, 300, start=BEST, out=folder)
+    extended = si.load(folder).replicates
+    assert len(extended) == 300 and extended[:40].equals(earlier.replicates)
 
 
 def test_a_checkpoint_of_format_1_is_refused_beside_a_later_problem(stored):
