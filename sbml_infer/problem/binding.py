@@ -27,7 +27,7 @@ from sbml_infer.model.expression import (
     walk,
 )
 from sbml_infer.model.settable import refuse_computed
-from sbml_infer.problem.description import Description
+from sbml_infer.problem.description import Description, substituted
 
 # These prefixes keep symbols apart from any id of a model.
 PARAMETER, OUTPUT, OVERRIDE = "$", "@", "#"
@@ -71,27 +71,21 @@ def _periods(
 ) -> tuple[Period, ...]:
     equations = description.model.equations
     meanings = {symbol(name): value for name, value in values.items()}
-    first, *later = (
-        Period(
-            period.start,
-            dict(zip(period.changes, substitute(period.changes.values(), meanings), strict=True)),
-        )
-        for period in periods or (Period(),)
-    )
+    first, *later = (Period(p.start, substituted(p.changes, meanings)) for p in periods or (Period(),))
     refuse_computed(description.model, [*values, *(name for period in periods for name in period.changes)])
     defaults = {name: value for name, value in values.items() if name in equations.initial}
-    changes = list(first.changes.values())
-    if any(not name.startswith(PARAMETER) for name in symbols(*changes)):
-        changes = substitute(changes, {symbol(name): x for name, x in equations.at_start(defaults).items()})
-    changes = substitute(changes, {TIME: number(first.start if np.isfinite(first.start) else 0)})
-    return Period(first.start, defaults | dict(zip(first.changes, changes, strict=True))), *later
+    changes = first.changes
+    if any(not name.startswith(PARAMETER) for name in symbols(*changes.values())):
+        changes = substituted(changes, {symbol(name): x for name, x in equations.at_start(defaults).items()})
+    changes = substituted(changes, {TIME: number(first.start if np.isfinite(first.start) else 0)})
+    return Period(first.start, defaults | changes), *later
 
 
 def _formulas(
     description: Description, used: Iterable[str], values: dict[str, Expr], outputs: dict[Expr, int]
 ) -> dict[str, tuple[Expr, Expr]]:
     equations = description.model.equations
-    changed = {name for periods in description.experiments.values() for p in periods for name in p.changes}
+    changed = description.changed_ids
     changed |= {name for name, size in equations.compartments.items() if size in changed}
     changed |= set(equations.evolving)
     meanings = {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -11,7 +11,7 @@ from typing import Literal
 import pandas as pd
 
 from sbml_infer.engines.task import Period
-from sbml_infer.model.expression import Expr
+from sbml_infer.model.expression import Expr, substitute
 from sbml_infer.model.model import Model
 from sbml_infer.problem.noise import NORMAL, NoiseFamily
 from sbml_infer.problem.space import Parameter
@@ -53,11 +53,27 @@ class Description:
     sources: tuple[Path, ...] = ()  # the files that it was read from
     digests: tuple[str, ...] = ()  # of those
 
+    @property
+    def given_ids(self) -> list[str]:
+        """Those of the fixed and of the estimated parameters."""
+        return [*self.fixed, *(p.id for p in self.parameters)]
+
+    @property
+    def changed_ids(self) -> set[str]:
+        """Those that any experiment changes."""
+        return {
+            name for periods in self.experiments.values() for period in periods for name in period.changes
+        }
+
     def with_noise(self, family: NoiseFamily) -> Description:
         """The same problem, with this family for all observables."""
         return replace(
             self, observables={name: replace(o, family=family) for name, o in self.observables.items()}
         )
+
+
+def substituted(changes: Mapping[str, Expr], replacements: Mapping[Expr, Expr]) -> dict[str, Expr]:
+    return dict(zip(changes, substitute(changes.values(), replacements), strict=True))
 
 
 def timed(periods: Sequence[Period]) -> tuple[Period, ...]:

@@ -56,11 +56,10 @@ class Grid:
         examples = (
             ordered.drop_duplicates("observable").set_index("observable").filter(regex="^series$|^override_")
         )
-        parameters = [*problem.parameter_ids, *description.fixed]
         observables = {}
         for name in names:
             if not (known := description.observables.get(name)):
-                observables[name] = Observable(description.model.parse(name, parameters), ONE)
+                observables[name] = Observable(description.model.parse(name, description.given_ids), ONE)
             elif name in examples.index:
                 observables[name] = known
             else:

@@ -178,8 +178,6 @@ class MeasurementModel:
             if override in self._position:
                 return self._position[override]
             if override not in self._description.fixed:
-                raise unknown(
-                    override, [*self._position, *self._description.fixed], "a parameter of the problem"
-                )
+                raise unknown(override, self._description.given_ids, "a parameter of the problem")
             override = self._description.fixed[override]
         return len(self._position) + self._cells + self._known.setdefault(float(override), len(self._known))

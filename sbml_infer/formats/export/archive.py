@@ -16,7 +16,7 @@ from sbml_infer.formats.export.courses import Course, Expected
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import Markup, nest
 from sbml_infer.formats.export.sbml import add_note, remove_note
-from sbml_infer.formats.export.sedml import Files, sedml
+from sbml_infer.formats.export.sedml import sedml
 from sbml_infer.formats.export.solver import Mismatch, Solver
 from sbml_infer.formats.export.values import set_values
 from sbml_infer.model.editing import Editor, Ids, at_latest_level
@@ -47,11 +47,11 @@ def experiment_files(
         if not contents:  # they differ in little but values, and validation is slow
             check_validity(text, model)
         _check(text, curves, estimates.solver)
-        files = Files.of(curves.course)
-        contents[files.model] = text
-        contents[files.sedml] = sedml(curves.course, estimates.solver)
-        contents[files.expected] = curves.table.to_csv(lineterminator="\n")
-        contents[files.measured] = _measured(curves.course).to_csv(na_rep="NaN", lineterminator="\n")
+        file = curves.course.file
+        contents[file("xml")] = text
+        contents[file("sedml")] = sedml(curves.course, estimates.solver)
+        contents[file("expected.csv")] = curves.table.to_csv(lineterminator="\n")
+        contents[file("measured.csv")] = _measured(curves.course).to_csv(na_rep="NaN", lineterminator="\n")
     return contents
 
 

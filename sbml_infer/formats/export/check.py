@@ -9,11 +9,12 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.formats.export.estimates import Estimates
-from sbml_infer.formats.export.solver import Mismatch, substituted
+from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.model.expression import number, substitute, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.model.reading import parsable
 from sbml_infer.model.settable import initial_values
+from sbml_infer.problem.description import substituted
 
 
 def check_model(

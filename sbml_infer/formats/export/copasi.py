@@ -11,7 +11,6 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.formats.export.courses import Course, Expected
-from sbml_infer.formats.export.sedml import Files
 from sbml_infer.formats.export.solver import Mismatch
 
 
@@ -31,7 +30,7 @@ def errors_in_copasi(contents: dict[str, str], expected: list[Expected]) -> pd.D
             Path(folder, name).write_text(text, encoding="utf-8")
         for curves in expected:
             course = curves.course
-            errors = curves.errors(_run(Path(folder, Files.of(course).sedml), course))
+            errors = curves.errors(_run(Path(folder, course.file("sedml")), course))
             rows += [(course.title, curve.title, x) for curve, x in zip(course.curves, errors, strict=True)]
     return pd.DataFrame(rows, columns=["experiment", "curve", "error"])
 

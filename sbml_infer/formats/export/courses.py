@@ -40,6 +40,10 @@ class Course:
     times: Floats
     curves: tuple[Curve, ...]
 
+    def file(self, ending: str) -> str:
+        """Its files lie at the top of an archive, since tools disagree on relative paths."""
+        return f"experiment_{self.name}.{ending}"
+
 
 @dataclass(frozen=True, eq=False)
 class Expected:

@@ -1,6 +1,5 @@
 """SED-ML (Level 1 Version 4) that runs one course, and plots its curves over the measurements."""
 
-from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from sbml_infer.formats.export.courses import Course
@@ -12,29 +11,14 @@ CVODE, RTOL, ATOL, MAX_STEPS = (f"KISAO:{term:07}" for term in (19, 209, 211, 41
 COLORS = ("0072B2", "D55E00", "009E73", "CC79A7", "E69F00", "56B4E9", "000000")  # Okabe and Ito's
 
 
-@dataclass(frozen=True)
-class Files:
-    """A course's files in an archive. They lie at its top, since tools disagree on relative paths."""
-
-    model: str
-    sedml: str
-    expected: str
-    measured: str
-
-    @classmethod
-    def of(cls, course: Course) -> "Files":
-        stem = f"experiment_{course.name}"
-        return cls(f"{stem}.xml", f"{stem}.sedml", f"{stem}.expected.csv", f"{stem}.measured.csv")
-
-
 def sedml(course: Course, solver: Solver) -> str:
     root = Element("sedML", xmlns="http://sed-ml.org/sed-ml/level1/version4", level="1", version="4")
     root.set("xmlns:sbml", "http://www.sbml.org/sbml/level3/version2/core")
-    files, title = Files.of(course), printable(course.title)
+    title = printable(course.title)
     columns = ["time", *(curve.id for curve in course.curves)]
-    _describe_data(_add(root, "listOfDataDescriptions"), files.measured, columns)
+    _describe_data(_add(root, "listOfDataDescriptions"), course.file("measured.csv"), columns)
     language = "urn:sedml:language:sbml.level-3.version-2"
-    _add(root, "listOfModels/model", id="model", language=language, source=files.model)
+    _add(root, "listOfModels/model", id="model", language=language, source=course.file("xml"))
     _describe_simulation(_add(root, "listOfSimulations"), course, solver)
     _add(
         root, "listOfTasks/task", id="task", name=title, modelReference="model", simulationReference="course"

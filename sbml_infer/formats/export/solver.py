@@ -1,6 +1,5 @@
 """Fresh simulations at the best point, by which exports are made and judged."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,9 +9,9 @@ from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
 from sbml_infer.engines.task import Engine, Period, Solution, Status, Task
 from sbml_infer.engines.tolerances import tolerances
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import Expr, number, substitute, symbol
+from sbml_infer.model.expression import number, symbol
 from sbml_infer.model.model import Model
-from sbml_infer.problem.description import Description
+from sbml_infer.problem.description import Description, substituted
 from sbml_infer.problem.grid import restated
 from sbml_infer.problem.problem import Problem
 
@@ -68,10 +67,6 @@ class Solver:
         from sbml_infer.engines.batch.engine import BatchEngine
 
         return BatchEngine(task, self.tolerances)
-
-
-def substituted(changes: Mapping[str, Expr], replacements: Mapping[Expr, Expr]) -> dict[str, Expr]:
-    return dict(zip(changes, substitute(changes.values(), replacements), strict=True))
 
 
 def _values(solution: Solution) -> Floats:

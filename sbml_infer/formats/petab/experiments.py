@@ -13,10 +13,10 @@ from sbml_infer.formats.petab.files import Files
 from sbml_infer.formats.petab.formulas import NUMBER, Names
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.editing import Ids
-from sbml_infer.model.expression import TIME, ZERO, Expr, substitute, symbol
+from sbml_infer.model.expression import TIME, ZERO, Expr, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds, refuse_computed
-from sbml_infer.problem.description import timed
+from sbml_infer.problem.description import substituted, timed
 
 Changes = dict[str, Expr]
 Experiments = dict[str, tuple[Period, ...]]
@@ -53,10 +53,8 @@ def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
     for label, first, second in dict.fromkeys(zip(labels, before, during, strict=True)):
         if first:
             moved = [name for name in recomputed if start(first)[name] is not start(second)[name]]
-            values = substitute([start(second)[name] for name in moved], {TIME: ZERO})
-            stimulus = _keeping_concentrations(
-                dict(zip(moved, values, strict=True)) | conditions[second], names
-            )
+            values = substituted({name: start(second)[name] for name in moved}, {TIME: ZERO})
+            stimulus = _keeping_concentrations(values | conditions[second], names)
             experiments[label] = (Period(-math.inf, conditions[first]), Period(0.0, stimulus))
         else:
             experiments[label] = (Period(0.0, conditions[second]),)

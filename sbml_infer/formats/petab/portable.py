@@ -14,25 +14,23 @@ from sbml_infer.model.editing import Editor, Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols, walk
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds
-from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.description import Description, Observable, substituted
 from sbml_infer.problem.noise import NORMAL, deviation
 
 
 def ids_beside(description: Description) -> Ids:
     equations = description.model.equations
-    return Ids(
-        [*equations.ids, *equations.functions, *description.fixed, *(p.id for p in description.parameters)]
-    )
+    return Ids([*equations.ids, *equations.functions, *description.given_ids])
 
 
 def with_table_parameters(description: Description) -> Description:
     """A parameter table may hold only global constants that no condition sets. Other ids get a stand-in."""
     model, ids = description.model, ids_beside(description)
-    names = [*description.fixed, *(p.id for p in description.parameters)]
-    periods = [period for course in description.experiments.values() for period in course]
-    changed = {name for period in periods for name in period.changes}
+    names, changed = description.given_ids, description.changed_ids
     formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
-    formulas += [value for period in periods for value in period.changes.values()]
+    formulas += [
+        value for periods in description.experiments.values() for p in periods for value in p.changes.values()
+    ]
     promoted = {
         name: ids.new(name, "local")
         for name in dict.fromkeys([*names, *sorted(changed), *symbols(*formulas)])
@@ -58,9 +56,9 @@ def with_table_parameters(description: Description) -> Description:
         for name, size in model.equations.compartments.items():
             if not is_first and size in changes and name in kind:  # PEtab would keep its concentration
                 changes.setdefault(name, symbol(name) * symbol(size) / changes[size])
-        values = substitute(changes.values(), in_changes)
         return Period(
-            period.start, {promoted.get(x, x): value for x, value in zip(changes, values, strict=True)}
+            period.start,
+            {promoted.get(name, name): x for name, x in substituted(changes, in_changes).items()},
         )
 
     def observe(observable: Observable) -> Observable:

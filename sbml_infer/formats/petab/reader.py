@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +17,32 @@ from sbml_infer.engines.task import Experiment, Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.experiments import Experiments, v1_experiments, v2_experiments
 from sbml_infer.formats.petab.files import Files, read_files
-from sbml_infer.formats.petab.formulas import NUMBER, Names, split
-from sbml_infer.formats.petab.observables import KINDS, Declared, read_observables
+from sbml_infer.formats.petab.formulas import NUMBER, Names, parse_formula, split
 from sbml_infer.formats.petab.parameters import read_parameters
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import at
-from sbml_infer.model.expression import Expr
+from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.model.settable import refuse_computed
-from sbml_infer.problem.description import Description, series_labels, start_of
+from sbml_infer.problem.description import Description, Observable, series_labels, start_of
+from sbml_infer.problem.noise import LAPLACE, NORMAL, NoiseFamily
 from sbml_infer.problem.sources import with_sources
+
+KINDS = ("observable", "noise")
+FAMILIES = (NORMAL, LAPLACE)  # those that PEtab has
+_NOISE: dict[str, tuple[Any, NoiseFamily]] = {
+    f"{prefix}{family.name}": (transformation, family)
+    for family in FAMILIES
+    for prefix, transformation in (("", "lin"), ("log-", "log"), ("log10-", "log10"))
+}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """`observable.placeholders` are those of the formula, those of the noise, and then `by_condition`."""
+
+    observable: Observable
+    counts: tuple[int, int]
+    by_condition: tuple[str, ...]  # ids that the model lacks and conditions set
 
 
 def read_petab(path: str | PathLike[str]) -> Description:
@@ -39,7 +59,7 @@ def read_petab(path: str | PathLike[str]) -> Description:
 
     targets = {name for periods in experiments.values() for period in periods for name in period.changes}
     outside = targets - names.model_ids.keys()
-    declared = read_observables(files, names, outside)
+    declared = _observables(files, names, outside)
     for name in sorted(outside - {name for d in declared.values() for name in d.by_condition}):
         error = unknown(name, names.model_ids, f"an id in {files.model.name}, nor part of an observable")
         raise Error(f"{files.conditions.name}: {error}")
@@ -129,3 +149,42 @@ def _override(text: str, changes: dict[str, Expr], names: Names) -> float | str:
     if value.name in names.parameters:
         return value.name
     raise Error(f"'{text}' must stand for a finite number or for an id in the parameter table.")
+
+
+def _observables(files: Files, names: Names, set_by_conditions: Collection[str]) -> dict[str, Declared]:
+    table = files.observables
+    table.require("observableId", "observableFormula", "noiseFormula")
+    table.require_unique("observableId")
+    table.require_known("observableTransformation", ("lin", "log", "log10"), "a transformation")
+    table.require_known("noiseDistribution", _NOISE, "a noise distribution")
+    declared: dict[str, Declared] = {}
+    plain: dict[str, Expr] = {}  # observables that later ones may mention
+    for place, row in table.rows():
+        with at(place):
+            name = row["observableId"]
+            own, noise_own = (_placeholders(row, kind, files.version) for kind in KINDS)
+            meanings = {x: symbol(x) for x in (*own, *noise_own, *set_by_conditions)}
+            formula = names.formula(row["observableFormula"], plain | meanings)
+            itself = {} if name in names.model_ids else {name: formula}
+            noise = names.formula(row["noiseFormula"], plain | itself | meanings)
+            if not own:
+                plain |= itself
+            by_condition = tuple(x for x in symbols(formula, noise) if x in set_by_conditions)
+            transformation, family = _NOISE[row.get("noiseDistribution", "normal")]
+            if transformation == "lin":
+                transformation = row.get("observableTransformation", "lin")
+            placeholders = (*own, *noise_own, *by_condition)
+            observable = Observable(formula, noise, transformation, family, placeholders)
+            declared[name] = Declared(observable, (len(own), len(noise_own)), by_condition)
+    return declared
+
+
+def _placeholders(row: dict[str, str], kind: str, version: int) -> list[str]:
+    if version == 2:
+        return split(row.get(f"{kind}Placeholders", ""))
+    pattern = re.compile(rf"{kind}Parameter([1-9]\d*)_{re.escape(row['observableId'])}")
+    matches = filter(None, map(pattern.fullmatch, symbols(parse_formula(row[f"{kind}Formula"]))))
+    found = sorted(matches, key=lambda match: int(match[1]))
+    if found and int(found[-1][1]) != len(found):
+        raise Error(f"the placeholders up to '{found[-1][0]}' must be numbered 1, 2, ... without a gap.")
+    return [match[0] for match in found]

@@ -17,8 +17,8 @@ from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab import portable
 from sbml_infer.formats.petab.experiments import Changes, v1_constants
 from sbml_infer.formats.petab.formulas import formula_text
-from sbml_infer.formats.petab.observables import FAMILIES
 from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
+from sbml_infer.formats.petab.reader import FAMILIES
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.description import Description, Observable
@@ -107,7 +107,7 @@ def _v1_pair(
     description: Description, periods: tuple[Period, ...], recomputed: set[str]
 ) -> tuple[Changes | None, Changes] | None:
     """The conditions of equilibration and of simulation, if two such say what the periods say."""
-    given = {name: symbol(name) for name in (*description.fixed, *(p.id for p in description.parameters))}
+    given = {name: symbol(name) for name in description.given_ids}
 
     def cells(changes: Mapping[str, Expr]) -> Changes:
         return {name: value for name, value in changes.items() if value.op == "number" or value.name in given}
@@ -231,12 +231,6 @@ def _parameters(description: Description, version: int, lost: list[str]) -> pd.D
     for name, value in description.fixed.items():
         own = {"estimate": 0, "parameterScale": "lin"} if version == 1 else {"estimate": "false"}
         rows.append({"parameterId": name, "nominalValue": value, **own})
-    required = [
-        "parameterId",
-        *["parameterScale"] * (version == 1),
-        "lowerBound",
-        "upperBound",
-        "nominalValue",
-        "estimate",
-    ]
+    scale = ["parameterScale"] * (version == 1)
+    required = ["parameterId", *scale, "lowerBound", "upperBound", "nominalValue", "estimate"]
     return pd.DataFrame(rows, columns=list(dict.fromkeys([*required, *(key for row in rows for key in row)])))

@@ -18,6 +18,7 @@ from sbml_infer.model.editing import Editor, Ids
 from sbml_infer.model.expression import TIME, ZERO, Expr, apply, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
+from sbml_infer.problem.description import substituted
 
 MAX_POINTS = 10_000  # in one input
 
@@ -95,13 +96,9 @@ def periods(
     )
     experiments: dict[str, tuple[Period, ...]] = {}
     for label, changes in during.items():
-        values = substitute(
-            [start[x] for x in targets], {TIME: ZERO} | {symbol(x): v for x, v in changes.items()}
-        )
-        experiments[label] = (
-            Period(-math.inf, before[label]),
-            Period(0.0, dict(zip(targets, values, strict=True))),
-        )
+        values = {TIME: ZERO} | {symbol(name): value for name, value in changes.items()}
+        stimulus = substituted({name: start[name] for name in targets}, values)
+        experiments[label] = (Period(-math.inf, before[label]), Period(0.0, stimulus))
     return experiments
 
 

@@ -187,7 +187,7 @@ def test_a_source_is_known_after_it_has_moved_and_a_run_folder_holds_no_absolute
 
 
 def test_a_format_is_added_from_outside(result, tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "FORMATS", dict(formats.FORMATS))
+    monkeypatch.setattr(formats, "FORMATS", {".csv": formats.FORMATS[".csv"]})
     with pytest.raises(si.Error, match="the ending chooses the format"):
         result.export(tmp_path / "a.toml")
     architecture_example("file_format")
