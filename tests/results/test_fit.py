@@ -42,6 +42,15 @@ def test_the_combination_that_matters_is_named(rate, prior, formula):
     assert set(result.intervals()["identifiability"]) == {"not identifiable"}
 
 
+@pytest.mark.parametrize(
+    ("rate", "start", "formula"),
+    [(lambda a, b: a + b, [0.302, 0.298], "k1 + k2"), (lambda a, b: a * b, [0.78, 0.6 / 0.78], "k1 * k2")],
+)
+def test_a_sum_and_a_product_are_told_apart_where_their_slopes_nearly_agree(rate, start, formula):
+    result = fit(decay(rate, k1=LINEAR, k2=LINEAR), si.Multistart(0), start=start)
+    assert f"Of k1, k2, the data determine only {formula}." in result.verdict()
+
+
 def test_a_product_of_rates_in_a_model_leaves_the_other_parameters_determined():
     values = 3 * np.exp(-0.6 * TIMES) + noise(0, 0.02)
     priors = {"k1": WIDE, "k2": WIDE, "s": WIDE}

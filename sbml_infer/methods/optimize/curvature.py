@@ -127,13 +127,15 @@ class Curvature:
         values, vectors = np.linalg.eigh(projector)
         by_position = vectors[:, values < 0.5].T / self._reach[members]
         by_theta = by_position / self.space.stretch(self.best)[members]
+        candidates = []
         if len(by_theta) and len(members) <= _LONGEST_NAMED:
             for weights, write in ((by_theta * self.best[members], _product), (by_theta, _sum)):
                 rows = _echelon(weights)
                 whole = np.round(rows * 2) / 2
-                if np.abs(rows - whole).max() < 0.03 and whole.any(axis=0).all():
-                    formulas = " and ".join(write(names, row) for row in whole)
-                    return f"Of {', '.join(names)}, the data determine only {formulas}."
+                if (error := np.abs(rows - whole).max()) < 0.03 and whole.any(axis=0).all():
+                    candidates.append((error, " and ".join(write(names, row) for row in whole)))
+        if candidates:  # at one point a sum can pass for a product, but only roughly
+            return f"Of {', '.join(names)}, the data determine only {min(candidates)[1]}."
         return f"Changes in {', '.join(names)} make up for each other."
 
 

@@ -106,7 +106,9 @@ def test_simulated_noise_gives_the_posterior(member):
     posterior = sample(normal(1, sd=1), family(0.25, **options)[member])
     uniform = stats.norm.cdf(posterior.theta, DATA[0] / 2, np.sqrt(0.5))
     assert posterior.ess.min() > 100
-    assert worst_share(uniform, posterior.ess.min() / 1.5) < LIMIT
+    # ABC-SMC's heaviest particles lie in the tails, where 100 seeds scatter as a fifth of the ESS would.
+    worth = posterior.ess.min() / (1.5 if member else 5)
+    assert worst_share(uniform, worth) < LIMIT < worst_share(stats.norm.cdf(posterior.theta, DATA[0]), worth)
 
 
 def test_evidence_with_simulated_noise():
