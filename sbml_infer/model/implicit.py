@@ -42,7 +42,7 @@ from sbml_infer.model.expression import (
 )
 from sbml_infer.model.usage import stated_math
 
-MAX_STEPS = 2000  # of one iteration, after which its ids are NaN
+MAX_EVENTS = 9000  # in one iteration, after which its ids are NaN. RoadRunner gives up at 10,000
 MAX_FOLLOWED = 12  # independent species in a network of fast reactions that is followed exactly
 _TINY = 1e-100  # keeps 0 / 0 out
 # Of the fast reactions that share species, one this much slower than the fastest is taken to stand still.
@@ -278,6 +278,13 @@ class _Network:
     def size(self, values: Vector) -> Expr:
         return _relative(values, self.units)
 
+    def misfit(self) -> Expr:
+        """The residuals, as shares of the flows that balance in them."""
+        terms = gradients(self.residuals, {s: {s: s} for s in self.x})
+        return _relative(
+            self.residuals, [_norm(own.values()) + 1e-9 * self.speed * self.total + _TINY for own in terms]
+        )
+
     def step(self, pace: Expr) -> tuple[Vector, Vector]:
         """A step of ROS3 (Sandu et al. 1997), and its error. `pace` is in the fastest time scales."""
         shift = (self.speed + _norm(self.residuals) / self.total + _TINY) / pace
@@ -302,6 +309,7 @@ class _Cascade:
         self._writer, self._stoichiometry = writer, stoichiometry
         self._equations = equations = read_equations(writer.model)
         self.phase, self._started = writer.variable("phase", _JUMPED.value), writer.variable("started")
+        self._last = writer.variable("last")  # when an iteration last began
         flows = {name: _total(x * symbol(r) for r, x in row.items()) for name, row in stoichiometry.items()}
         stated = rules | flows
         self._residuals = dict(zip(stated, equations.with_rules(stated.values()), strict=True))
@@ -340,7 +348,7 @@ class _Cascade:
         for event in writer.model.getListOfEvents():
             writer.assign_in(event, phase.name, _JUMPED)
         steps = writer.variable("steps")
-        begin, attempt = {phase: _TRYING, steps: ZERO}, {steps: steps + 1}
+        begin, attempt = {phase: _TRYING, steps: ZERO, self._last: TIME}, {steps: steps + 1}
         judge: dict[Expr, Expr] = {}
         finish = dict(restated)
         flags: dict[str, Expr] = {}
@@ -355,15 +363,19 @@ class _Cascade:
             judge |= {x: _select(is_due, value, x) for x, value in updates.items()}
             finish |= iteration.finish
         all_done = _all(apply("eq", judge[flag], 1) for flag in dict.fromkeys(flags.values()))
-        judge[phase] = _select(all_done, _FINISHED, _select(apply("lt", steps, MAX_STEPS), _TRYING, _FAILED))
+        stages = writer.in_stages(attempt)
+        may_go_on = apply("lt", steps, MAX_EVENTS // (len(stages) + 1))
+        judge[phase] = _select(all_done, _FINISHED, _select(may_go_on, _TRYING, _FAILED))
 
         def during(*phases: Expr) -> Expr:
             return _any(apply("eq", phase, x) for x in phases)
 
         drifted = _any(iteration.drifted for iteration, _, _ in iterations)
-        writer.add_event(apply("and", during(_RUNNING), drifted), {phase: _DRIFTED})
+        # RoadRunner drops an event that closely follows others, so a second one asks again a little later.
+        for is_time in (ONE, apply("lt", self._last + 1e-6 * (1 + _abs(self._last)), TIME)):
+            writer.add_event(_all([during(_RUNNING), is_time, drifted]), {phase: _DRIFTED})
         writer.add_event(during(_JUMPED, _DRIFTED), begin)
-        for index, stage in enumerate(stages := writer.in_stages(attempt)):
+        for index, stage in enumerate(stages):
             following = _JUDGING if stage is stages[-1] else _TRYING + index + 1
             writer.add_event(during(_TRYING + index), stage | {phase: following})
         writer.add_event(during(_JUDGING), judge)
@@ -377,7 +389,9 @@ class _Cascade:
         counts = equations.with_rules(n for row in rows for n in row.values())
         if moved := sorted(set(block).intersection(symbols(*units, *counts))):
             raise Unsupported(f"A stoichiometry or a compartment's size depends on {listing(moved)}.")
-        peak, pace, error, change = map(writer.variable, ("peak", "pace", "error", "change"))
+        peak, pace, error, change, misfit = map(
+            writer.variable, ("peak", "pace", "error", "change", "misfit")
+        )
         network = _Network(block, units, rows, [self._residuals[name] for name in block], equations, peak)
         x, copies = network.x, [self._copies[s] for s in network.x]
         trials, highs = ([writer.variable(f"{stem}_{name}") for name in block] for stem in ("trial", "high"))
@@ -387,15 +401,21 @@ class _Cascade:
         scales = [apply("max", _abs(s), _abs(end)) for s, end in zip(x, ends, strict=True)]
         # The course matters where reactions compete. A species that dies away need only keep its sign.
         tolerances = [
-            apply("min", 0.02 * s, 1e-5 * apply("max", s, high) + 1e-9 * total) + 1e-14 * total
+            apply("min", 0.02 * s, 1e-4 * apply("max", s, high) + 1e-8 * total) + 1e-14 * total
             for s, high, total in zip(scales, highs, network.totals, strict=True)
         ]
         attempt = dict(zip(trials, ends, strict=True)) | {
-            error: _relative(estimate, tolerances),
+            error: _total((e / t) ** 2 for e, t in zip(estimate, tolerances, strict=True)) ** 0.5,
+            misfit: network.misfit(),
             change: _relative(step, _plus([1e-9 * s for s in scales], network.totals, 1e-20)),
         }
         is_good = apply("and", _is_below(error, 1), _is_below(_norm(trials), 1 / _TINY))
-        factor = _select(_is_below(error, 100), apply("min", 0.85 * (error + _TINY) ** (-1 / 3), 30), 0.1)
+        # Very long steps magnify rounding where rate laws conserve a total, so those are a last resort.
+        is_long = apply("lt", 1e7, pace)
+        most = _select(is_long, 4, 30)
+        factor = _select(_is_below(error, 100), apply("min", 0.85 * (error + _TINY) ** (-1 / 3), most), 0.1)
+        is_still = apply("and", _is_below(change, 1), apply("le", 1 / _STILL, pace))
+        is_root = apply("or", is_still, apply("and", _is_below(misfit, 2e-14), is_long))
         iteration = _Iteration(
             drifted=ZERO,
             begin=dict(zip(copies, x, strict=True))
@@ -405,10 +425,10 @@ class _Cascade:
             judge={z: _select(is_good, trial, z) for z, trial in zip(copies, trials, strict=True)}
             | {high: apply("max", high, _abs(z)) for high, z in zip(highs, copies, strict=True)}
             | {pace: pace * factor},
-            converged=_all([is_good, _is_below(change, 1), apply("le", 1 / _STILL, pace), network.is_valid]),
+            converged=_all([is_good, is_root, network.is_valid]),
             finish=dict(zip(x, copies, strict=True)),
         )
-        slow = [equations.rate_of(name) for name in block]
+        slow = list(map(self._rate_of, block))
         others = self._rates_besides(block, network.residuals)
         if all(rate is ZERO for rate in slow) and others.keys().isdisjoint(walk(network.residuals)):
             return iteration
@@ -421,21 +441,21 @@ class _Cascade:
     ) -> _Iteration:
         """Add the flows that keep the equilibrium, while `slow` rates and those of `others` move it."""
         x, residuals = network.x, network.residuals
-        # The shift leaves alone what no reaction is changing at present, but it costs digits. The second
-        # round wins them back, and the third takes out the shift's own effect.
+        # The shift leaves alone what no reaction is changing at present. A second round takes out its effect.
         shift = _STILL * network.speed + _TINY
         solve = _eliminate(network.matrix, shift)
         extents = [ZERO] * len(residuals)
-        for kept in (0, 1, 0) if len(residuals) > 1 else (0, 0):
-            growth = derivative(
-                residuals, others | dict(zip(x, _plus(slow, network.spread(extents)), strict=True))
-            )
-            extents = _plus(extents, last := solve(_plus(growth, extents, -kept * shift)))
+        for _ in range(2):
+            rates = dict(zip(x, _plus(slow, network.spread(extents)), strict=True))
+            extents = _plus(extents, last := solve(derivative(residuals, others | rates)))
+        distances, kept = solve(residuals), extents
+        if len(residuals) > 1:  # rate laws can conserve a total, along which the shift magnifies rounding
+            distances = _plus(distances, solve(distances), -shift)
+            kept = _plus(extents, solve([shift * part for part in solve(extents)]), -shift)
         # A rate constant that leaves 0 moves the root at once. These rates then mean nothing: the root is
         # far, or the rounds do not converge. They fade there, so that the solver can reach the event.
-        distances = solve(residuals)
         doubt = _norm(distances) / network.total + _norm(last) / (_norm(extents) + network.size(slow) + _TINY)
-        self._add_flows(network, extents, apply("exp", -((30 * doubt) ** 8)))
+        self._add_flows(network, kept, apply("exp", -((30 * doubt) ** 8)))
 
         # Where two species titrate each other, the rates carry on past the point at which one runs out. It
         # then takes a little of each reaction in reverse to leave the root that has a negative amount.
@@ -452,9 +472,11 @@ class _Cascade:
             self._copies[s]: s + unit * _total(n * reverse[r] for r, n in row.items())
             for s, unit, row in zip(x, network.units, network.rows, strict=True)
         }
+        is_near = _is_below(_relative(network.spread(distances), allowed), 1)
+        is_root = apply("or", is_near, _is_below(network.misfit(), 1e-12))
         return replace(
             iteration,
-            drifted=apply("not", _is_below(_relative(network.spread(distances), allowed) + overdrawn, 1)),
+            drifted=apply("not", apply("and", is_root, apply("lt", overdrawn, 1))),
             begin=iteration.begin | starts,
             finish=iteration.finish
             | {low: 100 * apply("min", self._copies[s], 0) for low, s in zip(lows, x, strict=True)},
@@ -467,14 +489,13 @@ class _Cascade:
         """
         haste = 1e11 / (_abs(TIME) + 1e-9) + 1e9 * network.size(slow) / network.total
         self._add_flows(network, network.residuals, haste / (network.speed + _TINY))
-        checked, allowed = self._writer.variable("checked"), self._writer.variable("allowed")
+        allowed = self._writer.variable("allowed")
         copies = [self._copies[s] for s in network.x]
         lag = _relative(_plus(copies, network.x, -1), _plus(list(map(_abs, copies)), network.totals, 1e-6))
         return replace(
             iteration,
-            drifted=apply("lt", checked + 3 * _abs(checked) + 1e-3, TIME),
-            begin=iteration.begin
-            | {checked: TIME, allowed: _select(apply("eq", self.phase, _JUMPED), math.inf, 1e-3)},
+            drifted=apply("lt", self._last + 3 * _abs(self._last) + 1e-3, TIME),
+            begin=iteration.begin | {allowed: _select(apply("eq", self.phase, _JUMPED), math.inf, 1e-3)},
             converged=apply("and", iteration.converged, apply("lt", lag, allowed)),
         )
 
@@ -593,8 +614,12 @@ class _Cascade:
 
     def _rates_besides(self, block: list[str], residuals: Vector) -> dict[Expr, Expr]:
         others = [name for name in symbols(*residuals) if name not in block]
-        rates = {symbol(name): self._equations.rate_of(name) for name in others}
+        rates = {symbol(name): self._rate_of(name) for name in others}
         return {TIME: ONE} | {x: rate for x, rate in rates.items() if rate is not ZERO}
+
+    def _rate_of(self, name: str) -> Expr:
+        rate = self._equations.rate_of(name)
+        return ZERO if rate.op == "div" and rate.args[0] is ZERO else rate
 
     def _factor(self, name: str) -> Expr:
         model = self._writer.model

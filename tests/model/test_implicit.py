@@ -159,6 +159,16 @@ def test_cycles_and_reactions_that_are_switched_off(engine):
     )
 
 
+@on_both
+def test_a_total_that_only_the_rate_laws_conserve(engine):
+    model = fast(
+        """F1: A -> ; 0.7 * A^2; F2: -> B; A * A * 0.7; F3: B -> ; 0.3 * B; F4: -> A; 0.1 * B * 3
+        -> A; 1; A = 3; B = 0"""
+    )
+    a, b = course(model, "A B", engine)
+    assert [a + b, 0.7 * a**2] == close([3 + TIMES, 0.3 * b])
+
+
 def test_initial_assignments_and_delays_see_the_values_before_fast_reactions():
     model = fast("F: A -> B; A - B; A = 4; B = 0; before = A; past := delay(A, 0.75)")
     assert course(model, "A before past", "roadrunner") == close([[2] * 5, [4] * 5, [4, 4, 2, 2, 2]])
