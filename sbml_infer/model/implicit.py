@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from operator import truediv
 
 import libsbml
 
@@ -412,7 +413,7 @@ class _Cascade:
         is_good = apply("and", _is_below(error, 1), _is_below(_norm(trials), 1 / _TINY))
         # Very long steps magnify rounding where rate laws conserve a total, so those are a last resort.
         is_long = apply("lt", 1e7, pace)
-        most = _select(is_long, 4, 30)
+        most = _select(is_long, 1.5, 30)
         factor = _select(_is_below(error, 100), apply("min", 0.85 * (error + _TINY) ** (-1 / 3), most), 0.1)
         is_still = apply("and", _is_below(change, 1), apply("le", 1 / _STILL, pace))
         is_root = apply("or", is_still, apply("and", _is_below(misfit, 2e-14), is_long))
@@ -433,7 +434,7 @@ class _Cascade:
         if all(rate is ZERO for rate in slow) and others.keys().isdisjoint(walk(network.residuals)):
             return iteration
         if len(network.residuals) > MAX_FOLLOWED:
-            return self._pull(network, slow, iteration)
+            return self._pull(network, iteration)
         return self._follow(network, slow, others, iteration)
 
     def _follow(
@@ -482,21 +483,28 @@ class _Cascade:
             | {low: 100 * apply("min", self._copies[s], 0) for low, s in zip(lows, x, strict=True)},
         )
 
-    def _pull(self, network: _Network, slow: Vector, iteration: _Iteration) -> _Iteration:
+    def _pull(self, network: _Network, iteration: _Iteration) -> _Iteration:
         """Keep a large network at equilibrium by speeding it up, since its exact rates would not compile.
 
-        It lags a little. Each time that the clock has quadrupled, it settles, and fails if that moves it far.
+        It settles again whenever the clock has doubled. How far that moves it is its lag, which raises the
+        speed, or fails the row if it is too much. A higher speed than needed would only add rounding.
         """
-        haste = 1e11 / (_abs(TIME) + 1e-9) + 1e9 * network.size(slow) / network.total
-        self._add_flows(network, network.residuals, haste / (network.speed + _TINY))
-        allowed = self._writer.variable("allowed")
+        haste, boost, is_check = map(self._writer.variable, ("haste", "boost", "is_check"))
+        self._add_flows(network, network.residuals, haste)
         copies = [self._copies[s] for s in network.x]
-        lag = _relative(_plus(copies, network.x, -1), _plus(list(map(_abs, copies)), network.totals, 1e-6))
+        scales = _plus(list(map(_abs, copies)), network.totals, 1e-5)
+        lag = is_check * reduce(
+            partial(apply, "max"), map(_abs, map(truediv, _plus(copies, network.x, -1), scales))
+        )
+        boosted = apply("max", boost, 1) * apply("max", 1e5 * lag, 1)
+        needed = 1e12 * boosted / (network.speed + _TINY) / (_abs(TIME) + 1e-3)
+        [needed] = substitute([needed], {network.speed: substitute([network.speed], self._copies)[0]})
         return replace(
             iteration,
-            drifted=apply("lt", self._last + 3 * _abs(self._last) + 1e-3, TIME),
-            begin=iteration.begin | {allowed: _select(apply("eq", self.phase, _JUMPED), math.inf, 1e-3)},
-            converged=apply("and", iteration.converged, apply("lt", lag, allowed)),
+            drifted=apply("lt", self._last + _abs(self._last) + 1e-3, TIME),
+            begin=iteration.begin | {is_check: _select(apply("eq", self.phase, _JUMPED), 0, 1)},
+            converged=apply("and", iteration.converged, apply("lt", lag, 1e-3)),
+            finish=iteration.finish | {boost: boosted, haste: needed},
         )
 
     def _add_flows(self, network: _Network, extents: Vector, factor: Expr) -> None:

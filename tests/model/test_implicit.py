@@ -16,6 +16,7 @@ from conformance.exports import difference
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.model.expression import number, symbol
+from sbml_infer.model.implicit import MAX_FOLLOWED
 from tests.formats.export import examples
 
 TIMES = np.array([0, 0.5, 1, 2, 4])
@@ -167,6 +168,18 @@ def test_a_total_that_only_the_rate_laws_conserve(engine):
     )
     a, b = course(model, "A B", engine)
     assert [a + b, 0.7 * a**2] == close([3 + TIMES, 0.3 * b])
+
+
+@on_both
+def test_a_large_network(engine):
+    count = MAX_FOLLOWED + 1
+    steps = "".join(
+        f"F{i}: S{i} -> S{i + 1}; {10.0 ** (i % 5 * 2)} * (S{i} - S{i + 1}); S{i + 1} = 0\n"
+        for i in range(count)
+    )
+    model = fast(steps + f"S0 = {count + 1}; S3 -> ; {count + 1} * S3; at time >= 2: S5 = S5 + {count + 1}")
+    expected = np.exp(-TIMES) + np.exp(2 - TIMES) * (TIMES >= 2)
+    assert course(model, f"S0 S{count}", engine) == close([expected, expected], rel=2e-4)
 
 
 def test_initial_assignments_and_delays_see_the_values_before_fast_reactions():
