@@ -405,8 +405,11 @@ class _Cascade:
             apply("min", 0.02 * s, 1e-4 * apply("max", s, high) + 1e-8 * total) + 1e-14 * total
             for s, high, total in zip(scales, highs, network.totals, strict=True)
         ]
+        # A saturated rate law looks the same beyond its pole, so no step may leap over 0.
+        crossings = [apply("max", apply("min", s, -end), 0) for s, end in zip(x, ends, strict=True)]
         attempt = dict(zip(trials, ends, strict=True)) | {
-            error: _total((e / t) ** 2 for e, t in zip(estimate, tolerances, strict=True)) ** 0.5,
+            error: _total((e / t) ** 2 for e, t in zip(estimate, tolerances, strict=True)) ** 0.5
+            + 1e12 * _relative(crossings, network.totals),
             misfit: network.misfit(),
             change: _relative(step, _plus([1e-9 * s for s in scales], network.totals, 1e-20)),
         }
@@ -521,7 +524,7 @@ class _Cascade:
         x, residuals = [symbol(name) for name in block], [self._residuals[name] for name in block]
         solve = _rotate(jacobian(residuals, x))
         correction = solve(residuals)
-        misfit = _relative(residuals, [_magnitude(residual, x) + _TINY**2 for residual in residuals])
+        misfit = _relative(residuals, [_magnitude(residual, x) + _TINY for residual in residuals])
 
         def at(values: Vector, roots: Iterable[Expr]) -> Vector:
             return substitute(roots, dict(zip(x, values, strict=True)))
@@ -552,8 +555,10 @@ class _Cascade:
             error: bend / (0.5 * pace * _relative(correction, scales)),
             change: misfit,
         }
-        # From a start that leads nowhere, it tries 1, 0.1, 10, 0.01 and so on, with either sign. After mere
-        # drift it does not: the root has ended, and any other is no continuation of it.
+        # From a start that leads nowhere, it tries 0, 1, 0.1, 10 and so on, with either sign. After mere
+        # drift it does not: the root has ended, and any other is no continuation of it. The exception is a
+        # root that leaves 0 at infinite speed, as that of x^3 = time does.
+        may_restart = apply("or", apply("eq", self.phase, _JUMPED), apply("lt", _norm(estimates), 1e-20))
         is_good, is_root = _is_below(error, 1), _is_below(change, 1e-12)
         is_stuck = _all([apply("lt", pace, 1e-14), apply("le", 0, restarts), apply("not", is_root)])
         decade = apply("ceil", apply("floor", restarts / 2) / 2) * apply(
@@ -566,11 +571,12 @@ class _Cascade:
         }
         for index, (name, z, trial) in enumerate(zip(block, copies, trials, strict=True)):
             fresh = number(10) ** decade * (1 + index / math.pi) * (1 if name in equations.species else sign)
+            fresh = _select(apply("and", apply("eq", restarts, 0), apply("lt", _abs(z), 1e-10)), 0, fresh)
             judge[z] = _select(is_root, z, _select(is_stuck, fresh, _select(is_good, trial, z)))
         return _Iteration(
             drifted=apply("not", _is_below(at(better, [misfit])[0], 1e-6)),
             begin=dict(zip(copies, estimates, strict=True))
-            | {pace: ONE, restarts: _select(apply("eq", self.phase, _JUMPED), 0, -1)},
+            | {pace: ONE, restarts: _select(may_restart, 0, -1)},
             attempt=self._on_copies(attempt),
             judge=judge,
             converged=is_root,
@@ -706,7 +712,7 @@ def _eliminate(matrix: list[dict[int, Expr]], shift: Expr) -> Solver:
 
 
 def _rotate(matrix: list[dict[int, Expr]]) -> Solver:
-    """Solves with any regular matrix. Givens rotations need no choice of pivots, which would be a switch."""
+    """Givens rotations need no choice of pivots, which would be a switch. A singular direction gets 0."""
 
     def solve(right: Vector) -> Vector:
         count = len(matrix)
@@ -722,7 +728,8 @@ def _rotate(matrix: list[dict[int, Expr]]) -> Solver:
         values = [ZERO] * count
         for k, row in reversed(list(enumerate(rows))):
             known = _total(row[j] * values[j] for j in row if k < j < count)
-            values[k] = (row.get(count, ZERO) - known) / row.get(k, ZERO)
+            pivot = row.get(k, ZERO)
+            values[k] = (row.get(count, ZERO) - known) * pivot / (pivot * pivot + _TINY)
         return values
 
     return solve

@@ -21,6 +21,10 @@ from tests.formats.export import examples
 
 TIMES = np.array([0, 0.5, 1, 2, 4])
 on_both = pytest.mark.parametrize("engine", ["roadrunner", "batch"])
+# Compiling for the batch engine takes about a second for each model.
+batch_is_slow = pytest.mark.parametrize(
+    "engine", ["roadrunner", pytest.param("batch", marks=pytest.mark.slow)]
+)
 
 
 def fast(text, edit=lambda model: None):
@@ -119,6 +123,12 @@ def test_a_titration_stops_where_a_species_runs_out(engine, kd):
 
 
 @on_both
+def test_a_saturated_reaction_stops_before_its_pole(engine):
+    model = fast("F: A -> B; A / (1e-6 + A); -> A; 1; A = 1; B = 0")
+    assert course(model, "A B", engine) == close([0 * TIMES, 1 + TIMES])
+
+
+@batch_is_slow
 def test_compartments_conversion_factors_and_boundary_species(engine):
     def edit(model):
         model.getSpecies("B").setConversionFactor("f")
@@ -136,7 +146,7 @@ def test_compartments_conversion_factors_and_boundary_species(engine):
     assert a + 2 * b * (3 + TIMES) / 4 == close(np.full(5, 5))
 
 
-@on_both
+@batch_is_slow
 def test_fast_reactions_end_where_their_own_course_leads(engine):
     rivals = fast("F1: A + B -> C; 3 * A * B; F2: A -> D; A; -> A; 0.1; A = 2; B = 1; C = 0; D = 0")
     # Of the A that is used, D takes ln(1 / B) / 3.
@@ -148,7 +158,7 @@ def test_fast_reactions_end_where_their_own_course_leads(engine):
     assert [course(seeded, "X", engine, [1], X=x)[0, 0] for x in (0, 1e-9)] == close([0, 1])
 
 
-@on_both
+@batch_is_slow
 def test_cycles_and_reactions_that_are_switched_off(engine):
     model = fast(
         """F1: A -> B; 2 * A; F2: B -> A; B; F3: B -> C; E * (B - C); -> A; 3; A = 3; B = 0; C = 0
@@ -160,7 +170,7 @@ def test_cycles_and_reactions_that_are_switched_off(engine):
     )
 
 
-@on_both
+@batch_is_slow
 def test_a_total_that_only_the_rate_laws_conserve(engine):
     model = fast(
         """F1: A -> ; 0.7 * A^2; F2: -> B; A * A * 0.7; F3: B -> ; 0.3 * B; F4: -> A; 0.1 * B * 3
@@ -170,7 +180,7 @@ def test_a_total_that_only_the_rate_laws_conserve(engine):
     assert [a + b, 0.7 * a**2] == close([3 + TIMES, 0.3 * b])
 
 
-@on_both
+@batch_is_slow
 def test_a_large_network(engine):
     count = MAX_FOLLOWED + 1
     steps = "".join(
@@ -187,7 +197,7 @@ def test_initial_assignments_and_delays_see_the_values_before_fast_reactions():
     assert course(model, "A before past", "roadrunner") == close([[2] * 5, [4] * 5, [4, 4, 2, 2, 2]])
 
 
-@on_both
+@batch_is_slow
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -195,6 +205,7 @@ def test_initial_assignments_and_delays_see_the_values_before_fast_reactions():
         ("species x = 0; 0 = (x + 1) * (x - 5 - time)", 5 + TIMES),
         ("species x; 0 = x^2 - time", np.sqrt(TIMES)),
         ("var x = 0; 0 = x * exp(x) - time^2", lambertw(TIMES**2).real),
+        ("var x = 1; 0 = x^3 - time", np.cbrt(TIMES)),
         ("var x = 7; 0 = sin(x) - time / 5", 2 * np.pi + np.arcsin(TIMES / 5)),
         ("var x = 0; 0 = sin(x - 9 * time)", 9 * TIMES),
         ("species x = 0; 0 = (x + 1)^3 * (x - 5 - time)", 5 + TIMES),
@@ -230,7 +241,7 @@ def test_a_rule_that_feeds_back_over_many_decades(engine):
         assert values[:, 0] == pytest.approx(expected, abs=1e-4 * expected.max())
 
 
-@on_both
+@batch_is_slow
 def test_nothing_rests_on_the_guess_for_a_root(engine):
     model = si.Model.from_antimony(
         """var x = 50; 0 = x^3 - 8 - time; const p = 2 * x, q = p + 1; fired = 0
@@ -246,7 +257,7 @@ def test_rules_and_fast_reactions_read_each_other(engine):
     assert course(model, "y", engine)[0] ** 3 == close(6 / (1 + np.cbrt(1 + TIMES)))
 
 
-@on_both
+@batch_is_slow
 @pytest.mark.parametrize(
     "text",
     [
