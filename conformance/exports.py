@@ -76,6 +76,8 @@ def check_model(path: Path) -> Verdicts:
         model, values, text = prepared()
         if has_delay(model):
             raise si.Unsupported("Plain RoadRunner has no delays.")
+        if model.equations.fast:
+            raise si.Unsupported("Plain RoadRunner has no fast reactions.")
         fault = _disagreement(text, model, values)
         if fault and _disagreement(model.sbml, model, {}):
             raise si.Unsupported(f"Plain RoadRunner differs on the source too: {fault}")
