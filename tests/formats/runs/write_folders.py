@@ -38,7 +38,7 @@ LAB = """time,dose,gel,L,R,signal
 0,4,b,1,0.47,1.4
 1,4,b,0.6,1.75,5.4
 3,4,b,0.2,1.38,4.0
-inf,4,b,,0.91,2.8
+inf,4,b,,0.91,
 """
 PETAB = {
     "problem.yaml": """format_version: 1
