@@ -8,11 +8,26 @@ from itertools import count
 
 import libsbml
 
-from sbml_infer.model.expression import Expr
-from sbml_infer.model.mathml import to_ast
+from sbml_infer.model.equations import Equations
+from sbml_infer.model.expression import (
+    COMPARISONS,
+    TIME,
+    Expr,
+    apply,
+    number,
+    rebuild,
+    substitute,
+    symbol,
+    symbols,
+    transform,
+)
+from sbml_infer.model.mathml import from_ast, to_ast
+from sbml_infer.model.usage import elements_with_math, local_names
 
 # Formulas or tables would read these as something other than an id.
 _RESERVED = ("time", "inf", "nan", "na", "null", "none", "true", "false")
+# Far enough from time 0 to survive rounding, as in `time + 24 >= 24`.
+_JUST_BEFORE = {TIME: number(-1e-10)}
 
 
 class Ids:
@@ -98,3 +113,42 @@ class Editor:
     def _fill(self, element: libsbml.SBase, name: str, value: Expr | libsbml.ASTNode) -> None:
         element.setVariable(self.id(name))
         element.setMath(self.math(value))
+
+
+def add_clock_switch(editor: Editor, equations: Equations, switch: str) -> None:
+    """Add the parameter `switch`. While it is 0 and not 1, time stands still just before 0.
+
+    Arithmetic then sees time 0, so that `sqrt(time)` has a value. Comparisons see the instant before, so that
+    `time >= 0` has yet to turn true. Time stays linear in itself, so engines still foresee every switch.
+    """
+    editor.declare(switch, 1, constant=True)
+    stopped, rules = apply("lt", symbol(switch), 1), equations.expanded_rules
+    earlier = dict(zip(rules, substitute(rules.values(), _JUST_BEFORE), strict=True))
+    earlier = {name: x for name, x in earlier.items() if x is not rules[name]}
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        now = TIME * symbol(switch) if node is TIME else rebuild(node, args)
+        if node.op not in COMPARISONS:
+            return now
+        a, b = substitute(node.args, past)
+        before = apply(node.op, a, b)
+        if before in (node, *substitute([node], {TIME: number(0)})):
+            return now
+        # What has no value before 0, as in `sqrt(time) < 2`, is compared at 0.
+        defined = apply("le", 0, apply("abs", a - b))
+        if before.op == "number" and defined.value:
+            return apply("or", stopped, now) if before.value else apply("and", apply("not", stopped), now)
+        early = apply("and", stopped, defined)
+        return apply("or", apply("and", early, before), apply("and", apply("not", early), now))
+
+    for element in elements_with_math(editor.model):
+        local = local_names(element)
+        stated = from_ast(element.getMath(), local, equations.functions)
+        # Comparisons look through the rules whose ids this element can name.
+        past = _JUST_BEFORE | {
+            symbol(name): earlier[name]
+            for name in symbols(stated)
+            if name in earlier and not any("." in x or x in local for x in symbols(earlier[name]))
+        }
+        if (held := transform([stated], visit)[0]) is not stated:
+            element.setMath(to_ast(held, lambda name: name.rpartition(".")[2]))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import libsbml
 
 from sbml_infer.model.equations import Equations
-from sbml_infer.model.expression import Expr
+from sbml_infer.model.expression import Expr, symbol
 
 
 def dynamics(equations: Equations) -> list[Expr]:
@@ -29,3 +29,10 @@ def elements_with_math(model: libsbml.Model) -> Iterator[libsbml.SBase]:
         elements += [event.getTrigger(), event.getDelay(), event.getPriority()]
         elements += event.getListOfEventAssignments()
     return (element for element in elements if element is not None and element.isSetMath())
+
+
+def local_names(element: libsbml.SBase) -> dict[str, Expr]:
+    if not isinstance(element, libsbml.KineticLaw):
+        return {}
+    reaction = element.getParentSBMLObject().getId()
+    return {p.getId(): symbol(f"{reaction}.{p.getId()}") for p in element.getListOfLocalParameters()}

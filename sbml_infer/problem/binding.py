@@ -45,6 +45,7 @@ class Binding:
 
 
 def bind(description: Description) -> Binding:
+    description = description.with_clock_switch()
     values = {name: number(value) for name, value in description.fixed.items()}
     values |= {p.id: symbol(PARAMETER + p.id) for p in description.parameters}
     table = description.measurements

@@ -5,14 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
 from sbml_infer.engines.task import Period
-from sbml_infer.model.expression import Expr, substitute
+from sbml_infer.model.editing import Editor, add_clock_switch, at_latest_level
+from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, substitute, symbol
 from sbml_infer.model.model import Model
+from sbml_infer.model.settable import constants
 from sbml_infer.problem.noise import NORMAL, NoiseFamily
 from sbml_infer.problem.space import Parameter
 
@@ -39,6 +42,9 @@ class Description:
     `measurements` has the columns `observable`, `experiment`, `time` (inf for the steady state), `value`,
     `series` (a label: the points of one curve from one source) and `override_0`, `override_1`, ..., whose
     cells are numbers or ids of parameters.
+
+    The model's time runs during an equilibration, as in PEtab, unless there is a `clock_switch`. That is a
+    free id, for the parameter by which `with_clock_switch` makes time stand still just before 0.
     """
 
     model: Model
@@ -52,6 +58,7 @@ class Description:
     notes: tuple[str, ...] = ()  # what a reader assumed or left aside, for the user to see
     sources: tuple[Path, ...] = ()  # the files that it was read from
     digests: tuple[str, ...] = ()  # of those
+    clock_switch: str = ""
 
     @property
     def given_ids(self) -> list[str]:
@@ -70,6 +77,41 @@ class Description:
         return replace(
             self, observables={name: replace(o, family=family) for name, o in self.observables.items()}
         )
+
+    def with_clock_switch(self) -> Description:
+        """The same problem by PEtab's rules: its model has the switch, and its periods set it."""
+        if not (switch := self.clock_switch):
+            return self
+        model, given = self.switched(self.model), {name: symbol(name) for name in self.given_ids}
+        unchanging = constants(model)
+
+        def switching(periods: tuple[Period, ...]) -> tuple[Period, ...]:
+            rest, first, *later = periods
+            values = given | {**rest.changes, **first.changes}
+            off, on = (
+                substituted(model.equations.at_start(values | {switch: x}), {TIME: ZERO}) for x in (ZERO, ONE)
+            )
+            # The switch itself, and the constants that follow it as they would a stimulus.
+            started = {name: on[name] for name in unchanging if on[name] is not off[name]}
+            return (
+                Period(rest.start, {**rest.changes, switch: ZERO}),
+                Period(first.start, {**first.changes, **started}),
+                *later,
+            )
+
+        experiments = {label: switching(periods) for label, periods in self.experiments.items()}
+        return replace(self, model=model, experiments=experiments, clock_switch="")
+
+    def switched(self, model: Model) -> Model:
+        """`model`, which is this problem's or stands in for it, with the clock switch if there is one."""
+        return _switched(model, self.clock_switch) if self.clock_switch else model
+
+
+@lru_cache(4)  # every prediction restates its problem
+def _switched(model: Model, switch: str) -> Model:
+    editor = Editor(at_latest_level(model.document()))
+    add_clock_switch(editor, model.equations, switch)
+    return Model(editor.text(), model.name, model.path)
 
 
 def substituted(changes: Mapping[str, Expr], replacements: Mapping[Expr, Expr]) -> dict[str, Expr]:

@@ -3,7 +3,7 @@
 Each course has its own SBML, with its condition, equilibration, later changes and observables built in.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -89,19 +89,28 @@ def _condition_models(
     shared = Editor(at_latest_level(model.document()))
     _promote(shared, model, courses)
     base = Model(shared.text(), model.name)
-    equilibrated = _equilibrated(estimates, model, courses)
+    ids, idle = model.equations.initial, []
+    try:
+        equilibrated = _equilibrated(estimates, model, courses, ids)
+    except Mismatch:  # a waste product may grow for ever
+        idle = estimates.idle(model)
+        equilibrated = _equilibrated(estimates, model, courses, [x for x in ids if x not in idle])
     for course in courses:
         editor = Editor(shared.document.clone(), shared.renamed)
         values = {name: value.value for name, value in course.periods[0].changes.items()}
         note = [*warnings, f"The experiment '{course.title}', from time {course.times[0]:g}."]
         if course in equilibrated:
-            values = equilibrated[course]
+            state, waiting = equilibrated[course]
+            values = {name: values[name] for name in idle if name in values} | state
             note.append(
                 "Its initial values are the steady state of the equilibration, with the stimulus applied."
             )
-            for event in editor.model.getListOfEvents():
-                if event.isSetTrigger():  # whatever fires at the start has acted on that state already
-                    event.getTrigger().setInitialValue(True)
+            if idle:
+                note.append(f"These act on nothing measured, and were not equilibrated: {', '.join(idle)}.")
+            triggers = [event.getTrigger() for event in editor.model.getListOfEvents()]
+            for position, trigger in enumerate(x for x in triggers if x is not None and x.isSetMath()):
+                # Whatever else fires at the start has acted on that state already.
+                trigger.setInitialValue(position not in waiting)
         later = [period for period in course.periods if period.start > course.times[0] and period.changes]
         _add_events(editor, later)
         for curve in course.curves:
@@ -126,17 +135,30 @@ def _promote(editor: Editor, model: Model, courses: list[Course]) -> None:
 
 
 def _equilibrated(
-    estimates: Estimates, model: Model, courses: list[Course]
-) -> dict[Course, dict[str, float]]:
-    """The state from which each course that follows an equilibration starts."""
+    estimates: Estimates, model: Model, courses: list[Course], names: Collection[str]
+) -> dict[Course, tuple[dict[str, float], set[int]]]:
+    """For each course that follows an equilibration, the values of `names` from which it starts, and the
+    positions of the events that have yet to act if the start triggers them, because they have a delay."""
     if not (chosen := [course for course in courses if course.periods[0].start == -np.inf]):
         return {}
-    initial = model.equations.initial
-    experiments = tuple(Experiment(c.periods[:2], np.array([start_of(c.periods)])) for c in chosen)
-    states = estimates.solver.solve(Task(model, (), experiments, tuple(map(symbol, initial))))
+    model = estimates.description.switched(model)
+    waiting = {
+        position: apply("select", event.trigger, 0, event.delay)
+        for position, event in enumerate(model.equations.events)
+        if event.delay and any(name in names for name in event.assignments)
+    }
+    experiments = tuple(
+        Experiment(periods, np.array([start_of(c.periods)]))
+        for c in chosen
+        for periods in (c.periods[:2], (c.periods[0], Period(start_of(c.periods))))
+    )
+    values = estimates.solver.solve(Task(model, (), experiments, (*map(symbol, names), *waiting.values())))
     return {
-        course: {name: x for name, x in zip(initial, state.tolist(), strict=True) if np.isfinite(x)}
-        for course, state in zip(chosen, states, strict=True)
+        course: (
+            {name: x for name, x in zip(names, state.tolist(), strict=False) if np.isfinite(x)},
+            {position for position, delay in zip(waiting, rest[len(names) :], strict=True) if delay > 0},
+        )
+        for course, state, rest in zip(chosen, values[::2], values[1::2], strict=True)
     }
 
 

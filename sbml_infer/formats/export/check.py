@@ -43,6 +43,7 @@ def check_model(
             for p in (Period(first.start, own), *later)
         )
         experiments.append(Experiment(periods, experiment.times))
+    exported = estimates.description.switched(exported)
     outputs = solver.solve(
         Task(exported, (), tuple(experiments), tuple(substitute(task.stated_outputs, names)))
     )

@@ -9,6 +9,7 @@ first-order stages falls only as one over their number.
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import libsbml
@@ -16,14 +17,14 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error, Unsupported
-from sbml_infer.formats.export.courses import Course, Curve, expect
+from sbml_infer.formats.export.courses import Course, Curve, Expected, expect
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.model.editing import Editor, Ids, at_latest_level
 from sbml_infer.model.expression import Expr, apply, has_operation, number, rebuild, symbol, transform
 from sbml_infer.model.mathml import from_ast, to_ast
 from sbml_infer.model.model import Model
-from sbml_infer.model.usage import elements_with_math, stated_math
+from sbml_infer.model.usage import elements_with_math, local_names, stated_math
 
 ORDER = 4
 FILTERS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
@@ -46,11 +47,19 @@ def approximate(estimates: Estimates, courses: list[Course], error: float) -> Ap
     if has_operation((c.formula for course in courses for c in course.curves), "delay"):
         raise Unsupported("A delay in an observable cannot be approximated. Make it a rule of the model.")
     floor = 1e6 * estimates.solver.least_atol
-    states = tuple(
-        Curve(name, name, symbol(name), symbol(name), pd.Series(), floor) for name in exact.equations.evolving
-    )
-    courses = [replace(course, curves=course.curves + states) for course in courses]
-    expected = expect(estimates, exact, courses)
+
+    def with_states(but: Collection[str]) -> list[Expected]:
+        names = [name for name in exact.equations.evolving if name not in but]
+        states = tuple(Curve(name, name, symbol(name), symbol(name), pd.Series(), floor) for name in names)
+        return expect(
+            estimates, exact, [replace(course, curves=course.curves + states) for course in courses]
+        )
+
+    try:
+        expected = with_states(but=())
+    except Mismatch:  # a waste product may grow for ever in an equilibration
+        expected = with_states(but=estimates.idle(exact))
+    courses = [curves.course for curves in expected]
     shortest = SHORTEST_LAG * max(np.ptp(course.times) for course in courses)
     least = np.inf
     for filters in FILTERS:
@@ -119,17 +128,10 @@ def _with_filters(estimates: Estimates, filters: int, shortest: float) -> Model:
         return number(estimates.values.get(node.name, exact.equations.initial[node.name].value))
 
     for element in [*elements_with_math(core), *core.getListOfConstraints()]:
-        stated = from_ast(element.getMath(), _local_names(element), exact.equations.functions)
+        stated = from_ast(element.getMath(), local_names(element), exact.equations.functions)
         if has_operation([stated], "delay"):
             element.setMath(to_ast(transform([stated], visit)[0], lambda name: name.rpartition(".")[2]))
     for function in list(core.getListOfFunctionDefinitions()):
         if "sbml/symbols/delay" in libsbml.writeMathMLToString(function.getMath()):
             core.removeFunctionDefinition(function.getId())  # its calls were written out above
     return Model(editor.text(), f"the approximation of {exact.name}")
-
-
-def _local_names(element: libsbml.SBase) -> dict[str, Expr]:
-    if not isinstance(element, libsbml.KineticLaw):
-        return {}
-    reaction = element.getParentSBMLObject().getId()
-    return {p.getId(): symbol(f"{reaction}.{p.getId()}") for p in element.getListOfLocalParameters()}

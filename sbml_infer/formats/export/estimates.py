@@ -14,14 +14,23 @@ import pandas as pd
 from sbml_infer import __version__
 from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.profiles import ProfilesRecord
+from sbml_infer.engines.task import Task
 from sbml_infer.errors import Error
 from sbml_infer.formats.export.solver import Solver
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.records import Record
 from sbml_infer.methods.target import Differentiable, problem_of
 from sbml_infer.model.expression import Evaluator, symbols
+from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
+
+
+class _SwitchingSolver(Solver):
+    """The problem's task sets its clock switch, so any model that takes that task needs the switch."""
+
+    def task_on(self, model: Model, task: Task | None = None) -> Task:
+        return super().task_on(self._problem.description.switched(model), task)
 
 
 class Estimates:
@@ -47,7 +56,7 @@ class Estimates:
 
     @cached_property
     def solver(self) -> Solver:
-        return Solver(self.problem, self.best)
+        return _SwitchingSolver(self.problem, self.best)
 
     @property
     def description(self) -> Description:
@@ -107,6 +116,16 @@ class Estimates:
                 "Intervals are 95% confidence intervals. An end that the data leave open is the bound."
             )
         return lines
+
+    def idle(self, model: Model) -> list[str]:
+        """The evolving ids that act on nothing measured. An equilibration does not wait for them."""
+        description = self.description
+        formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
+        formulas += [
+            x for own in description.experiments.values() for p in own[1:] for x in p.changes.values()
+        ]
+        acting = model.equations.influences(symbols(*formulas))
+        return [name for name in model.equations.evolving if name not in acting]
 
     def _shared_by_experiments(self) -> dict[str, float]:
         """Ids that every experiment ties to the same estimates, as PEtab does for initial values."""

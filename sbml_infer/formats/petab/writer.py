@@ -50,7 +50,7 @@ def write_petab(
             raise Unsupported(
                 f"PEtab has no {observable.family.name} noise, which '{name}' has. Export SBML instead."
             )
-    description = portable.with_table_parameters(description)
+    description = portable.with_table_parameters(description.with_clock_switch())
 
     recomputed = set(v1_constants(description.model))
     pairs = {

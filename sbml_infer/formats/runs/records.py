@@ -95,8 +95,10 @@ SCHEMAS = [
     Schema(
         "description",
         Description,
-        "model parameters observables experiments measurements fixed name time_unit notes sources digests",
-        upgrades=(_box_draper_to_observables,),
+        "model parameters observables experiments measurements fixed name time_unit notes sources digests "
+        "clock_switch",
+        # Before version 3, time ran during every equilibration, and the stored results rest on that.
+        upgrades=(_box_draper_to_observables, lambda old: old | {"clock_switch": ""}),
     ),
     Schema("parameter", Parameter, "id prior nominal log_scale start"),
     Schema(

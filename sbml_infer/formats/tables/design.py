@@ -58,7 +58,7 @@ def add_input(
         raise Error(f"The input '{name}' has no values for {missing[0]}. Give it a course in each condition.")
     choices = [(during[label], measured[label]) for label in during]
     for label, changes in (before or {}).items():
-        # The clock also runs during equilibration, so the input is held there: as asked, or as at time 0.
+        # During equilibration the input is held: as asked, or as at time 0.
         [at_start] = substitute([measured[label]], {TIME: ZERO})
         choices.append((changes, changes.pop(name, at_start)))
     courses = {expression: index for index, expression in enumerate(dict.fromkeys(x for _, x in choices))}

@@ -16,9 +16,11 @@ from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_para
 from sbml_infer.formats.tables.observation import Noise, observe_points, scale_parameter
 from sbml_infer.formats.tables.points import Table
 from sbml_infer.formats.tables.table import Data, Reading, read_table
-from sbml_infer.model.expression import symbol, symbols
+from sbml_infer.model.editing import Ids
+from sbml_infer.model.expression import has_operation, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
+from sbml_infer.model.usage import stated_math
 from sbml_infer.problem.description import Description, series_labels
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.sources import with_sources
@@ -102,6 +104,9 @@ def describe(
     measurements = _measurements(table, labels, observation.overrides)
     experiments = design.periods(model, during, before, stimuli, given_ids)
     in_use = {*measurements["experiment"].unique()}
+    equations = original.equations  # measured inputs hold still by themselves
+    is_timed = equilibrate and has_operation([*stated_math(equations), *equations.algebraic], "time")
+    ids = Ids([*model.equations.ids, *equations.functions, *(x.id for x in equations.events), *given_ids])
     description = Description(
         model=model,
         parameters=tuple(parameters),
@@ -112,6 +117,7 @@ def describe(
         name=Path(model.name).stem if model.path else "problem",
         time_unit=table.time_unit,
         notes=(*table.warnings, *table.notes, *observation.notes, *notes),
+        clock_switch=ids.new("clock_running") if is_timed else "",
     )
     tables = (data, *filter(_is_table, inputs.values()))
     description = with_sources(

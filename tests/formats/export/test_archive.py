@@ -62,6 +62,32 @@ def test_each_dose_runs_from_the_equilibrium_over_its_true_span(dosed, name, dos
     assert steady == pytest.approx(examples.dosed_signal(dose, np.inf), rel=1e-4)
 
 
+def equilibrated(text):
+    model = si.Model.from_antimony(f"species X = 7; -> X; u; J: X -> ; k * X; k = 2; {text}")
+    data = pd.DataFrame({"time": [1, 5], "X": 1, "X_sd": 1})
+    return examples.result_at(si.Problem(model, data, ["k"], equilibrate=True, engine="roadrunner"), [1])
+
+
+@pytest.mark.parametrize(
+    ("text", "end"),
+    [
+        ("u := exp(-2 * time)", 2 * np.exp(-5) - np.exp(-10)),
+        ("u = piecewise(2, time >= 0, 1)", 2 - np.exp(-5)),
+        ("u = 1; at time >= 0: X = X + 1", 1 + np.exp(-5)),
+        ("u = 1; at time > 3: X = X + 1", 1 + np.exp(-2)),
+        ("u = 1; at 3 after time >= 0: X = X + 1", 1 + np.exp(-2)),
+        ("u = 1; at 3 after time < 9, t0=false: X = X + 1", 1),
+    ],
+)
+def test_timed_inputs_begin_after_the_equilibration_and_the_model_stays_the_users(
+    no_report, tmp_path, text, end
+):
+    with ZipFile(equilibrated(text).export(tmp_path / "a.omex")) as archive:
+        assert run(archive, "default").iloc[-1].tolist() == pytest.approx([5, end], rel=1e-4)
+        assert b"clock_running" not in archive.read("model.xml") + archive.read("experiment_default.xml")
+        assert b"clock_running" in archive.read("petab/problem_model.xml")
+
+
 def stepped():
     experiments = {"steps": [(-1.0, {"A": 1}), (1.0, {"A": "A + bolus", "J.k": 1})]}
     values = {"bolus": 2.0, "J.k": 0.25}

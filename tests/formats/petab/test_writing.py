@@ -55,6 +55,16 @@ def test_lab_problems_keep_their_likelihood_in_version_1(tmp_path, options):
     assert check_round_trip(problem_of(**options), tmp_path) == 1
 
 
+@pytest.mark.parametrize(
+    "text", ["u := 1 + sin(time)", "u = 1; at time >= 0: u = 3", "u = piecewise(2, time >= 0, 1)"]
+)
+@pytest.mark.parametrize(("prior", "version"), [(si.Uniform(0.1, 5), 1), (stats.gamma(2), 2)])
+def test_time_that_stands_still_is_written_by_petabs_rules(tmp_path, text, prior, version):
+    model = si.Model.from_antimony(f"species X = 0; -> X; u; X -> ; k * X; k = 1; {text}")
+    problem = problem_of(DATA[DATA["time"] < np.inf], {"k": prior}, model, equilibrate=True)
+    assert check_round_trip(problem, tmp_path) == version
+
+
 def test_a_local_parameter_becomes_global(tmp_path):
     document = MODEL.document()
     local = document.getModel().getReaction("J").getKineticLaw().createLocalParameter()

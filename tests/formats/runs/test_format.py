@@ -8,6 +8,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sbml_infer as si
@@ -132,6 +133,18 @@ def test_a_field_of_a_result_can_be_reshaped(stored, number, monkeypatch):
     monkeypatch.undo()
     with pytest.raises(si.Error, match="record 'fit' is from a later release"):
         archive.read(later, "it", codec.Context())
+
+
+def test_time_runs_during_equilibration_in_problems_that_were_stored_when_it_did(tmp_path):
+    model = si.Model.from_antimony("X = 0; X' = u - X; u = 1; at time >= 10: u = 3")
+    problem = si.Problem(
+        model, pd.DataFrame({"time": [5], "X": 1, "X_sd": 1}), ["u"], equilibrate=True, engine="roadrunner"
+    )
+    archive.write(file := tmp_path / "problem.zip", {"it": problem})
+    assert archive.read(file, "it", codec.Context()).predict([1]) == pytest.approx([1], rel=1e-4)
+    [schema] = [x for x in codec.SCHEMAS if x.kind == "description"]
+    earlier = schema.read({k: x for k, x in vars(problem.description).items() if k != "clock_switch"}, 2)
+    assert si.Problem.from_description(earlier, "roadrunner").predict([1]) == pytest.approx([3], rel=1e-4)
 
 
 def test_every_prior_noise_family_and_result_has_a_schema():

@@ -1,14 +1,16 @@
 """The options that describe an experiment, against closed forms."""
 
 import math
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import sbml_infer as si
 from sbml_infer.formats.tables import describe
+from sbml_infer.problem.grid import Grid
 
 # X relaxes to (u + basal) / k.
 RELAXING = si.Model.from_antimony("species X = 0; -> X; u + basal; X -> ; k * X; u = 1; basal = 1; k = 2")
@@ -59,6 +61,74 @@ def test_a_stimulus_acts_through_initial_assignments():
     assert relax(0.5, 3.5) == predicted(data, model=rate, equilibrate={"dose": 0})
     bolus = si.Model.from_antimony("species X = dose; X -> ; 2 * X; dose = 1")
     assert relax(3, 0) == predicted(data, model=bolus, equilibrate={"dose": 0})
+
+
+LATER = np.array([0.5, 2, 4.5, 11])
+
+
+def step(at, time=LATER):
+    """The response of X' = u - X to a unit step of u."""
+    return 1 - np.exp(-np.maximum(time - at, 0))
+
+
+def kick(at):
+    return (at < LATER) * np.exp(at - LATER)
+
+
+TIMED = {
+    "u := piecewise(1, time >= 0, 0)": step(0),
+    "u := piecewise(1, time > 0, 0)": step(0),
+    "u := piecewise(1, time > 10, 0)": step(10),
+    "u := piecewise(1, time < 4, 0)": 1 - step(4),
+    "u := piecewise(1, time >= 0 && time < 0.01, 0)": step(0) - step(0.01),
+    "u := piecewise(1, time >= on && time < on + 1, 0); on = 0": step(0) - step(1),
+    "u := piecewise(1, time >= on && time < on + 0.01, 0); on = 3": step(3) - step(3.01),
+    "u := piecewise(1, hour >= 24, 0); hour := time + 24": step(0),
+    "u := past(time, 0)": step(0),
+    "u := piecewise(1, time - 8 * floor(time / 8) < 4, 0)": step(0) - step(4) + step(8),
+    "u := floor(time / 4)": step(4) + step(8),
+    "u := piecewise(1, sqrt(time) < 2, 0)": 1 - step(4),
+    "u := piecewise(1, sqrt(time) < top, 0); top = 2": 1 - step(4),
+    "u := exp(-2 * time)": 2 * np.exp(-LATER) - np.exp(-2 * LATER),
+    "u := 1 + sin(time)": 1 + (np.sin(LATER) - np.cos(LATER) + np.exp(-LATER)) / 2,
+    "u := sqrt(time)": np.sqrt(LATER) - special.dawsn(np.sqrt(LATER)),
+    "u = 2 + time": 2 + 0 * LATER,
+    "u = piecewise(1, time >= 0, 0)": step(0),
+    "u = 0; at time >= 10: u = u + 1": step(10),
+    "u = 0; at time >= 0: X = X + 1": kick(0),
+    "u = 0; at time > 0: X = X + 1": kick(0),
+    "u = 0; at time >= 0, t0=false: X = X + 1": kick(0),
+    "u = 0; at 3 after time >= 0: X = X + 1": kick(3),
+    "u = 0; at 3 after time >= 1: X = X + 1": kick(4),
+    "u = 0; due = 0; at time >= due: X = X + 1, due = due + 4": kick(0) + kick(4) + kick(8),
+    "u := delay(v, 3); v := piecewise(1, time >= 0, 0)": step(3),
+    "u := delay(v, 3); v := exp(-2 * time)": np.where(LATER > 3, 2 * kick(3) - kick(3) ** 2, 1),
+    "u := delay(v, 3); v = 0; at time >= 1: v = 1": step(4),
+}
+
+
+def timed(text, engine):
+    function = "function past(t, s) piecewise(1, t >= s, 0) end"
+    model = si.Model.from_antimony(f"{function}\nspecies X = 7; -> X; u; X -> ; k * X; k = 1; {text}")
+    return si.Problem(model, pd.DataFrame({"time": LATER, "X": 1}), ["k"], equilibrate=True, engine=engine)
+
+
+@pytest.mark.parametrize("engine", ["roadrunner", "batch"])
+@pytest.mark.parametrize("text", TIMED)
+def test_time_stands_still_just_before_0_during_equilibration(text, engine):
+    problem = timed(text, "auto" if engine == "batch" and ("delay" in text or "after" in text) else engine)
+    assert problem.predict(problem.nominal) == pytest.approx(TIMED[text], rel=1e-4, abs=1e-5)
+
+
+def test_time_stands_still_in_copies_and_predictions():
+    problem = pickle.loads(pickle.dumps(timed("u := piecewise(1, time > 10, 0)", "roadrunner")))
+    grid = Grid.at_times(problem, [0, 12], ["X"], None, {})
+    assert grid.predict(problem.nominal) == pytest.approx(step(10, np.array([0, 12])), abs=1e-5)
+
+
+def test_a_model_without_time_is_solved_as_it_is():
+    problem = si.Problem(RELAXING, pd.DataFrame({"time": TIMES, "X": 1}), equilibrate={"u": 0})
+    assert problem.task.model is RELAXING
 
 
 def test_a_measured_input_from_a_column_or_a_table():
