@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.engines.auto import AutoEngine
-from sbml_infer.engines.task import Experiment, Period, Status, Task
+from sbml_infer.engines.task import Experiment, Period, Rows, Status, Task
 from sbml_infer.errors import Error
 from sbml_infer.model import model as plain
 from sbml_infer.model.expression import symbol
@@ -60,9 +60,10 @@ class Model(plain.Model):
         if stochastic:
             table = _stochastic_runs(task, theta, index, runs or 1, seed)
         else:
-            solution = AutoEngine(task, theta, engine, rtol, atol).solve(theta)
+            solver = AutoEngine(task, theta, engine, rtol, atol)
+            solution = solver.solve(theta)
             if status := Status(solution.status[0]):
-                raise Error(f"The simulation of {self.name} failed: {status.explanation}.")
+                raise Error(f"The simulation of {self.name} failed: {solver.explain(status, theta[0])}.")
             table = solution.values[0, index]
         rows = pd.Index(task.experiments[0].times[index], name="time")
         if runs:
@@ -99,7 +100,7 @@ def _stochastic_runs(task: Task, theta: Floats, index: Ints, runs: int, seed: in
         )
     engine, tables = GillespieEngine(task), []
     for own_seed in np.random.default_rng(seed).integers(2**32, size=(runs, 1)):
-        solution = engine.solve(theta, own_seed)
+        solution = engine.solve(Rows(theta, own_seed))
         if solution.status[0]:
             cause = (
                 f"it took more than {MAX_REACTIONS:,} reactions; simulate so many molecules deterministically"

@@ -25,7 +25,7 @@ from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
 from sbml_infer.runs.cores import local_count
 from sbml_infer.runs.display import is_interactive, say
 from sbml_infer.runs.driver import drive, terminable
-from sbml_infer.runs.subject import engines_of
+from sbml_infer.runs.subject import probed_engines
 
 if TYPE_CHECKING:
     from sbml_infer.formats.runs.folder import Numbered, OpenFolder
@@ -60,7 +60,7 @@ def run(
         secrets.randbits(32) if seed is None else int(seed),
         _starting_rows(start, subject),
         _origin(start),
-        tuple(engine.name for engine in engines_of(subject).values()),
+        probed_engines(subject),
     )
     opened: AbstractContextManager[OpenFolder | None] = nullcontext()
     if out is not None:

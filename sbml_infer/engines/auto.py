@@ -1,28 +1,34 @@
-"""Chooses an engine, checks the fast one against RoadRunner, and falls back on RoadRunner row by row."""
+"""Chooses an engine and a tolerance by probing, and sees each row through to an answer."""
 
 from __future__ import annotations
 
 import math
 import os
-import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cache, cached_property
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-from loky import cpu_count
 
-from sbml_infer.arrays import Floats
-from sbml_infer.engines.task import Engine, Solution, Status, Task, Tolerances
-from sbml_infer.engines.tolerances import pilot, scales_from, tolerances
-from sbml_infer.errors import Unsupported, unknown
+from sbml_infer.arrays import Bools, Floats
+from sbml_infer.engines import steady
+from sbml_infer.engines.differences import Differences
+from sbml_infer.engines.managed import ManagedEngine
+from sbml_infer.engines.referee import Setting, referee
+from sbml_infer.engines.roadrunner.guard import Solvers
+from sbml_infer.engines.task import Engine, Rows, Solution, Status, Task
+from sbml_infer.engines.tolerances import LEAST_SCALE, ROADRUNNER_PATIENCE, RTOL, Tolerances
+from sbml_infer.errors import Unsupported, listing, unknown
+from sbml_infer.model.calculus import STEPWISE
+from sbml_infer.model.expression import has_operation
+from sbml_infer.model.usage import stated_math
 
 if TYPE_CHECKING:
-    from sbml_infer.engines.batch.engine import BatchEngine
+    from sbml_infer.engines.batch.engine import BatchEngine, Budgets
 
 T = TypeVar("T")
 
@@ -30,26 +36,21 @@ ENGINES = ("auto", "roadrunner", "batch")
 BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
 BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
 THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
+CHECK_SECONDS = 20.0  # after which RoadRunner counts as hung in a probe or an audit
+# A row with an output that never rises above so many absolute tolerances is solved again, so much deeper.
+FAINT, DEEPER = {"roadrunner": 1e6, "batch": 1e3}, 1e-12
 
 
 @dataclass(frozen=True)
 class Decision:
     """All that was learnt from probing, so that a worker or a later run need not probe again."""
 
-    name: str
+    setting: Setting
     reason: str
-    scales: dict[str, float]
-    step_limits: tuple[int, ...] = ()  # of the batch engine's stiff and explicit methods
+    budgets: Budgets | None = None  # None where the batch engine is not to be used
 
 
-@dataclass
-class Tally:
-    rows: int = 0
-    retried: int = 0
-    failures: Counter[Status] = field(default_factory=Counter)
-
-
-class AutoEngine:
+class AutoEngine(ManagedEngine):
     def __init__(
         self,
         task: Task,
@@ -62,47 +63,101 @@ class AutoEngine:
         """`probes` are typical rows of parameters."""
         if request not in ENGINES:
             raise unknown(request, ENGINES, "an engine")
-        self.task, self.request, self.rtol, self.atol = task, request, rtol, atol
-        self.tally = Tally()
-        self.threads = cpu_count()
-        self._lock = threading.Lock()
+        super().__init__(task, partial(_roadrunner, task), probes[0])
+        self.request, self.rtol, self.atol = request, rtol, atol
+        self._tolerances = {name: Tolerances.of(name, rtol, atol) for name in RTOL}
         self._seconds_per_solve = 0.0
-        self._scales = decision.scales if decision else self._pilot(probes)
-        self.decision = decision or self._decide(probes)
-        self.name, self.reason = self.decision.name, self.decision.reason
-        self.tolerances = tolerances(self.name, rtol, atol, self._scales)
+        self.decision = decision or Decision(Setting("roadrunner"), "it was asked for")
+        if not decision and request != "roadrunner":
+            self._decide(Rows(probes))
+        self.setting = self.decision.setting  # a run departs from it, and its audit may tighten it for good
 
-    @cached_property
-    def reference(self) -> Engine:
-        from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+    @property
+    def name(self) -> str:
+        return self.setting.engine
 
-        return RoadRunnerEngine(self.task, tolerances("roadrunner", self.rtol, self.atol, self._scales))
+    @property
+    def reason(self) -> str:
+        return (
+            self.decision.reason
+            if self.name == self.decision.setting.engine
+            else "a run's audit found it right"
+        )
 
     @cached_property
     def batch(self) -> BatchEngine:
         from sbml_infer.engines.batch.engine import BatchEngine
 
-        return BatchEngine(self.task, tolerances("batch", self.rtol, self.atol, self._scales))
+        return BatchEngine(self.task, self.decision.budgets)
 
-    def solve(self, theta: Floats, smooth: bool = False) -> Solution:
-        """`smooth` asks for steps that suit differences."""
-        retry = np.empty(0, int)
-        if self.name == "roadrunner":
-            solution = self.reference.solve(theta)
-        else:
-            solution = self.batch.solve(theta, *self.decision.step_limits[: 1 if smooth else 2])
-            # A row that blew up, or used its budget of steps, would only do so again at a far higher cost.
-            if self.request == "auto" and len(retry := np.flatnonzero(solution.status == Status.STALLED)):
-                second = self.reference.solve(theta[retry])
-                solution.values[retry], solution.status[retry] = second.values, second.status
-                assert solution.fingerprints is not None
-                solution.fingerprints[retry] = np.nan
-        with self._lock:
-            self.tally.rows += len(theta)
-            self.tally.retried += len(retry)
-            if solution.status.any():
-                self.tally.failures.update(map(Status, solution.status[solution.status != 0]))
+    @contextmanager
+    def using(self, setting: Setting) -> Iterator[None]:
+        before, self.setting = self.setting, setting
+        try:
+            yield
+        finally:
+            self.setting = before
+
+    def guarded_if_needed(self) -> AbstractContextManager[None]:
+        """For a few checks on RoadRunner. Smooth equations keep to CVODE's limit, and need no process."""
+        equations = self.task.model.equations
+        may_hang = equations.events or has_operation(stated_math(equations), *STEPWISE, "delay")
+        return self.guarded(Solvers(1), CHECK_SECONDS) if may_hang else nullcontext()
+
+    def tolerances(self, setting: Setting | None = None) -> Tolerances:
+        setting = setting or self.setting
+        return self._tolerances[setting.engine].adjusted(setting.tightening, setting.patience)
+
+    def most_patience(self) -> float:
+        """Beyond it, a row gets no more steps."""
+        return max(self.batch.most_patience(), 2) if self.name == "batch" else ROADRUNNER_PATIENCE
+
+    def others(self) -> list[str]:
+        """The engines that can check the one in use."""
+        return [name for name in RTOL if name != self.name and (name != "batch" or self.decision.budgets)]
+
+    def solve(self, theta: Floats | Rows) -> Solution:
+        rows, setting = theta if isinstance(theta, Rows) else Rows(theta), self.setting
+        solution = self.solve_with(setting, rows)
+        if not (
+            solution.status.any() and setting.patience > 1 and (self.request, self.name) == ("auto", "batch")
+        ):
+            return self._count(solution)
+        # A row that blew up, or used all its steps, would only do so again at a far higher cost.
+        if len(retry := np.flatnonzero(solution.status == Status.STALLED)):
+            solution.put(retry, self.solve_with(replace(setting, engine="roadrunner"), rows[retry]))
+        return self._count(solution, len(retry))
+
+    def solve_with(self, setting: Setting, rows: Rows) -> Solution:
+        """On one engine alone, and without counting."""
+        engine: Engine = self.batch if setting.engine == "batch" else self.reference
+        tolerances = self.tolerances(setting)
+        solution = engine.solve(rows, tolerances)
+        floor = tolerances.atol * LEAST_SCALE[setting.engine] * FAINT[setting.engine]
+        if tolerances.scaled and len(faint := _faint(solution.values, floor)):
+            deeper = engine.solve(rows[faint], replace(tolerances, atol=tolerances.atol * DEEPER))
+            solved = np.flatnonzero(deeper.status == Status.SOLVED)  # rounding noise cannot be resolved
+            solution.put(faint[solved], deeper[solved])
         return solution
+
+    def differentiate(self, theta: Floats, differences: Differences) -> tuple[Solution, Floats]:
+        """The solution, and its derivatives along the directions of `differences`."""
+
+        def solve(points: Floats) -> Solution:
+            return self.solve(Rows(points, for_differences=True))
+
+        return differences(solve, theta, self.tolerances().rtol, narrow=self.name == "batch")
+
+    def explain(self, status: Status, theta: Floats) -> str:
+        """Why the row `theta` has this status."""
+        if status != Status.NO_STEADY_STATE:
+            return status.explanation
+        task = steady.approach(self.task)
+        follower = AutoEngine(
+            task, theta[None], "batch" if self.decision.budgets else "roadrunner", None, None
+        )
+        restless = steady.restless(task, follower.solve(theta[None]).values[0])
+        return status.explanation + (f", since {listing(restless)} did not come to rest" if restless else "")
 
     def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
         """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
@@ -120,51 +175,72 @@ class AutoEngine:
         self._seconds_per_solve = (time.perf_counter() - started) / max(rows * solves, 8)
         return results
 
-    def _pilot(self, probes: Floats) -> dict[str, float]:
-        from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
-
-        if self.atol or not self.task.model.equations.evolving:
-            return {}
-        task = pilot(self.task)
-
-        def look(atol: float) -> dict[str, float]:
-            return scales_from(task, RoadRunnerEngine(task, Tolerances(1e-4, atol)).solve(probes[:1]).values)
-
-        scales = look(1e-8)
-        # Where every value is tiny, the first look was too coarse to tell how tiny.
-        largest = max(scales.get(output.name, 1) for output in task.outputs)
-        return look(1e-8 * largest) if largest < 1e-3 else scales
-
-    def _decide(self, probes: Floats) -> Decision:
-        if self.request == "roadrunner":
-            return Decision("roadrunner", "it was asked for", self._scales)
+    def _decide(self, probes: Rows) -> None:
+        fast = Setting("batch")
         try:
-            limits = self.batch.step_limits(probes)
+            budgets = self.batch.budgets = self.batch.budgets_for(probes, self.tolerances(fast))
         except Unsupported as refusal:
             if self.request == "batch":
                 raise Unsupported(f"The batch engine cannot solve {refusal}. Use engine='auto'.") from None
-            return Decision("roadrunner", f"the batch engine cannot solve {refusal}", self._scales)
-        if self.request == "batch":
-            return Decision("batch", "it was asked for", self._scales, limits)
-        if objection := self._objection(probes, limits):
-            return Decision("roadrunner", objection, self._scales)
-        return Decision("batch", "it matched RoadRunner at probe points", self._scales, limits)
+            self.decision = Decision(Setting("roadrunner"), f"the batch engine cannot solve {refusal}")
+            return
+        self.decision = Decision(fast, "it was asked for", budgets)
+        if self.request == "auto":
+            with self.guarded_if_needed():
+                self.decision = Decision(*self._compare(probes), budgets)
 
-    def _objection(self, probes: Floats, limits: tuple[int, int]) -> str | None:
-        """Compare the engines at the first two probes that RoadRunner solves."""
-        compared = 0
-        for probe in probes[:, None]:
-            if compared < 2 and (reference := self.reference.solve(probe)).status[0] == Status.SOLVED:
-                compared += 1
-                expected, found = reference.values[0], self.batch.solve(probe, *limits).values[0]
-                sizes = np.nan_to_num(np.abs(expected), posinf=0).max(axis=0)
-                used = self.batch.tolerances
-                slack = max(1e-3, 300 * used.rtol) * sizes + 100 * used.atol * min(
-                    used.scales.values(), default=1
-                )
-                if not np.isclose(found, expected, rtol=0, atol=slack, equal_nan=True).all():
-                    return "the batch engine disagreed with it at a probe point"
-        return None if compared else "it solved no probe point against which to check the batch engine"
+    def _compare(self, probes: Rows) -> tuple[Setting, str]:
+        """At the first two probes that the batch engine solves, and at the typical one in any case."""
+        fast, usual = self.decision.setting, self.tolerances(self.decision.setting)
+        status = self.solve_with(replace(fast, patience=1), probes).status
+        probes = probes[np.union1d([0], np.flatnonzero(status == Status.SOLVED)[:2])[:2].astype(int)]
+        has_hung = False
+
+        @cache
+        def measure(setting: Setting) -> Floats:
+            nonlocal has_hung
+            if setting.engine == "roadrunner" and has_hung:
+                return np.full_like(measure(fast), np.nan)
+            solution = self.solve_with(
+                setting if setting.engine == "batch" else replace(setting, patience=1), probes
+            )
+            has_hung |= Status.CRASHED in solution.status
+            return solution.values
+
+        def agree(found: Floats, expected: Floats) -> Bools:
+            sizes = np.nan_to_num(np.abs(expected), posinf=0).max(axis=1, keepdims=True)
+            # An output that stays twelve orders of magnitude below the largest may be rounding noise.
+            noise = np.minimum(1e-12 * sizes.max(axis=2, keepdims=True, initial=0), 100 * usual.atol)
+            slack = max(1e-3, 300 * usual.rtol) * sizes + noise + 100 * (self.atol or 0)
+            is_close = np.isclose(found, expected, rtol=0, atol=slack, equal_nan=True).all(axis=(1, 2))
+            return np.asarray(is_close & ~np.isnan(expected).all(axis=(1, 2)))
+
+        if not self.task.outputs or agree(measure(fast), measure(Setting("roadrunner"))).all():
+            return fast, "it matched RoadRunner at probe points"
+        ruling = referee(fast, ["roadrunner"], measure, agree)
+        if ruling.setting.engine != "batch":
+            return ruling.setting, "the batch engine disagreed with it at a probe point, and it converged"
+        if np.isnan(ruling.truth).all():
+            return fast, "neither engine converged at a probe point"
+        tighter = "" if ruling.was_right else f" {1 / ruling.setting.tightening:,.0f} times tighter,"
+        return ruling.setting, f"it gave{tighter} what the engines converged to at probe points"
+
+
+def _roadrunner(task: Task) -> Engine:
+    from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
+
+    return RoadRunnerEngine(task)
+
+
+def _faint(values: Floats, floor: float) -> np.ndarray:
+    """The rows in which some output is not 0, yet stays below `floor`."""
+    # A few times clear nearly all rows, at a fraction of the cost.
+    glimpse = np.abs(values[:, :: -(-values.shape[1] // 6) or 1][:, 1:])
+    rows, outputs = np.nonzero(np.einsum("rto->ro", glimpse) < 6 * floor)
+    if not len(rows):
+        return rows
+    peaks = np.abs(values[rows, :, outputs]).max(axis=1, initial=0)
+    return np.unique(rows[(peaks > 0) & (peaks < floor)])
 
 
 @cache

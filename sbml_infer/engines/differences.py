@@ -21,7 +21,7 @@ NARROW = 2e-7
 class Differences:
     """Parameters that share no experiment are moved together, along one direction."""
 
-    def __init__(self, task: Task, affects: Bools, bounds: Floats, floors: Floats, rtol: float) -> None:
+    def __init__(self, task: Task, affects: Bools, bounds: Floats, floors: Floats) -> None:
         """Steps are shares of a parameter's size, which is taken as no less than its floor."""
         moved: list[Ints] = []
         for parameter in np.argsort(-affects.sum(axis=0), kind="stable"):
@@ -32,10 +32,10 @@ class Differences:
         self.moved = np.array(moved, np.int64).reshape(len(moved), len(affects))  # (directions, experiments)
         self._directions = (self.moved[:, :, None] == np.arange(affects.shape[1])).any(axis=1)
         self._experiment = np.repeat(np.arange(len(affects)), np.diff(task.offsets))
-        self._bounds, self._floors, self._wide = bounds, floors, rtol ** (1 / 3)
+        self._bounds, self._floors = bounds, floors
 
     def __call__(
-        self, solve: Callable[[Floats], Solution], theta: Floats, narrow: bool
+        self, solve: Callable[[Floats], Solution], theta: Floats, rtol: float, narrow: bool
     ) -> tuple[Solution, Floats]:
         """The solution at `theta`, and its derivatives as (rows, directions, times, outputs)."""
         count, directions = len(theta), len(self.moved)
@@ -67,7 +67,8 @@ class Differences:
             )
         if len(again := np.flatnonzero(noisy.any(axis=1))):
             start = theta[row[again]]
-            ends = np.array([self._move(start, direction[again], step) for step in (self._wide, -self._wide)])
+            wide = rtol ** (1 / 3)
+            ends = np.array([self._move(start, direction[again], step) for step in (wide, -wide)])
             sides = solve(np.concatenate(ends))
             values = sides.values.reshape(2, len(again), *slopes.shape[1:])
             # Next to a region where the solver fails, one side has to do.

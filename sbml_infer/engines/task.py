@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Protocol
@@ -12,14 +12,11 @@ from typing import Protocol
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.model.expression import Expr
+from sbml_infer.engines.tolerances import Tolerances
+from sbml_infer.errors import Unsupported
+from sbml_infer.model.expression import Expr, has_operation, symbol, symbols
 from sbml_infer.model.model import Model
-
-# A state is steady once it has moved by less than this share over at least the latter half of a run that has
-# lasted STEADY_AFTER or more. Unlike the instantaneous rate, this mean rate is free of stiff rounding noise.
-STEADY_CHANGE = 1e-6
-STEADY_AFTER = 1e4
-STEADY_BEFORE = 1e14
+from sbml_infer.model.usage import stated_math
 
 
 @dataclass(frozen=True)
@@ -88,13 +85,30 @@ class Task:
         """Where each experiment's times start in a solution, and where the last one's end."""
         return np.cumsum([0, *(len(experiment.times) for experiment in self.experiments)])
 
+    def with_state(self) -> Task:
+        """The task that also takes the model's evolving ids at the start, after its own parameters, and
+        reports them, after its own outputs. With a span for each row, that solves a trajectory in parts."""
+        names = self.model.equations.evolving
+        given = {name: symbol(f"$state {name}") for name in names}
+        experiments = tuple(
+            Experiment((Period(first.start, {**first.changes, **given}), *later), experiment.times)
+            for experiment in self.experiments
+            for first, *later in [experiment.periods]
+        )
+        parameters = (*self.parameters, *symbols(*given.values()))
+        outputs = (*self.outputs, *map(symbol, names))
+        return replace(self, parameters=parameters, experiments=experiments, outputs=outputs)
 
-@dataclass(frozen=True)
-class Tolerances:
-    rtol: float
-    atol: float
-    # Multiplies `atol` for the ids named. Tolerances of concentrations are concentrations.
-    scales: Mapping[str, float] = field(default_factory=dict)
+    def require_spans(self) -> None:
+        """Refuse unless a state and a time are all that a row needs to go on from."""
+        if any(len(e.periods) > 1 or e.periods[0].start == -math.inf for e in self.experiments):
+            raise Unsupported(
+                "An experiment with several periods or an equilibration cannot be solved in parts."
+            )
+        if self.model.iterates or has_operation([*stated_math(self.model.equations), *self.outputs], "delay"):
+            raise Unsupported(
+                "A model with delays, fast reactions or non-linear algebraic rules cannot be solved in parts."
+            )
 
 
 class Status(IntEnum):
@@ -125,9 +139,15 @@ class Solution:
     # is free of solver noise. None where the engine cannot tell.
     fingerprints: Floats | None = None
 
-    def __getitem__(self, rows: slice) -> Solution:
+    def __getitem__(self, rows: slice | Ints) -> Solution:
         fingerprints = None if self.fingerprints is None else self.fingerprints[rows]
         return Solution(self.values[rows], self.status[rows], fingerprints)
+
+    def put(self, rows: Ints, other: Solution) -> None:
+        """Replace these rows by those of `other`."""
+        self.values[rows], self.status[rows] = other.values, other.status
+        if self.fingerprints is not None:
+            self.fingerprints[rows] = np.nan if other.fingerprints is None else other.fingerprints
 
     def same_steps(self, other: Solution, rows: Ints) -> Bools:
         """For each row and experiment, whether it was solved with the steps of `other`'s `rows`."""
@@ -135,11 +155,29 @@ class Solution:
         return (self.fingerprints == other.fingerprints[rows]) & (self.status == 0)[:, None]
 
 
+@dataclass(frozen=True)
+class Rows:
+    """What differs between the rows of one call."""
+
+    theta: Floats
+    seeds: Ints | None = None  # below 2**32, for an engine that draws random numbers
+    # (rows, 2): each row's own start and end, in place of the experiments'. An output time outside them sees
+    # the nearer of the two. See `Task.with_state`.
+    spans: Floats | None = None
+    for_differences: bool = False  # asks for steps that vary smoothly from row to row
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+    def __getitem__(self, rows: slice | Ints) -> Rows:
+        seeds = None if self.seeds is None else self.seeds[rows]
+        spans = None if self.spans is None else self.spans[rows]
+        return Rows(self.theta[rows], seeds, spans, self.for_differences)
+
+
 class Engine(Protocol):
-    """Built as `Engine(task, tolerances)`, which raises `Unsupported` for a model that it cannot solve."""
+    """Built as `Engine(task)`, which raises `Unsupported` for a model that it cannot solve."""
 
-    name: str
-
-    def solve(self, theta: Floats) -> Solution:
-        """One row for each row of `theta`. A row never depends on another, nor on earlier calls."""
+    def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
+        """A row never depends on another, nor on earlier calls."""
         ...

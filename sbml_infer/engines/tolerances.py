@@ -1,46 +1,55 @@
-"""Default tolerances, and absolute ones that suit the sizes in a model."""
+"""How exactly a row is solved, and how much work it may take. Nothing here depends on another row."""
 
-from dataclasses import replace
+from __future__ import annotations
 
-import numpy as np
+import math
+from dataclasses import dataclass
+from typing import Any
 
-from sbml_infer.arrays import Floats
-from sbml_infer.engines.task import Experiment, Task, Tolerances
 from sbml_infer.errors import Error
-from sbml_infer.model.expression import symbol
 
 # The batch engine's one-step methods reach CVODE's accuracy at a looser tolerance.
 RTOL = {"roadrunner": 1e-8, "batch": 1e-6}
+FINEST_RTOL = 1e-13
 # By default a value is resolved to `rtol` down to this share of its scale, and its scale is at most 1.
 RESOLVED = 1e-4
+# The scale of a state that has yet to rise, as a share of the largest initial value. RoadRunner's scales
+# cannot follow a state's peak, so they stay there. Both engines then have the same least tolerance.
+LEAST_SCALE = {"roadrunner": 1e-2, "batch": 1e-4}
+# The smallest initial value lowers it further, by up to this factor.
+SEED_SCALE = 1e-12
+TROUGH = 1e-280  # the absolute tolerance of a state that can grow again
+ROADRUNNER_PATIENCE = 20.0  # the most that it has
+# A row is judged by its progress once it has had this share of its budget, and so many steps.
+TRIAL, TRIAL_STEPS = 0.1, 5000.0
 
 
-def tolerances(engine: str, rtol: float | None, atol: float | None, scales: dict[str, float]) -> Tolerances:
-    if not (rtol is None or 1e-14 <= rtol < 1) or not (atol is None or 0 < atol < np.inf):
-        raise Error(f"rtol must lie between 1e-14 and 1, and atol above 0. They are {rtol} and {atol}.")
-    rtol = rtol or RTOL[engine]
-    return Tolerances(rtol, atol) if atol else Tolerances(rtol, rtol * RESOLVED, scales)
+@dataclass(frozen=True)
+class Tolerances:
+    rtol: float
+    atol: float  # for concentrations, a concentration
+    scaled: bool = False  # whether `atol` is for a state of scale 1, and each state gets its own from that
+    patience: float = math.inf  # times the usual number of steps that a row may take, up to the engine's most
+
+    @classmethod
+    def of(cls, engine: str, rtol: float | None = None, atol: float | None = None) -> Tolerances:
+        """From what a user gave."""
+        if not (rtol is None or 1e-14 <= rtol < 1) or not (atol is None or 0 < atol < math.inf):
+            raise Error(f"rtol must lie between 1e-14 and 1, and atol above 0. They are {rtol} and {atol}.")
+        rtol = rtol or RTOL[engine]
+        return cls(rtol, atol or rtol * RESOLVED, scaled=not atol)
+
+    def adjusted(self, tightening: float, patience: float) -> Tolerances:
+        """`atol` falls further than `rtol`, since it is the one that can hide a whole state."""
+        rtol = min(max(self.rtol * tightening, FINEST_RTOL), self.rtol)
+        return Tolerances(rtol, self.atol * tightening**1.5, self.scaled, patience)
 
 
-def pilot(task: Task) -> Task:
-    """The task of following every evolving id, over a few of the experiments."""
-    stride = -(-len(task.experiments) // 4)
-    experiments = []
-    for experiment in task.experiments[::-stride]:
-        start = min((p.start for p in experiment.periods if np.isfinite(p.start)), default=0.0)
-        end = experiment.times[np.isfinite(experiment.times)].max(initial=start)
-        grid = start + (end - start) * np.array([0, 1e-3, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7])
-        experiments.append(Experiment(experiment.periods, np.union1d(grid, experiment.times[-1:])))
-    outputs = tuple(symbol(name) for name in task.model.equations.evolving)
-    return replace(task, experiments=tuple(experiments), outputs=outputs)
+def is_hopeless(steps: Any, budget: Any, share_done: Any) -> Any:
+    """Whether a row has used its steps, or many of them for next to no progress.
 
-
-def scales_from(task: Task, values: Floats) -> dict[str, float]:
-    """How small each id stays, from the solution of a pilot task."""
-    peaks = np.nan_to_num(np.abs(values), posinf=0).max(axis=(0, 1), initial=0)
-    largest = min(peaks.max(initial=0), 1) or 1
-    # A peak far below the rest may be rounding noise around 0, which no solver can resolve.
-    scales = np.where(peaks > 0, np.clip(peaks, 1e-6 * largest, 1), largest)
-    return {
-        output.name: float(scale) for output, scale in zip(task.outputs, scales, strict=True) if scale < 1
-    }
+    It works on numbers and on the batch engine's vectors alike.
+    """
+    return (steps > budget) | (
+        (steps > budget * TRIAL) & (steps > TRIAL_STEPS) & (steps > budget * share_done * 10.0)
+    )

@@ -67,7 +67,7 @@ def gradients(roots: Iterable[Expr], seeds: Mapping[Expr, Mapping[Key, Expr]]) -
 
     roots = list(roots)
     steep = steep_nodes(roots)
-    results = fold(roots, visit)
+    results = fold(roots, visit, stop=lambda node: node.op in STEPWISE)
     return [results[root] for root in roots]
 
 

@@ -104,6 +104,9 @@ class Expr:
     def __neg__(self) -> Expr:
         return -1.0 * self
 
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
 
 def number(value: float) -> Expr:
     return Expr("number", value=float(value) + 0.0)
@@ -166,11 +169,13 @@ def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: False) 
                     stack.extend((x, False) for x in reversed(node.args))
 
 
-def fold(roots: Iterable[Expr], visit: Callable[[Expr, list[T]], T]) -> dict[Expr, T]:
-    """`visit(node, results for its operands)` for every node."""
+def fold(
+    roots: Iterable[Expr], visit: Callable[[Expr, list[T]], T], stop: Callable[[Expr], bool] = lambda _: False
+) -> dict[Expr, T]:
+    """`visit(node, results for its operands)` for every node. One for which `stop` holds gets no results."""
     results: dict[Expr, T] = {}
-    for node in walk(roots):
-        results[node] = visit(node, [results[x] for x in node.args])
+    for node in walk(roots, stop):
+        results[node] = visit(node, [] if stop(node) else [results[x] for x in node.args])
     return results
 
 

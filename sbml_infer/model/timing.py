@@ -19,6 +19,7 @@ from sbml_infer.model.expression import (
     ZERO,
     Expr,
     apply,
+    dependents,
     fold,
     number,
     rebuild,
@@ -43,6 +44,15 @@ class Timing:
     @property
     def next_stop(self) -> Expr:
         return first_after_clock([*self.switches, *self.peaks])
+
+    @property
+    def last_stop(self) -> Expr:
+        """Of those that do not recur, or -inf."""
+        stops, last = [*self.switches, *self.peaks], number(-math.inf)
+        recurring = dependents(stops, lambda node: node is CLOCK)
+        for stop in (stop for stop in stops if stop not in recurring):
+            last = apply("max", last, apply("select", apply("lt", stop, math.inf), stop, -math.inf))
+        return last
 
 
 def first_after_clock(times: Iterable[Expr]) -> Expr:

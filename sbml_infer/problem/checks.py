@@ -32,7 +32,7 @@ def without_effect(problem: Problem) -> list[str]:
 def why_not_finite(problem: Problem) -> str:
     """Why the nominal point has no log-likelihood."""
     if status := problem.engine.solve(problem.nominal[None]).status[0]:
-        return Status(status).explanation
+        return problem.engine.explain(Status(status), problem.nominal)
     row = int(np.isfinite(problem.residuals(problem.nominal)).argmin())
     return _about_point(problem, row, problem.predict(problem.nominal)[row])
 

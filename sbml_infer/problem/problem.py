@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -57,7 +58,8 @@ class Problem:
         return problem
 
     def __reduce__(self) -> tuple:
-        return self.from_description, (self.description, *self.settings, self.engine.decision)
+        decision = replace(self.engine.decision, setting=self.engine.setting)
+        return self.from_description, (self.description, *self.settings, decision)
 
     def __repr__(self) -> str:
         return (
@@ -122,23 +124,6 @@ class Problem:
         """Simulated data, with or without measurement noise, and their residuals."""
         return self.likelihood.generate(*self.predictor.moments(theta), rng, noise)
 
-    def recheck(self, theta: Floats) -> str | None:
-        """Recompute one point on RoadRunner. Returns a warning if the batch engine disagrees."""
-        if self.engine.name == "roadrunner":
-            return None
-        row = np.atleast_2d(theta)
-        with np.errstate(all="ignore"):
-            ours = self.log_likelihood(row)[0]
-            outputs = self.engine.reference.solve(row).values
-            theirs = self.likelihood(*self.measurement.moments(row, outputs))[0]
-        if np.isclose(ours, theirs, rtol=1e-4, atol=0.01):
-            return None
-        return (
-            f"The engines disagree at the best point: the log-likelihood is {ours:.6g} on the batch engine "
-            f"and {theirs:.6g} on RoadRunner. Repeat the run with a smaller rtol and atol, "
-            "or with engine='roadrunner'."
-        )
-
 
 class Predictor:
     """The engine and the measurement model together: from theta to predictions, noise and derivatives."""
@@ -194,9 +179,7 @@ class Predictor:
     def differentiate(self, theta: Floats) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
         """Predictions, noise, and their sparse Jacobians, for one block of rows."""
         engine, model = self.engine, self.measurement
-        base, slopes = self._differences(
-            lambda rows: engine.solve(rows, smooth=True), theta, engine.name == "batch"
-        )
+        base, slopes = engine.differentiate(theta, self._differences)
         table = model.table(theta, base.values)
         slopes = slopes.reshape(*slopes.shape[:2], slopes.shape[2] * slopes.shape[3])
         of_prediction = model.prediction.jacobian(table, slopes, self._patterns[0])
@@ -208,9 +191,7 @@ class Predictor:
         quartiles = self.space.start_quantile([[0.25], [0.75]])
         floors = np.where(self.space.log_scale, 0, 1e-3 * np.minimum(quartiles[1] - quartiles[0], 10))
         binding = self.measurement.binding
-        return Differences(
-            binding.task, binding.affects, self.space.bounds, floors, self.engine.tolerances.rtol
-        )
+        return Differences(binding.task, binding.affects, self.space.bounds, floors)
 
     @cached_property
     def _patterns(self) -> tuple[Pattern, Pattern]:

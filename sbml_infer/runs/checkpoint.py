@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import platform
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,11 @@ import numpy as np
 
 import sbml_infer
 from sbml_infer.arrays import Floats
+from sbml_infer.engines.referee import Setting
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Method
 from sbml_infer.methods.records import Record, Run
 from sbml_infer.methods.target import AllFailed, Subject
-from sbml_infer.problem.problem import Problem
 from sbml_infer.runs.cores import Cores
 from sbml_infer.runs.subject import (
     Counts,
@@ -26,6 +26,7 @@ from sbml_infer.runs.subject import (
     failure_notes,
     failures,
     require_solves,
+    solving,
 )
 
 UNSAVED_RESULT = "an earlier result"  # the origin of a start that no folder holds
@@ -52,44 +53,38 @@ class Checkpoint:
     seconds: float
     versions: dict[str, str]
     notes: tuple[str, ...] = ()
+    settings: dict[str, Setting] = field(default_factory=dict)  # those that an audit has asked for, by target
 
     def result(self, subject: Subject, workers: int, folder: Path | None) -> Record:
         plan = self.plan
-        with Cores(subject, workers):
+        with solving(subject, self.settings), Cores(subject, workers):
+            engine = describe_engines(subject)
             try:
                 result = plan.method.finish(subject, self.state)
             except Error:
-                require_solves(self.counts)  # which knows the cause
+                require_solves(subject, self.counts)  # which knows the cause
                 if not self.step:
                     raise Error("The run has not finished its first step, and has no result yet.") from None
                 raise
         complete = bool(plan.method.progress(self.state).done)
         if complete:
-            require_solves(self.counts)
+            require_solves(subject, self.counts)
+            if (best := result.calibration_if_any()) and best.log_likelihood == -np.inf:
+                raise AllFailed
         run = Run(
             method=repr(plan.method),
             seed=plan.seed,
-            engine=describe_engines(subject),
+            engine=engine,
             evaluations=sum(own.get("rows", 0) for own in self.counts.values()),
             failures=sum(map(failures, self.counts.values())),
             seconds=self.seconds,
             complete=complete,
-            warnings=(*self.notes, *failure_notes(self.counts), *_recheck(result, complete)),
+            warnings=(*self.notes, *failure_notes(self.counts)),
             start=plan.origin,
             versions=self.versions,
             folder=str(folder) if folder else None,
         )
         return replace(result, run=run)
-
-
-def _recheck(result: Record, complete: bool) -> list[str]:
-    if (best := result.calibration_if_any()) is None:
-        return []
-    if complete and best.log_likelihood == -np.inf:
-        raise AllFailed
-    if not (isinstance(best.problem, Problem) and np.isfinite(best.log_likelihood)):
-        return []
-    return list(filter(None, [best.problem.recheck(best.best)]))
 
 
 @functools.cache

@@ -12,15 +12,11 @@ from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
 
-from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
-from sbml_infer.engines.roadrunner.guard import Guard, Solvers
-from sbml_infer.engines.tolerances import tolerances
+from sbml_infer.engines.roadrunner.guard import Solvers
 from sbml_infer.errors import Error
 from sbml_infer.host import cpu_count
-from sbml_infer.methods.target import Subject, by_name
-from sbml_infer.problem.space import Space
-from sbml_infer.problem.stochastic import StochasticEngine
-from sbml_infer.runs.subject import CountingEngine, Counts, Meter, engines_of
+from sbml_infer.methods.target import Subject
+from sbml_infer.runs.subject import Counts, Meter, engines_of
 
 
 def local_count(workers: object, subject: Subject) -> int:
@@ -52,9 +48,9 @@ class Cores:
         self._imported = 0
 
     def __enter__(self) -> Self:
-        for name, engine in self._engines.items():
+        for engine in self._engines.values():
             self._undo.callback(setattr, engine, "threads", engine.threads)
-            self._guard(engine, by_name(self.subject)[name].space)
+            self._undo.enter_context(engine.guarded(self._solvers))
         self.share(self.count)
         self.limit_blas()
         return self
@@ -88,19 +84,3 @@ class Cores:
         if self._imported != len(sys.modules):
             self._undo.enter_context(threadpool_limits(1))
             self._imported = len(sys.modules)
-
-    def _guard(self, engine: CountingEngine, space: Space) -> None:
-        attributes = vars(engine)  # `reference` is built on first use, and may never be needed here
-        if isinstance(own := attributes.get("reference"), Guard):
-            return
-        if own is None:
-            self._undo.callback(attributes.pop, "reference")
-        else:
-            self._undo.callback(attributes.update, reference=own)
-        if isinstance(engine, StochasticEngine):
-            build = engine.build_reference
-        else:
-            accuracy = tolerances("roadrunner", engine.rtol, engine.atol, engine.decision.scales)
-            build = partial(RoadRunnerEngine, engine.task, accuracy)
-        shape = (engine.task.offsets[-1], len(engine.task.outputs))
-        engine.reference = Guard(build, shape, space.typical, self._solvers)

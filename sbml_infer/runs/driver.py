@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import threading
 import time
@@ -14,12 +15,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from sbml_infer.errors import Error
+from sbml_infer.methods.method import Kind
 from sbml_infer.methods.records import Record
-from sbml_infer.methods.target import AllFailed, Subject
+from sbml_infer.methods.target import ALONE, AllFailed, Subject
+from sbml_infer.runs.audit import audit
 from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.cores import Cores, is_client, local_count
 from sbml_infer.runs.display import progress_bar, say
-from sbml_infer.runs.subject import require_solves, total
+from sbml_infer.runs.subject import Counts, problems_of, require_solves, solving, total
 
 HOPELESS = 5000  # rows that all failed, after which a run gives up
 
@@ -53,9 +56,18 @@ def drive(
         return course.stored(store.path, *store.finished), None
     cores = local_count(workers, subject)
     try:
-        with _team(workers, subject, cores) as team:
-            course.advance(team)
-        return course.conclude(cores), None
+        while True:
+            try:
+                with solving(subject, course.settings), _team(workers, subject, cores) as team:
+                    course.advance(team)
+                assert course.now
+                result = course.now.result(subject, cores, store.path if store else None)
+            except AllFailed:
+                if course.must_repeat(None):
+                    continue
+                raise
+            if not course.must_repeat(result):
+                return course.conclude(result), None
     except AllFailed:
         if store:
             store.discard()
@@ -79,20 +91,28 @@ class _Course:
         self.subject, self.store, self.progress = subject, store, progress
         self.now = _resumed(store.checkpoint, plan) if store and store.checkpoint else None
         self.plan = self.now.plan if self.now else plan
+        self.settings = dict(self.now.settings) if self.now else {}
+        self._counts: Counts = {}  # of an attempt that failed or was rejected
+        self._earlier: Checkpoint | None = None  # the attempt that an audit has rejected
+        self._start, self._remarks = self.plan.start, list[str]()
 
     def advance(self, team: Cores) -> None:
         plan, store = self.plan, self.store
-        began = time.monotonic() - (self.now.seconds if self.now else 0)
+        began = time.monotonic() - (before.seconds if (before := self.now or self._earlier) else 0)
         if store:
             store.begin(plan)
             self._tell(f"{'Resuming the run' if self.now else 'Saving the run'} in {store.path}")
         try:
             with progress_bar(type(plan.method).__name__, self.progress) as show:
                 if self.now is None:
-                    state = plan.method.init(self.subject, self._generator(0), plan.start)
-                    self.now = Checkpoint(plan, 0, state, team.counts(), time.monotonic() - began, versions())
+                    state = plan.method.init(self.subject, self._generator(0), self._start)
+                    counts, seconds = total(self._counts, team.counts()), time.monotonic() - began
+                    notes = (*(before.notes if before else ()), *self._remarks)
+                    self.now = Checkpoint(
+                        plan, 0, state, counts, seconds, versions(), notes, dict(self.settings)
+                    )
                 while not (status := plan.method.progress(self.now.state)).done:
-                    require_solves(self.now.counts, HOPELESS)
+                    require_solves(self.subject, self.now.counts, HOPELESS)
                     show(status)
                     if store:
                         store.save_if_due(self.now)
@@ -102,15 +122,47 @@ class _Course:
                     counts, seconds = total(self.now.counts, team.counts()), time.monotonic() - began
                     self.now = replace(self.now, step=step, state=state, counts=counts, seconds=seconds)
         except Error:
-            require_solves(total(self.now.counts if self.now else {}, team.counts()))  # which knows the cause
+            self._counts = total(self.now.counts if self.now else {}, team.counts())
+            require_solves(self.subject, self._counts)  # which knows the cause
             raise
         finally:
             if store and self.now:
                 store.save(self.now)
 
-    def conclude(self, cores: int) -> Record:
-        assert self.now
-        result = self.now.result(self.subject, cores, self.store.path if self.store else None)
+    def must_repeat(self, result: Record | None) -> bool:
+        """Audit the result, or the lack of one. If it does not stand, prepare the next attempt."""
+        counts = (
+            self.now.counts
+            if result and self.now
+            else total(self._counts, self.now.counts if self.now else {})
+        )
+        support, changed, self._remarks = result.support() if result else {}, {}, []
+        with solving(self.subject, self.settings):
+            for name, problem in problems_of(self.subject).items():
+                finding = audit(
+                    problem, support.get(name, np.empty((0, len(problem.space)))), counts.get(name, {})
+                )
+                if finding.remark:
+                    self._remarks.append(finding.remark if name == ALONE else f"'{name}': {finding.remark}")
+                if finding.setting != problem.engine.setting:
+                    changed[name] = finding.setting
+        if not changed:
+            return False
+        self._tell(" ".join(self._remarks))
+        self.settings |= changed
+        self._counts = {name: {"rows": own.get("rows", 0)} for name, own in counts.items()} if result else {}
+        if result and self.plan.method.kind == Kind.OPTIMIZER:
+            self._start = result.starts()
+        self._earlier, self.now = self.now, None
+        return True
+
+    def conclude(self, result: Record) -> Record:
+        assert result.run
+        for name, setting in self.settings.items():
+            # What the audit has learnt holds for predictions and figures too.
+            problems_of(self.subject)[name].engine.setting = replace(setting, patience=math.inf)
+        warnings = tuple(dict.fromkeys([*result.run.warnings, *self._remarks]))
+        result = replace(result, run=replace(result.run, warnings=warnings))
         if self.store:
             self.store.save_result(self.plan, result)
         return result
@@ -122,7 +174,9 @@ class _Course:
             self.store.save(self.now)  # the signal may have come during the last attempt
             say(f"Stopped, and saved in {self.store.path}.")
         try:
-            return self.conclude(cores)
+            return self.conclude(
+                self.now.result(self.subject, cores, self.store.path if self.store else None)
+            )
         except Error as error:
             say(str(error))
             return None

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from sbml_infer.engines.auto import AutoEngine
+from sbml_infer.engines.managed import StochasticEngine
+from sbml_infer.engines.referee import Setting
 from sbml_infer.engines.task import Status
 from sbml_infer.methods.target import ALONE, AllFailed, Subject, by_name
 from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.stochastic import Stochastic, StochasticEngine
+from sbml_infer.problem.stochastic import Stochastic
 
 CountingEngine = AutoEngine | StochasticEngine
 # By a target's name: its "rows", those "retried" on RoadRunner, and the failures by the name of their status.
@@ -24,6 +28,28 @@ def engines_of(subject: Subject) -> dict[str, CountingEngine]:
         if isinstance(target, Problem | Stochastic) and target.engine not in engines.values():
             engines[name] = target.engine
     return engines
+
+
+def probed_engines(subject: Subject) -> tuple[str, ...]:
+    """The names of those with which a run begins."""
+    with solving(subject, {}):
+        return tuple(engine.name for engine in engines_of(subject).values())
+
+
+def problems_of(subject: Subject) -> dict[str, Problem]:
+    """The targets that solve differential equations, each once."""
+    targets = by_name(subject)
+    return {name: x for name in engines_of(subject) if isinstance(x := targets[name], Problem)}
+
+
+@contextmanager
+def solving(subject: Subject, settings: Mapping[str, Setting]) -> Iterator[None]:
+    """Meanwhile each problem has its `settings`, or else the probed ones with a run's usual steps."""
+    with ExitStack() as undo:
+        for name, problem in problems_of(subject).items():
+            usual = replace(problem.engine.decision.setting, patience=1)
+            undo.enter_context(problem.engine.using(settings.get(name, usual)))
+        yield
 
 
 def describe_engines(subject: Subject) -> str:
@@ -70,12 +96,13 @@ def failures(counts: Mapping[str, int]) -> int:
     return sum(counts.get(status.name, 0) for status in Status)
 
 
-def require_solves(counts: Counts, enough: int = 1) -> None:
+def require_solves(subject: Subject, counts: Counts, enough: int = 1) -> None:
     """Raises if a target has had `enough` rows and none was solved."""
     for name, own in counts.items():
         if failures(own) == own.get("rows", 0) >= enough:
+            cause = _cause(own, problems_of(subject).get(name))
             raise AllFailed(
-                f"Every evaluation{_of(name)} failed ({own['rows']:,} of them): {_cause(own)}. "
+                f"Every evaluation{_of(name)} failed ({own['rows']:,} of them): {cause}. "
                 "Check that the model simulates at values within the priors."
             )
 
@@ -94,8 +121,9 @@ def failure_notes(counts: Counts) -> list[str]:
     return notes
 
 
-def _cause(counts: Mapping[str, int]) -> str:
-    return max(Status, key=lambda status: counts.get(status.name, 0)).explanation
+def _cause(counts: Mapping[str, int], problem: Problem | None = None) -> str:
+    status = max(Status, key=lambda status: counts.get(status.name, 0))
+    return problem.engine.explain(status, problem.space.typical) if problem else status.explanation
 
 
 def _of(name: str) -> str:

@@ -5,6 +5,7 @@ import sbml_infer as si
 from sbml_infer.api.model import simulation_task
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.batch.engine import BatchEngine
+from sbml_infer.engines.task import Rows
 from sbml_infer.studies.files import DATA
 
 DECAY = "x' = -k * x; x = 1; k = 1"
@@ -18,17 +19,19 @@ def auto(antimony, times=(1, 2), request="auto"):
 def test_a_batch_engine_that_is_wrong_is_not_used(monkeypatch):
     assert auto(DECAY).name == "batch"
     solve = BatchEngine.solve
-    monkeypatch.setattr(BatchEngine, "solve", lambda self, theta, *limits: solve(self, theta * 1.05, *limits))
+    monkeypatch.setattr(
+        BatchEngine, "solve", lambda self, rows, *rest: solve(self, Rows(rows.theta * 1.05), *rest)
+    )
     engine = auto(DECAY)
     assert engine.name == "roadrunner"
     assert "disagreed" in engine.reason
 
 
 def test_what_the_batch_engine_lacks_is_named():
-    model = DECAY + "; at 0.5 after time > 1: x = 5"
+    model = DECAY + "; at time > 1, priority=1: x = 5"
     assert auto(model).name == "roadrunner"
-    assert "events with a delay" in auto(model).reason
-    with pytest.raises(si.Unsupported, match="events with a delay"):
+    assert "events with a priority" in auto(model).reason
+    with pytest.raises(si.Unsupported, match="events with a priority"):
         auto(model, request="batch")
 
 

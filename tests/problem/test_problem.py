@@ -174,14 +174,6 @@ def test_a_copy_for_a_worker_gives_the_same_numbers():
     assert pickle.loads(pickle.dumps(problem)).log_likelihood(THETA) == problem.log_likelihood(THETA)
 
 
-def test_a_disagreement_at_the_best_point_is_reported(monkeypatch):
-    problem = decay("auto")
-    assert problem.recheck(THETA) is None
-    solve = problem.engine.batch.solve
-    monkeypatch.setattr(problem.engine.batch, "solve", lambda theta, *limits: solve(theta * 1.1, *limits))
-    assert "disagree" in problem.recheck(THETA)
-
-
 def test_an_observable_may_look_back_by_an_estimated_lag():
     model = si.Model.from_antimony("x' = -x; x = 1; tau = 1")
     data = pd.DataFrame({"time": [0.2, 1, 2], "y": 1.0, "y_sd": 1.0})

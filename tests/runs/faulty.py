@@ -16,7 +16,8 @@ class Faulty:
     def __init__(self, marker):
         self.marker = Path(marker)
 
-    def solve(self, theta):
+    def solve(self, rows, tolerances):
+        theta = rows.theta
         if CRASH in theta:
             os.kill(os.getpid(), signal.SIGKILL)
         if HANG in theta:

@@ -105,12 +105,6 @@ def test_failures_are_counted_and_told():
     assert result.summary().startswith(f"{blown_up} of 25 evaluations failed")
 
 
-def test_the_best_point_is_rechecked(problem, monkeypatch):
-    monkeypatch.setattr(si.Problem, "recheck", lambda _, theta: f"Disagreement at {theta}.")
-    result = run(PriorDraws(), problem)
-    assert result.summary().startswith(f"Disagreement at {result.calibration().best}.")
-
-
 def test_progress_goes_to_standard_error_unless_turned_off(problem, capsys, monkeypatch):
     monkeypatch.setattr(display, "_LOG_EVERY", 0)
     run(PriorDraws(), problem)

@@ -16,7 +16,8 @@ from sbml_infer import host
 from sbml_infer.api.runs import run
 from sbml_infer.engines.roadrunner import guard
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
-from sbml_infer.engines.task import Status
+from sbml_infer.engines.task import Rows, Status
+from sbml_infer.engines.tolerances import Tolerances
 from sbml_infer.runs.cores import Cores, local_count
 from tests.runs.cases import DATA, PriorDraws, content, decay
 from tests.runs.faulty import CRASH, DIE_ONCE, HANG, PROCESS_ID, Faulty
@@ -26,7 +27,7 @@ ROOT = Path(__file__).parents[2]
 
 def solve(tmp_path, rows, count=1):
     engine = Guard(partial(Faulty, tmp_path / "marker"), (1, 1), np.ones(1), Solvers(count))
-    solution = engine.solve(np.array(rows)[:, None])
+    solution = engine.solve(Rows(np.array(rows)[:, None]), Tolerances(1e-6, 1e-9, patience=1))
     return solution.values.ravel(), solution.status
 
 
@@ -125,9 +126,11 @@ def test_stochastic_runs_are_counted_stored_and_the_same_on_two_workers(tmp_path
 HANGING_SCRIPT = """
 import functools, sys, numpy
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
+from sbml_infer.engines.task import Rows
+from sbml_infer.engines.tolerances import Tolerances
 from tests.runs.faulty import HANG, Faulty
 build = functools.partial(Faulty, sys.argv[1])
-Guard(build, (1, 1), numpy.array([HANG]), Solvers(1)).solve(numpy.ones((1, 1)))
+Guard(build, (1, 1), numpy.array([HANG]), Solvers(1)).solve(Rows(numpy.ones((1, 1))), Tolerances(1e-6, 1e-9))
 """
 
 

@@ -8,7 +8,7 @@ from functools import partial, reduce
 
 from sbml_infer.engines.batch import vector_math
 from sbml_infer.engines.batch.ir import Array, Code, Routine, Value
-from sbml_infer.engines.batch.simplify import expand_powers, gather_constants
+from sbml_infer.engines.batch.simplify import EXACT, expand_powers, gather_constants
 from sbml_infer.model.expression import LOGICAL, Expr, dependents, number, walk
 
 # LLVM's time grows faster than the length of a function, so long ones are cut into pieces of this many nodes.
@@ -18,6 +18,9 @@ _OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": lambda *terms: reduce(operator.add, terms),
     "mul": lambda *factors: reduce(operator.mul, factors),
     "div": operator.truediv,
+    EXACT + "add": lambda *terms: reduce(lambda a, b: a.rounded("+", b), terms),
+    EXACT + "mul": lambda *factors: reduce(lambda a, b: a.rounded("*", b), factors),
+    EXACT + "div": operator.truediv,
     "lt": operator.lt,
     "le": operator.le,
     "eq": Value.equals,
@@ -77,19 +80,20 @@ class Compiler:
         roots = self._simplified(roots)
         varying = dependents(roots, self._varying.__contains__)
         places = places or range(len(roots))
+        width = max(places, default=-1) + 1
         if not hoist:
-            return self._write(roots, self._leaves(), varying, lambda target, i: target + places[i])
+            return self._write(roots, self._leaves(), varying, lambda target, i: target + places[i], width)
         for node in walk(roots, stop=lambda node: node not in varying):
             if node.args and node not in varying and node not in self._cells:
                 self._cells[node] = self.code.array()
                 self._constants.append((node, self._cells[node]))
-        return self._write(roots, dict(self._cells), varying, lambda target, i: target + places[i])
+        return self._write(roots, dict(self._cells), varying, lambda target, i: target + places[i], width)
 
     def write_refresh(self) -> None:
         """Call this last, when all constants are known."""
-        roots, cells = zip(*self._constants, strict=True)
+        roots, cells = [root for root, _ in self._constants], [cell for _, cell in self._constants]
         with self.code.function("refresh", target="ptr"):
-            self._write(roots, self._leaves(), set(), lambda _, i: cells[i])()
+            self._write(roots, self._leaves(), set(), lambda _, i: cells[i], 0)()
 
     def refresh(self) -> None:
         Routine(self.code, "refresh")()
@@ -106,6 +110,7 @@ class Compiler:
         known: dict[Expr, Array],
         fast: set[Expr],
         place: Callable[[Array, int], Array],
+        width: int,
     ) -> Routine:
         code = self.code
         uses: dict[Expr, list[int]] = {}
@@ -131,13 +136,15 @@ class Compiler:
                 for index in uses.get(node, ()):
                     place(target, index).set(value(node))
 
-        pieces = [code.routine(partial(write_piece, piece)) for piece in range(-(-len(nodes) // PIECE))]
+        pieces = [
+            code.routine(partial(write_piece, piece), width) for piece in range(-(-len(nodes) // PIECE))
+        ]
 
         def call_all(target: Array) -> None:
             for piece in pieces:
                 piece(target)
 
-        return pieces[0] if len(pieces) == 1 else code.routine(call_all)
+        return pieces[0] if len(pieces) == 1 else code.routine(call_all, width)
 
 
 def _operate(node: Expr, args: list[Value], fast: bool) -> Value:
@@ -150,7 +157,7 @@ def _operate(node: Expr, args: list[Value], fast: bool) -> Value:
     if op == "pow" and node.args[1] is number(0.5):
         return code.intrinsic("sqrt", args[0])
     operation = _OPERATIONS.get(op) or (_FAST.get(op) if fast else None)
-    return operation(*args) if operation else _lane_by_lane(op, *args)
+    return operation(*args) if operation else _lane_by_lane(op.removeprefix(EXACT), *args)
 
 
 def _lane_by_lane(function: str, *args: Value) -> Value:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from sbml_infer.engines.batch.compiler import Compiler
+from sbml_infer.engines.batch.control import Control
 from sbml_infer.engines.batch.ir import Array, Operand, Value
 from sbml_infer.engines.batch.past import COEFFICIENTS, KINKED, START, WINDOW, Past
-from sbml_infer.engines.batch.stepper import Stepper
 from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.vector_math import polynomial
 
@@ -26,11 +26,11 @@ def bind_windows(compiler: Compiler, past: Past) -> list[Array]:
 
 class History:
     def __init__(
-        self, compiler: Compiler, system: System, stepper: Stepper, windows: list[Array], rings: Array
+        self, compiler: Compiler, system: System, control: Control, windows: list[Array], rings: Array
     ) -> None:
         self.code = code = compiler.code
         self.past = past = system.past
-        self._stepper, self._windows, self._rings = stepper, windows, rings
+        self._control, self._stepper, self._windows, self._rings = control, control.stepper, windows, rings
         self._lags = compiler.constants(past.lags)
         self._states = [system.states.index(state) for state in past.states]
         self._terms = [(system.states.index(state), past.lags.index(lag)) for state, lag in past.terms]
@@ -57,7 +57,7 @@ class History:
         kept = accepted & (h > abs(t) * 1e-11)
         curves, inverse, kink = [stepper.curve(i) for i in self._states], 1.0 / h, code.value(0.0)
         for k, (i, curve) in enumerate(zip(self._states, curves, strict=True)):
-            kink = code.max(abs(curve[1] - self._slopes[k] * h) * stepper.weight(i), kink)
+            kink = code.max(abs(curve[1] - self._slopes[k] * h) * self._control.weights[i], kink)
             final = sum(coefficient * power for power, coefficient in enumerate(curve) if power)
             (self._slopes + k).set(final * inverse, where=kept)
         self._append(kept, [t, inverse, kink > KINK], curves)
@@ -95,7 +95,7 @@ class History:
             for index, (i, k) in enumerate(self._terms):
                 share = 1.0 - self._lags[k] / stepper.h.get()
                 # The miss is greatest at the step's end, and acts on the states only through their rates.
-                miss = (polynomial(share, stepper.curve(i)) - used[index]) * stepper.weight(i) * 0.2
+                miss = (polynomial(share, stepper.curve(i)) - used[index]) * self._control.weights[i] * 0.2
                 error.set(code.max(miss * miss, error.get()), where=share > 0.0)
         return error.get()
 
@@ -148,4 +148,5 @@ class History:
         """Each lane's entry at its position."""
         slots = self.code.each_lane((position + 2.0**52).cast("bitcast", self.code.BITS) & (CAPACITY - 1))
         starts = (slot * self.past.fields + lane * ring_size(self.past) for lane, slot in enumerate(slots))
-        return [Array(self._rings.address(start), "<2 x double>") for start in starts]
+        bounds = (0, self.past.fields // 2)
+        return [Array(self._rings.address(start), "<2 x double>", 0, bounds) for start in starts]

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 INTEGER, SCALAR, FLAG, POINTER = "i64", "double", "i1", "ptr"
 UNROLLED = 6  # loops up to this long are written out
+# For tests: check every index at run time. One that is out of bounds is not used, and sets `Code.fault`.
+CHECKED = False
 
 _FLOAT = {"+": "fadd contract", "-": "fsub contract", "*": "fmul contract", "/": "fdiv"}
 _FLOAT |= {"<": "fcmp olt", "<=": "fcmp ole", "==": "fcmp oeq"}
@@ -68,6 +70,10 @@ class Value:
     def __abs__(self) -> Value:
         return self.code.intrinsic("fabs", self)
 
+    def rounded(self, sign: str, other: Value) -> Value:
+        """An operation that is not fused with the next, so that it rounds as it would anywhere else."""
+        return self.code.emit(self.type, f"{_FLOAT[sign].split()[0]} {self}, {other.name}")
+
     def cast(self, instruction: str, type: str) -> Value:
         return self.code.emit(type, f"{instruction} {self} to {type}")
 
@@ -85,13 +91,30 @@ class Array:
     base: Value
     type: str
     start: int = 0
+    bounds: tuple[int | Value, int | Value] | None = None  # of the valid indices, as for `range`
 
     def __add__(self, offset: int | Value) -> Array:
+        bounds = (self.bounds[0] - offset, self.bounds[1] - offset) if self.bounds and CHECKED else None
         if isinstance(offset, int):
-            return Array(self.base, self.type, self.start + offset)
-        return Array(self.address(offset), self.type)
+            return Array(self.base, self.type, self.start + offset, bounds)
+        return Array(self._place(offset), self.type, 0, bounds)
 
     def address(self, index: int | Value = 0) -> Value:
+        return self._place(self.checked(index))
+
+    def checked(self, index: int | Value) -> int | Value:
+        if not (CHECKED and self.bounds):
+            return index
+        code, (low, high) = self.base.code, self.bounds
+        if isinstance(index, int) and isinstance(low, int) and isinstance(high, int):
+            assert low <= index < high, f"Index {index} is outside {low} to {high}."
+            return index
+        index = code.value(index, INTEGER)
+        is_inside = (index >= low) & (index < high)
+        code.fault.set(code.where(is_inside, code.fault.get(), 1.0))
+        return code.where(is_inside, index, low)
+
+    def _place(self, index: int | Value) -> Value:
         code = self.base.code
         position = code.value(index + self.start if self.start else index, INTEGER)
         return code.emit(POINTER, f"getelementptr inbounds {self.type}, {self.base}, {position}")
@@ -105,7 +128,7 @@ class Array:
         code.line(f"store {code.value(value, self.type)}, {self.address(index)}")
 
     def lane(self, lane: Value) -> Lane:
-        return Lane(Array(self.address(), SCALAR) + lane, self.base.code.lanes)
+        return Lane(self, Array(self._place(0), SCALAR) + lane)
 
     # An array of one item serves as a variable.
     def get(self) -> Value:
@@ -123,14 +146,17 @@ class Array:
 class Lane:
     """One lane's numbers in an array of vectors."""
 
+    vectors: Array
     numbers: Array
-    stride: int
 
     def __getitem__(self, index: int | Value) -> Value:
-        return self.numbers[index * self.stride]
+        return self.numbers[self._position(index)]
 
     def __setitem__(self, index: int | Value, value: Operand) -> None:
-        self.numbers[index * self.stride] = value
+        self.numbers[self._position(index)] = value
+
+    def _position(self, index: int | Value) -> int | Value:
+        return self.vectors.checked(index) * self.vectors.base.code.lanes
 
     def whole(self, index: int | Value = 0) -> Value:
         return self[index].cast("fptosi", INTEGER)
@@ -140,11 +166,13 @@ class Lane:
 class Routine:
     code: Code
     name: str
+    width: int = 0  # how many vectors of its target it writes
 
     def __call__(self, target: Array | None = None) -> None:
-        self.code.line(
-            f"call void @{self.name}(ptr %workspace, {target.address() if target else 'ptr null'})"
-        )
+        if target and self.width:
+            target.checked(self.width - 1)
+        address = target.address() if target and self.width else "ptr null"
+        self.code.line(f"call void @{self.name}(ptr %workspace, {address})")
 
 
 class Code:
@@ -157,6 +185,7 @@ class Code:
         self._definitions: dict[str, None] = {}
         self._lines: list[str] = []
         self._count = 0
+        self.fault = self.array()
 
     def __str__(self) -> str:
         return "\n".join(self._definitions)
@@ -177,12 +206,18 @@ class Code:
                 return x
             if x.type == self.MASK:
                 return self.where(x, 1.0, 0.0)
-            x = x.cast("sitofp", SCALAR)
+            x = x if x.type == SCALAR else x.cast("sitofp", SCALAR)
             if type == SCALAR:
                 return x
             first = self.emit(type, f"insertelement {type} poison, {x}, i32 0")
             return self.shuffle(first, first, [0] * self.lanes)
-        text = "0x" + struct.pack(">d", x).hex() if SCALAR in type else "true" if FLAG in type else str(x)
+        text = (
+            "0x" + struct.pack(">d", x).hex()
+            if SCALAR in type
+            else str(bool(x)).lower()
+            if FLAG in type
+            else str(x)
+        )
         return Value(self, type, f"splat ({type[1:-1].split()[-1]} {text})" if "<" in type else text)
 
     def where(self, condition: Value, a: Operand, b: Operand) -> Value:
@@ -220,7 +255,7 @@ class Code:
     def array(self, length: int = 1) -> Array:
         """Vectors in the workspace, which starts as zeros."""
         self.size += length
-        return Array(Value(self, POINTER, "%workspace"), self.VECTOR, self.size - length)
+        return Array(Value(self, POINTER, "%workspace"), self.VECTOR, self.size - length, (0, length))
 
     def integer(self, initial: Operand) -> Array:
         """A variable of the current function."""
@@ -234,7 +269,7 @@ class Code:
         name = self._name("@table")
         data = "".join(f"\\{byte:02x}" for byte in struct.pack(f"={len(items)}i", *items))
         self._definitions[f'{name} = private constant [{4 * len(items)} x i8] c"{data}", align 4'] = None
-        return Array(Value(self, POINTER, name), "i32")
+        return Array(Value(self, POINTER, name), "i32", 0, (0, len(items)))
 
     @contextmanager
     def function(self, name: str, **types: str) -> Iterator[list[Value]]:
@@ -246,12 +281,12 @@ class Code:
         self._definitions["\n".join([*self._lines, "ret void\n}"])] = None
         self._lines = outer
 
-    def routine(self, body: Callable[[Array], None]) -> Routine:
+    def routine(self, body: Callable[[Array], None], width: int) -> Routine:
         """Write `body` once, to be called many times. It gets the array that each call names."""
         name = self._name("routine")
         with self.function(name, target=POINTER) as [target]:
-            body(Array(target, self.VECTOR))
-        return Routine(self, name)
+            body(Array(target, self.VECTOR, 0, (0, width)))
+        return Routine(self, name, width)
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

@@ -1,81 +1,113 @@
 """The solver's main loop, written once for every model and method.
 
-A job is one row of parameters on one leg. Each lane has its own job, time and step size, and takes the next
-when it is done. Lanes never affect each other: what one needs is computed in all, and kept under a mask.
+A job is one row of parameters in one period. Each lane has its own job, time and step size, and takes the
+next when it is done. Lanes never affect each other: what one needs is computed in all, and kept under a
+mask.
 """
 
 from __future__ import annotations
 
 import math
+from functools import partial
 
-from sbml_infer.engines.batch import legs as table
+from sbml_infer.engines import steady
+from sbml_infer.engines.batch import periods as table
 from sbml_infer.engines.batch.compiler import Compiler
-from sbml_infer.engines.batch.events import BUSY, CASCADE, Watch, event_round
-from sbml_infer.engines.batch.history import History, bind_windows
+from sbml_infer.engines.batch.control import RESULTS, STATUS, Control
+from sbml_infer.engines.batch.events import BUSY, CASCADE, Round, Watch
+from sbml_infer.engines.batch.history import History, bind_windows, ring_size
 from sbml_infer.engines.batch.ir import INTEGER, POINTER, SCALAR, Array, Code, Lane, Routine, Value
-from sbml_infer.engines.batch.legs import Legs
+from sbml_infer.engines.batch.periods import Periods
+from sbml_infer.engines.batch.settling import Settling
+from sbml_infer.engines.batch.simplify import exact_beneath_steps
 from sbml_infer.engines.batch.stepper import Stepper
-from sbml_infer.engines.batch.system import System
+from sbml_infer.engines.batch.system import TOLERANCES, System
 from sbml_infer.engines.batch.tableaus import Tableau
-from sbml_infer.engines.batch.vector_math import rough_exp2, rough_log2
-from sbml_infer.engines.task import STEADY_AFTER, STEADY_BEFORE, STEADY_CHANGE, Status
-from sbml_infer.model.timing import CLOCK, just_after
+from sbml_infer.engines.batch.vector_math import rough_exp2
+from sbml_infer.engines.task import Status
+from sbml_infer.model.expression import Expr, apply
+from sbml_infer.model.timing import CLOCK, first_after_clock, just_after
 
-BUFFERS = ("theta", "legs", "times", "values", "carried", "results", "rings")
-COUNTS = ("rows", "first_leg", "jobs", "most_steps")
-STATUS, STEPS, FINGERPRINT, RESULTS = range(4)  # what `results` holds for each row and leg
-
-RUNGS = 8  # step sizes in each doubling; see `engines.differences` for why they are few
-SAFETY, SHRINK, GROW = 0.83, 1 / 16, 10.0
+COUNTS = ("rows", "first_period", "jobs", "budget", "has_spans")
 IDLE, STOPPED, MOVING = 0.0, 1.0, 2.0
+TURN_STEPS = 20.0  # what the turn of a switch counts as, for the search and the events that it takes
 
 
 class Kernel:
-    def __init__(self, system: System, legs: Legs, tableau: Tableau, rtol: float, lanes: int) -> None:
+    """Its function takes the workspace, then the `buffers` and the `COUNTS`, in order."""
+
+    def __init__(self, system: System, periods: Periods, tableau: Tableau, lanes: int) -> None:
         self.code = code = Code(lanes)
         self.compiler = compiler = Compiler(code)
-        self.system, self.legs = system, legs
-        self.has_steady_legs = any(leg.end == math.inf for leg in legs.legs)
-        extra, updates = event_round(system)
-        self.initial = system.initial | extra
-        self.carried = len(self.initial)
-        self.variables = compiler.array(list(self.initial), varying=False)
+        self.system, self.periods = system, periods
+        events = Round(system)
+        self.names = list(initial := system.initial | events.initial)
+        self.variables = compiler.array(self.names, varying=False)  # which begin with the states
+        compiler.bind(system.atols, atols := self.variable(system.atols[0]), varying=True)
         self.parameters = compiler.array(system.parameters, varying=False)
-        self.leg = code.array(table.SETTINGS)
-        compiler.array(legs.settings, varying=False)  # follows `leg` in the workspace, as in the table
+        self.tolerances = compiler.array(TOLERANCES, varying=False)
+        self.period = code.array(table.SETTINGS + len(periods.settings))
+        compiler.bind(periods.settings, self.period + table.SETTINGS, varying=False)
         self.clock = compiler.array([CLOCK], varying=False)
         windows = bind_windows(compiler, system.past)
-        self.stepper = Stepper(compiler, system, tableau, self.variables, rtol)
-        self.watch = Watch(compiler, system, self.stepper) if system.conditions else None
-        self.next_stop = compiler.constants([system.next_stop])
-        self.t, self.end, self.output = self.stepper.t, self.leg + table.END, self.leg + table.FIRST_OUTPUT
-        self.phase, self.row, self.job, self.due, self.wanted, self.size = (code.array() for _ in range(6))
-        self.result = code.array(RESULTS)
-
-        self.staged = code.array(self.carried)
-        self.begin = compiler.routine(list(self.initial.values()), hoist=False)
-        self.resume = compiler.routine([system.resumed.get(x, x) for x in self.initial], hoist=False)
-        self.react = (
-            compiler.routine([updates.get(x, x) for x in self.initial], hoist=False) if updates else None
+        sides = code.array(len(system.sides) + len(system.hazards.centres))
+        compiler.bind(system.sides.values(), sides, varying=True)
+        self.stepper = Stepper(compiler, system, tableau, self.variables)
+        self.control = control = Control(compiler, system, self.stepper, atols)
+        self.watch = Watch(compiler, system, control, sides) if system.hazards else None
+        self.settling = Settling(compiler, system, control) if system.turnover else None
+        self.next_stop = compiler.constants([apply("min", system.next_stop, first_after_clock(events.due))])
+        self.t, self.result = self.stepper.t, control.result
+        self.start, self.end, self.output = (
+            self.period + x for x in (table.START, table.END, table.FIRST_OUTPUT)
         )
+        self.phase, self.row, self.job, self.due, self.stopped_at = (code.array() for _ in range(5))
+
+        def setter(values: dict[Expr, Expr]) -> Routine:
+            return compiler.routine(exact_beneath_steps(values.get(x, x) for x in self.names), hoist=False)
+
+        self.staged = code.array(len(self.names))
+        self.begin, self.resume = setter(initial), setter(system.resumed)
+        self.react = setter(events.updates) if events.updates else None
         self.observe = compiler.routine(system.outputs)
         self.observed = code.array(len(system.outputs))
 
-        types = dict.fromkeys(BUFFERS, POINTER) | dict.fromkeys(COUNTS, INTEGER)
+        # The numbers in each buffer: so many for each row, and so many in all.
+        self.buffers = {
+            "theta": (len(system.parameters), 0),
+            "spans": (2, 0),
+            "tolerances": (0, len(TOLERANCES)),
+            "periods": (0, len(periods.nodes) * (table.SETTINGS + len(periods.settings))),
+            "times": (0, len(periods.times)),
+            "values": ((len(periods.times) - 1) * len(system.outputs), 0),
+            "results": (len(periods.nodes) * RESULTS, 0),
+            "carried": (periods.slots * len(self.names), 0),
+            "rings": (0, ring_size(system.past) * lanes),
+        }
+        types = dict.fromkeys(self.buffers, POINTER) | dict.fromkeys(COUNTS, INTEGER)
         with code.function("solve", **types) as arguments:
-            self.buffers = {name: Array(x, SCALAR) for name, x in zip(BUFFERS, arguments, strict=False)}
-            self.rows, self.first_leg, self.jobs, self.most_steps = arguments[len(BUFFERS) :]
-            rings = self.buffers["rings"]
-            self.history = History(compiler, system, self.stepper, windows, rings) if windows else None
+            self.given = given = dict(zip(types, arguments, strict=True))
+            self.memory = {
+                name: Array(given[name], SCALAR, 0, (0, given["rows"] * each + fixed))
+                for name, (each, fixed) in self.buffers.items()
+            }
+            self.history = (
+                History(compiler, system, control, windows, self.memory["rings"]) if windows else None
+            )
             self.run()
         compiler.write_refresh()
 
     def run(self) -> None:
         code = self.code
+        for index in range(len(TOLERANCES)):
+            self.tolerances[index] = self.memory["tolerances"][index]
         taken = code.integer(0)
         with code.loop() as go_on:
             with code.loop() as settle:
-                with code.when(taken.get() < self.jobs), code.when(idle := self.phase.get().equals(IDLE)):
+                with (
+                    code.when(taken.get() < self.given["jobs"]),
+                    code.when(idle := self.phase.get().equals(IDLE)),
+                ):
                     self.take_jobs(idle, taken)
                 settle(stopped := self.phase.get().equals(STOPPED))
                 self.pass_stop(stopped)
@@ -83,36 +115,40 @@ class Kernel:
             self.step(moving)
 
     def take_jobs(self, idle: Value, taken: Array) -> None:
-        code, stepper = self.code, self.stepper
-        columns, width = table.SETTINGS + len(self.legs.settings), len(self.system.parameters)
+        code, memory, rows = self.code, self.memory, self.given["rows"]
+        columns, width = table.SETTINGS + len(self.periods.settings), len(self.system.parameters)
         for lane in code.lanes_of(idle):
-            with code.when((job := taken.get()) < self.jobs):
+            with code.when((job := taken.get()) < self.given["jobs"]):
                 taken.set(job + 1)
-                leg = job / self.rows
-                row, leg = job - leg * self.rows, leg + self.first_leg
-                self.row.lane(lane)[0], self.job.lane(lane)[0] = row, row * len(self.legs.legs) + leg
+                period = job / rows
+                row, period = job - period * rows, period + self.given["first_period"]
+                self.row.lane(lane)[0], self.job.lane(lane)[0] = row, row * len(self.periods.nodes) + period
                 self.phase.lane(lane)[0] = STOPPED
-                self.copy(self.parameters.lane(lane), self.buffers["theta"] + row * width, width)
-                self.copy(mine := self.leg.lane(lane), self.buffers["legs"] + leg * columns, columns)
-                self.due.lane(lane)[0] = self.buffers["times"][mine.whole(table.FIRST_OUTPUT)]
-                if self.legs.slots:
+                self.copy(self.parameters.lane(lane), memory["theta"] + row * width, width)
+                self.copy(mine := self.period.lane(lane), memory["periods"] + period * columns, columns)
+                self.due.lane(lane)[0] = memory["times"][mine.whole(table.FIRST_OUTPUT)]
+                with code.when(self.given["has_spans"] > 0):
+                    mine[table.START], mine[table.END] = (
+                        memory["spans"][row * 2],
+                        memory["spans"][row * 2 + 1],
+                    )
+                if self.periods.slots:
                     with code.when(mine[table.LOAD] >= 0.0):
                         self.copy(
-                            self.variables.lane(lane), self.slot(row, mine.whole(table.LOAD)), self.carried
+                            self.variables.lane(lane), self.slot(row, mine.whole(table.LOAD)), len(self.names)
                         )
 
         fresh = idle & self.phase.get().equals(STOPPED)
-        self.t.set(self.leg[table.START], where=fresh)
-        self.wanted.set(rough_log2(self.leg[table.FIRST_STEP]), where=fresh)
-        for index in range(RESULTS):
-            (self.result + index).set(0.0, where=fresh)
-        self.size.set(0.0, where=fresh)
-        stepper.rest()
-        with code.when(first := fresh & (self.leg[table.LOAD] < 0.0)):
+        self.t.set(self.start.get(), where=fresh)
+        self.control.start(fresh, self.period[table.FIRST_STEP])
+        self.stepper.rest()
+        with code.when(first := fresh & (self.period[table.LOAD] < 0.0)):
             self.update(self.begin, first)
-        if self.legs.slots:
-            with code.when(later := fresh & (self.leg[table.LOAD] >= 0.0)):
+        if self.periods.slots:
+            with code.when(later := fresh & (self.period[table.LOAD] >= 0.0)):
                 self.update(self.resume, later)
+        if self.settling:
+            self.settling.start(fresh)
         if self.history:
             self.compiler.refresh()
             self.history.start(fresh)
@@ -121,15 +157,17 @@ class Kernel:
         """At a stop, `time >= t` holds before outputs are taken, and `time > t` only after."""
         code, t = self.code, self.t.get()
         self.settle(stopped, t if self.react else just_after(t))
-        with code.when(due := stopped & self.is_due() & (self.due.get() <= t)):
+        self.stopped_at.set(t, where=stopped)
+        is_over = t >= self.end.get()
+        with code.loop() as go_on:
+            go_on(due := stopped & self.is_due() & ((self.due.get() <= t) | is_over))
             self.stepper.rest()
             self.report(due)
         self.phase.set(MOVING, where=stopped)
-        with code.when(ended := stopped & ((t >= self.end.get()) | (self.result[STATUS] > 0.0))):
+        with code.when(ended := stopped & (is_over | (self.result[STATUS] > 0.0))):
             self.finish(ended)
         if self.react:
             self.settle(stopped & ~ended, just_after(t))
-        self.size.set(code.max(self.largest_state(), self.size.get()), where=stopped)
 
     def settle(self, stopped: Value, clock: Value) -> None:
         """Read the switches at `clock`, and execute events until none is left."""
@@ -149,107 +187,98 @@ class Kernel:
         with code.loop() as go_on:
             look()
             self.update(self.react, stopped)
-            go_on(busy := stopped & (self.variables[list(self.initial).index(BUSY)] > 0.0))
+            go_on(busy := stopped & (self.variable(BUSY).get() > 0.0))
             rounds.set(rounds.get() + 1)
             with code.when(rounds.get() > CASCADE):
                 self.result.set(float(Status.STALLED), where=busy)
             go_on(rounds.get() <= CASCADE)
 
     def step(self, moving: Value) -> None:
-        code, stepper, t = self.code, self.stepper, self.t.get()
+        code, stepper, control, t = self.code, self.stepper, self.control, self.t.get()
         stop = code.min(self.next_stop.get(), self.end.get())
         limit = code.min(self.history.horizon(), stop) if self.history else stop
-        h = rough_exp2(self.wanted.get())
+        h = rough_exp2(control.wanted.get())
         cut = t + h * 1.05 >= limit
         stepper.h.set(h := code.where(cut, limit - t, h))
         reached = code.where(cut, limit, t + h)
-        is_inside = self.is_due() & (self.due.get() < reached)
-        error = stepper.attempt(moving if self.history or self.watch else moving & is_inside)
+        error = control.attempt(moving, partial(self.is_doubted, reached))
         if self.history:
             error = code.where((overlap := self.history.overlap_error()) > error, overlap, error)
+        if self.watch:
+            error, share = self.watched(moving, error)
         accepted = moving & (error <= 1.0)
-        self.choose_step(moving, accepted, cut, error)
+        control.choose_step(moving, accepted, cut, error)
 
         stopped = accepted & (reached >= stop)
         if self.watch:
-            turned = (share := self.watch.first_turn(accepted)) <= 1.0
+            turned = accepted & (share <= 1.0)
             reached = code.where(turned & (share < 1.0), t + share * h, reached)
             stopped |= turned
             with code.when(turned):
+                control.count_steps(turned, TURN_STEPS)
                 stepper.fit_curve(everything := range(stepper.size))
-                stepper.interpolate(share, everything)
+                control.interpolate(share, everything)
                 for i in stepper.states():
                     (stepper.proposal + i).set(stepper.point[i], where=turned)
         self.report_within(accepted, reached)
         if self.history:
             self.history.record(accepted, reached)
-        if self.has_steady_legs:
-            stopped |= self.end_if_steady(accepted, reached)
         for i in stepper.states():
             (stepper.y + i).set(stepper.proposal[i], where=accepted)
         self.t.set(reached, where=accepted)
+        if self.settling:
+            stopped |= self.end_if_steady(self.settling, accepted)
         self.phase.set(STOPPED, where=stopped)
-        self.give_up(moving & ~accepted, moving)
+        budget = code.value(self.given["budget"])
+        control.give_up(moving, self.start.get(), self.end.get(), budget, self.finish)
+        if self.history:
+            self.fail(moving & self.history.is_broken(), Status.STALLED)
 
-    def choose_step(self, moving: Value, accepted: Value, cut: Value, error: Value) -> None:
-        """`wanted` is the next step's logarithm. A NaN error shrinks it most."""
-        code, wanted = self.code, self.wanted.get()
-        change = math.log2(SAFETY) - rough_log2(error) * (0.5 / self.stepper.tableau.order)
-        change = code.min(code.max(change, math.log2(SHRINK)), math.log2(GROW))
-        new = code.intrinsic("floor", (rough_log2(self.stepper.h.get()) + change) * RUNGS + 0.5) * (1 / RUNGS)
-        # A step that was cut short says nothing against a longer one.
-        new = code.where(accepted & cut & (change > 0.0), code.max(new, wanted), new)
-        new = code.where(accepted, new, code.min(new, wanted - 1 / RUNGS))
-        self.wanted.set(new, where=moving)
-        mark = new + code.where(accepted, 0.3, 0.0) + code.where(cut, 0.07, 0.0)
-        (self.result + FINGERPRINT).set(self.result[FINGERPRINT] * 0.99993 + mark, where=moving)
-        (self.result + STEPS).set(self.result[STEPS] + 1.0, where=moving)
+    def is_doubted(self, reached: Value, error: Value) -> Value:
+        """Where the method's own estimate of the `error` may miss something."""
+        system = self.system
+        if not self.stepper.tableau.gamma:
+            # It all but ignores the start of a step, which after a stop may be the top of a pulse.
+            return self.t.get().equals(self.stopped_at.get()) & (bool(self.watch) or not system.is_rational)
+        # A stiff state is right at the end of even a very long step, but perhaps not at an output inside it.
+        doubted = self.is_inside(reached)
+        # The estimate is also blind to a function of time, or of a state that is a line. A ratio is gentle
+        # enough for that to matter only where nothing else holds the steps back.
+        if self.history or system.hazards.switches or not system.is_rational:
+            return doubted | True
+        return doubted if system.is_polynomial else doubted | (error < 1e-3)
 
-    def end_if_steady(self, accepted: Value, reached: Value) -> Value:
-        code, stepper, start = self.code, self.stepper, self.leg[table.START]
+    def watched(self, moving: Value, error: Value) -> tuple[Value, Value]:
+        """The step's error with the conditions under control too, and the share at which one turns."""
+        assert self.watch
+        code, total = self.code, self.code.array()
+        total.set(code.where((roughness := self.watch.roughness()) > error, roughness, error))
+        before, after = self.watch.first_turn(moving & (total.get() <= 1.0))
+        with code.when(turned := after <= 1.0):
+            # The stages may all have missed a pole or a pulse. An explicit defect overstates the error.
+            defect = self.control.norm(self.stepper.errors_at(before).__getitem__)
+            defect *= 1.0 if self.stepper.tableau.gamma else 0.04
+            total.set(defect, where=turned & ~(defect <= total.get()) & ~self.control.is_short(1e-14))
+        return total.get(), after
+
+    def end_if_steady(self, settling: Settling, accepted: Value) -> Value:
+        t = self.t.get()
         waiting = accepted & self.end.get().equals(math.inf) & ~(self.is_due() & (self.due.get() < math.inf))
-        waiting &= (reached - start >= STEADY_AFTER) & (reached - self.t.get() >= (reached - start) * 0.5)
-        moved = code.array()
-        moved.set(math.inf)
-        with code.when(waiting):
-            moved.set(0.0)
-            for i in stepper.states():
-                moved.set(code.max(abs(stepper.proposal[i] - stepper.y[i]) * stepper.weight(i), moved.get()))
-        steady = waiting & (moved.get() <= min(STEADY_CHANGE / stepper.rtol, 100))
-        self.end.set(reached, where=steady)
-        self.due.set(reached, where=steady)
-        return steady
-
-    def give_up(self, rejected: Value, moving: Value) -> None:
-        code, t, steps = self.code, self.t.get(), self.result[STEPS]
-        h, elapsed = rough_exp2(self.wanted.get()), t - self.leg[table.START]
-        stuck = rejected & (h < code.max(abs(t) * 2e-15, self.leg[table.FIRST_STEP] * 1e-40))
-        stalled = stuck | self.history.is_broken() if self.history else stuck
-        is_open = self.end.get().equals(math.inf)
-        spent = (steps > self.most_steps) | (is_open & (t > STEADY_BEFORE))
-        crawling = h < elapsed * 1e-9
-        with code.when(moving & (stalled | spent | crawling)):
-            # Near a singularity the steps collapse while the states grow without bound.
-            has_exploded = crawling & (self.size.get() > 0.0) & (self.largest_state() > self.size.get() * 1e6)
-            status = code.where(is_open, float(Status.NO_STEADY_STATE), float(Status.TOO_MANY_STEPS))
-            status = code.where(stalled, float(Status.STALLED), status)
-            status = code.where(has_exploded | (stuck & elapsed.equals(0.0)), float(Status.DIVERGED), status)
-            self.result.set(status, where=(failed := moving & (stalled | spent | has_exploded)))
-            self.finish(failed)
+        is_steady = settling.look(waiting, t - self.start.get())
+        self.end.set(t, where=is_steady)
+        is_late = waiting & ~is_steady & (t > steady.LAST_LOOK)
+        self.result.set(float(Status.NO_STEADY_STATE), where=is_late)
+        return is_steady | is_late
 
     def report_within(self, accepted: Value, reached: Value) -> None:
         code, stepper = self.code, self.stepper
         states = self.system.states_in(self.system.outputs)
-
-        def inside() -> Value:
-            return accepted & self.is_due() & (self.due.get() < reached)
-
-        with code.when(inside()):
+        with code.when(accepted & self.is_inside(reached)):
             stepper.fit_curve(states)
             inverse_step = 1.0 / stepper.h.get()
             with code.loop() as go_on:
-                go_on(due := inside())
-                stepper.interpolate((self.due.get() - self.t.get()) * inverse_step, states)
+                go_on(due := accepted & self.is_inside(reached))
+                self.control.interpolate((self.due.get() - self.t.get()) * inverse_step, states)
                 stepper.time.set(self.due.get())
                 self.report(due)
 
@@ -258,45 +287,46 @@ class Kernel:
         width = len(self.system.outputs)
         self.observe(self.observed)
         place = self.code.array()
-        place.set((self.row.get() * (len(self.legs.times) - 1.0) + self.output.get()) * float(width))
+        place.set((self.row.get() * (len(self.periods.times) - 1.0) + self.output.get()) * float(width))
         self.output.set(self.output.get() + 1.0, where=due)
         for lane in self.code.lanes_of(due):
-            self.copy(self.buffers["values"] + place.lane(lane).whole(), self.observed.lane(lane), width)
-            self.due.lane(lane)[0] = self.buffers["times"][self.output.lane(lane).whole()]
+            self.copy(self.memory["values"] + place.lane(lane).whole(), self.observed.lane(lane), width)
+            self.due.lane(lane)[0] = self.memory["times"][self.output.lane(lane).whole()]
+
+    def fail(self, failed: Value, status: Status) -> None:
+        with self.code.when(failed):
+            self.result.set(float(status), where=failed)
+            self.finish(failed)
 
     def finish(self, ended: Value) -> None:
         code = self.code
         self.phase.set(IDLE, where=ended)
         for lane in code.lanes_of(ended):
-            self.copy(
-                self.buffers["results"] + self.job.lane(lane).whole() * RESULTS,
-                self.result.lane(lane),
-                RESULTS,
-            )
-            if self.legs.slots:
-                with code.when((save := self.leg.lane(lane).whole(table.SAVE)) >= 0):
-                    self.copy(
-                        self.slot(self.row.lane(lane).whole(), save), self.variables.lane(lane), self.carried
-                    )
+            results = self.memory["results"] + self.job.lane(lane).whole() * RESULTS
+            self.copy(results, self.result.lane(lane), RESULTS)
+            if self.periods.slots:
+                with code.when((save := self.period.lane(lane).whole(table.SAVE)) >= 0):
+                    slot = self.slot(self.row.lane(lane).whole(), save)
+                    self.copy(slot, self.variables.lane(lane), len(self.names))
 
     def is_due(self) -> Value:
         """Where outputs remain."""
-        return self.output.get() < self.leg[table.LAST_OUTPUT]
+        return self.output.get() < self.period[table.LAST_OUTPUT]
 
-    def largest_state(self) -> Value:
-        largest = self.code.array()
-        largest.set(0.0)
-        for i in self.stepper.states():
-            largest.set(self.code.max(abs(self.variables[i]), largest.get()))
-        return largest.get()
+    def is_inside(self, reached: Value) -> Value:
+        """Where the next output lies before `reached`."""
+        return self.is_due() & (self.due.get() < reached)
+
+    def variable(self, name: Expr) -> Array:
+        return self.variables + self.names.index(name)
 
     def update(self, routine: Routine, mask: Value) -> None:
         routine(self.staged)
-        for i in self.code.count(self.carried):
+        for i in self.code.count(len(self.names)):
             (self.variables + i).set(self.staged[i], where=mask)
 
     def slot(self, row: Value, slot: Value) -> Array:
-        return self.buffers["carried"] + (row * self.legs.slots + slot) * self.carried
+        return self.memory["carried"] + (row * self.periods.slots + slot) * len(self.names)
 
     def copy(self, target: Array | Lane, source: Array | Lane, count: int) -> None:
         for i in self.code.count(count):

@@ -7,7 +7,26 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from sbml_infer.model.calculus import steep_nodes
-from sbml_infer.model.expression import ONE, Expr, apply, dependents, fold, rebuild, transform
+from sbml_infer.model.expression import COMPARISONS, ONE, Expr, apply, dependents, fold, rebuild, transform
+
+EXACT = "exact "  # before an operation's name: it is computed as written, and rounds as in RoadRunner
+
+
+def exact_beneath_steps(roots: Iterable[Expr]) -> list[Expr]:
+    """Beneath `floor` or a comparison the last bit counts: floor(10^2) must be 100, and 0.3 / 0.1 below 3."""
+
+    def visit(node: Expr, args: list[tuple[Expr, Expr]]) -> tuple[Expr, Expr]:
+        quick, exact = [x[0] for x in args], [x[1] for x in args]
+        if node.op in (*COMPARISONS, "floor", "ceil"):
+            return rebuild(node, exact), rebuild(node, exact)
+        is_product = node.op == "pow" and node.args[1].op == "number" and node.args[1].value in (2, 3)
+        if node.op in ("add", "mul", "div", "pow", "exp", "log") and not is_product:
+            return rebuild(node, quick), apply(EXACT + node.op, *exact)
+        return rebuild(node, quick), rebuild(node, exact)
+
+    roots = list(roots)
+    found = fold(roots, visit)
+    return [found[root][0] for root in roots]
 
 
 class _Product(NamedTuple):

@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import zip_longest
 from operator import add
 
-import numpy as np
-
 from sbml_infer.engines.batch.compiler import Compiler
-from sbml_infer.engines.batch.ir import Array, Value
+from sbml_infer.engines.batch.ir import Array, Operand, Value
 from sbml_infer.engines.batch.linear import WRITTEN_OUT, Elimination
 from sbml_infer.engines.batch.system import System
-from sbml_infer.engines.batch.tableaus import Row, Tableau
+from sbml_infer.engines.batch.tableaus import Tableau
 from sbml_infer.engines.batch.vector_math import polynomial
 from sbml_infer.model.calculus import jacobian
 from sbml_infer.model.expression import TIME, ZERO, symbol
 
 STEP, SHIFT = symbol("@step"), symbol("@shift")
+Weights = Sequence[Operand]
 
 
 class Stepper:
     """Expressions read the states from `point` and the time from `time`."""
 
-    def __init__(self, compiler: Compiler, system: System, tableau: Tableau, y: Array, rtol: float) -> None:
+    def __init__(self, compiler: Compiler, system: System, tableau: Tableau, y: Array) -> None:
         self.code = code = compiler.code
-        self.tableau, self.y, self.rtol = tableau, y, rtol
+        self.tableau, self.y = tableau, y
         self.size = n = len(system.states)
         self.t = code.array()
         self.h = compiler.array([STEP], varying=True)
         self.time = compiler.array([TIME], varying=True)
         self.point = compiler.array(system.states, varying=True)
         self.proposal = code.array(n)
-        self.atol = compiler.constants(system.atol)
-        self._weights = code.array(n)
         self._stages = [code.array(n) for _ in range(len(tableau.c) + 1)]
         self._curve = [code.array(n) for _ in tableau.dense]
         if not tableau.gamma:
@@ -52,7 +50,7 @@ class Stepper:
         entries = [*self._drifts, *(plan.factored(matrix) if self._written_out else matrix)]
         places = [i for i, entry in enumerate(entries) if entry is not ZERO]
         self._linearize = compiler.routine([entries[i] for i in places], places=places)
-        self._drift = code.array(len(self._drifts) + len(matrix))
+        self._drift = code.array(len(self._drifts) + len(matrix))  # one routine writes both
         self._factors = self._drift + len(self._drifts)
         factors, right = (
             [symbol(f"@{name} {i}") for i in range(size)]
@@ -67,48 +65,52 @@ class Stepper:
     def states(self) -> Iterator[int | Value]:
         return self.code.count(self.size)
 
-    def attempt(self, interpolating: Value) -> Value:
-        """Step from (t, y) by h to `proposal`. Returns the squared error, in units of the tolerance.
-
-        `interpolating` tells the lanes in which values inside the step will be used.
-        """
-        code, method = self.code, self.tableau
+    def take_stages(self, lift: Callable[[Array], None] = lambda slopes: None) -> None:
+        """Those of a step from (t, y) by h. Given the slopes, `lift` may move `point` for the Jacobian."""
+        method = self.tableau
         for index, (c, a) in enumerate(zip(method.c, method.a, strict=True)):
             self._move(c, a, method.a[index - 1] if index else ())
-            if method.gamma and index == 0:
+            if not method.gamma:
+                self._slopes(self._stages[index])
+                continue
+            self._slopes(self._right)
+            if index == 0:
                 self._shift.set(1 / method.gamma / self.h.get())
+                lift(self._right)
                 self._factor()
-            self._stage(index, *((method.coupling[index], method.drift[index]) if method.gamma else ((), 0)))
+            self._solve_stage(index, method.coupling[index], method.drift[index])
 
-        error = code.array()
-        error.set(0.0)
-        for i in self.states():
-            self.proposal[i] = new = self._position(method.b, method.a[-1], i)
-            self._weights[i] = weight = 1.0 / (self.atol[i] + self.rtol * code.max(abs(self.y[i]), abs(new)))
-            scaled = self._sum(method.error, i) * weight
-            error.set(error.get() + scaled * scaled)
-        if method.gamma:
-            # A stiff state is right at the end of even a very long step, but need not be so inside it.
-            # One more stage, fed the defect of the interpolant, gives the error in the middle.
-            with code.when(interpolating):
-                dense, powers = np.array(method.dense), np.arange(1, len(method.dense) + 1)
-                self._move(0.5, (0.5**powers @ dense).tolist())
-                self._stage(len(method.c), (-powers * 0.5 ** (powers - 1) @ dense).tolist(), 0)
-                middle = code.array()
-                middle.set(0.0)
-                for i in self.states():
-                    scaled = self._stages[-1][i] * self._weights[i]
-                    middle.set(middle.get() + scaled * scaled)
-                error.set(middle.get(), where=interpolating & (middle.get() > error.get()))
-        return error.get() * (1 / self.size)
+    def end(self, i: int | Value) -> tuple[Value, Value]:
+        """The state at t + h, and an estimate of its error. Call it before `point` moves."""
+        method = self.tableau
+        return self._position(method.b, method.a[-1], i), self._sum(method.error, i)
 
-    def weight(self, i: int | Value) -> Value:
-        """The inverse of the state's tolerance in the last attempt."""
-        return self._weights[i]
+    def errors_at(self, share: Value | float) -> Array:
+        """The interpolant's errors at t + share * h, from one more stage that is fed its defect."""
+        dense = self.tableau.dense
+        columns = list(zip_longest(*dense, fillvalue=0.0))
+        weights = [share * polynomial(share, column) for column in columns]
+        slopes = [polynomial(share, [-(n + 1) * x for n, x in enumerate(column)]) for column in columns]
+        self._move(share, weights)
+        errors = self._stages[-1]
+        if self.tableau.gamma:
+            self._slopes(self._right)
+            self._solve_stage(-1, slopes, 0)
+        else:
+            self._slopes(errors)
+            for i in self.states():
+                errors[i] = self._sum(slopes, i, errors[i])
+        return errors
+
+    def slopes_at_end(self) -> Array:
+        """At t + h and `point`, up to a positive factor."""
+        self.set_time(1)
+        self._slopes(self._stages[-1])
+        return self._stages[-1]
 
     def fit_curve(self, states: Sequence[int]) -> None:
         """Prepare these states of the last attempt for `curve`."""
-        for i in self._each(states):
+        for i in self.each(states):
             for coefficients, weights in zip(self._curve, self.tableau.dense, strict=True):
                 coefficients[i] = self._sum(weights, i)
 
@@ -116,17 +118,11 @@ class Stepper:
         """The state at t + s h, as coefficients of a polynomial in s."""
         return [self.y[i], *(coefficients[i] for coefficients in self._curve)]
 
-    def interpolate(self, share: Value, states: Sequence[int]) -> None:
-        """Put t + share * h, and these states at that time, where expressions read them."""
-        self._set_time(share)
-        for i in self._each(states):
-            self.point[i] = polynomial(share, self.curve(i))
-
     def rest(self) -> None:
         """Put (t, y) where expressions read them."""
         self._move(0, ())
 
-    def _each(self, states: Sequence[int]) -> Iterator[int | Value]:
+    def each(self, states: Sequence[int]) -> Iterator[int | Value]:
         if len(states) <= 4:
             yield from states
         else:
@@ -134,15 +130,15 @@ class Stepper:
             for k in self.code.count(len(states)):
                 yield table[k]
 
-    def _set_time(self, share: Value | float) -> None:
+    def set_time(self, share: Value | float) -> None:
         self.time.set(self.t.get() + self.h.get() * share if share else self.t.get())
 
-    def _move(self, share: float, weights: Row, previous: Row = ()) -> None:
-        self._set_time(share)
+    def _move(self, share: Operand, weights: Weights, previous: Weights = ()) -> None:
+        self.set_time(share)
         for i in self.states():
             self.point[i] = self._position(weights, previous, i)
 
-    def _position(self, weights: Row, previous: Row, i: int | Value) -> Value:
+    def _position(self, weights: Weights, previous: Weights, i: int | Value) -> Value:
         """y + sum_j weights_j U_j. Goes on from `point` if its `previous` weights begin these."""
         if previous and tuple(weights[: len(previous)]) == tuple(previous):
             return self._sum([0] * len(previous) + list(weights[len(previous) :]), i, self.point[i])
@@ -156,18 +152,14 @@ class Stepper:
         self._linearize(self._drift)
         self._plan.factor(self.code, self._factors)
 
-    def _stage(self, index: int, coupling: Row, drift: float) -> None:
-        if not self.tableau.gamma:
-            return self._slopes(self._stages[index])
-        self._slopes(right := self._right)
+    def _solve_stage(self, index: int, coupling: Weights, drift: float) -> None:
+        right = self._right
         inverse_step = self._shift.get() * self.tableau.gamma
         for i in self.states() if coupling or self._drifts else ():
             value = right[i] + self._sum(coupling, i) * inverse_step if coupling else right[i]
             right[i] = value + drift * self._drift[i] if drift and self._drifts else value
         self._solve(self._stages[index])
 
-    def _sum(self, weights: Row, i: int | Value, *start: Value) -> Value:
-        terms = (
-            stage[i] * float(weight) for weight, stage in zip(weights, self._stages, strict=False) if weight
-        )
+    def _sum(self, weights: Weights, i: int | Value, *start: Value) -> Value:
+        terms = (stage[i] * weight for weight, stage in zip(weights, self._stages, strict=False) if weight)
         return reduce(add, terms, *start)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from sbml_infer.engines.batch.legs import Legs
 from sbml_infer.engines.batch.past import Past
-from sbml_infer.engines.task import Task, Tolerances
+from sbml_infer.engines.batch.periods import Periods
+from sbml_infer.engines.batch.simplify import exact_beneath_steps
+from sbml_infer.engines.precautions import hazards, plainness, well_defined
+from sbml_infer.engines.steady import must_settle
+from sbml_infer.engines.task import Task
+from sbml_infer.engines.tolerances import LEAST_SCALE, SEED_SCALE
 from sbml_infer.errors import Unsupported
+from sbml_infer.model.calculus import STEPWISE
 from sbml_infer.model.equations import Event
 from sbml_infer.model.expression import (
-    LOGICAL,
     ONE,
     TIME,
     ZERO,
@@ -21,14 +25,16 @@ from sbml_infer.model.expression import (
     apply,
     dependents,
     has_operation,
-    rebuild,
     substitute,
     symbol,
-    transform,
     walk,
 )
+from sbml_infer.model.structure import Structure, largest, smallest
 from sbml_infer.model.timing import first_after_clock, timing
 from sbml_infer.model.usage import stated_math
+
+# What each call of the kernel is told about its tolerances.
+TOLERANCES = RTOL, ATOL, SCALED = [symbol(name) for name in ("@rtol", "@atol", "@scaled")]
 
 
 class System:
@@ -37,11 +43,12 @@ class System:
     A species' variable is its amount, so that it needs no care when its compartment changes.
     """
 
-    def __init__(self, task: Task, legs: Legs, tolerances: Tolerances) -> None:
+    def __init__(self, task: Task, periods: Periods) -> None:
         self._equations = equations = task.model.equations
+        self._is_plain = plainness(task.model)
         self.parameters = [symbol(name) for name in task.parameters]
         assigned = {
-            *legs.changed(later=True),
+            *periods.changed(later=True),
             *(name for event in equations.events for name in event.assignments),
         }
         self._refuse_events(assigned)
@@ -54,8 +61,8 @@ class System:
         }
 
         chosen = {
-            name: legs.choice(name, equations.initial[name], later=False)
-            for name in legs.changed(later=False)
+            name: periods.choice(name, equations.initial[name], later=False)
+            for name in periods.changed(later=False)
         }
         start = equations.resolve({**equations.initial, **equations.rules, **chosen}, {})
         stored = {name: start[name] * start.get(self._sizes.get(name, ""), ONE) for name in equations.initial}
@@ -71,32 +78,63 @@ class System:
         concentrations = {name: current.pop(name) / symbol(size) for name, size in self._sizes.items()}
         self._values = equations.resolve(equations.rules | concentrations, current)
         self._meanings = {symbol(name): value for name, value in self._values.items()}
-        self.resumed = self._resumed(legs)
+        self.resumed = self._resumed(periods)
         self.events = [self._event(event) for event in equations.events]
-        self.atol = [
-            tolerances.atol
-            * tolerances.scales.get(name, 1)
-            * self._hold(start.get(self._sizes.get(name, ""), ONE))
-            for name in moving
-        ] or [ONE]
+        units = [_unit(start.get(self._sizes.get(name, ""), ONE)) for name in moving] or [ONE]
+        self.largest_atols = [ATOL * self._hold(unit) for unit in units]
+        # Each state's absolute tolerance, which follows its peak.
+        self.atols = [symbol(f"@atol {index}") for index in range(len(self.states))]
+        least = ATOL * _least_scale([start[name] for name in moving])
+        self.initial |= {atol: least * unit for atol, unit in zip(self.atols, units, strict=True)}
+        self._floors = {state: atol / RTOL for state, atol in zip(self.states, self.atols, strict=True)}
+
+        slopes = self._meaning(equations.rates.get(x) or equations.flows[x] for x in moving) or [ZERO]
+        outputs, triggers = self._meaning(task.outputs), [event.trigger for event in self.events]
+        structure = Structure(dict(zip(self.states, slopes, strict=True)))
+        finest = structure.finest([*outputs, *triggers])
 
         self.past = Past(self.states)
-        slopes = self._meaning(equations.rates.get(name) or equations.flows[name] for name in moving) or [
-            ZERO
-        ]
-        slopes, outputs = self.past.lower(slopes), self.past.lower(self._meaning(task.outputs))
-        self._refuse_delays(task, legs)
-        varying = {*self.states, *self.past.terms.values()}
-        marks = timing([*slopes, *(event.trigger for event in self.events)], lambda leaf: leaf not in varying)
+        slopes, outputs = self.past.lower(slopes), self.past.lower(outputs)
+        self._refuse_delays(task, periods)
+        delayed = {term: state for (state, _), term in self.past.terms.items()}
+        self._floors |= {term: self._floors[state] for term, state in delayed.items()}
+        marks = timing([*slopes, *triggers], lambda leaf: leaf not in self._floors)
         slopes, triggers = marks.frozen[: len(slopes)], marks.frozen[len(slopes) :]
-        self.events = [replace(event, trigger=x) for event, x in zip(self.events, triggers, strict=True)]
         # History has a kink at the start, which comes back after each lag, smoother every time.
         echoes = [self._hold(TIME) + n * lag for lag in self.past.lags for n in (1, 2)]
         self.next_stop = apply("min", marks.next_stop, first_after_clock(echoes))
-        self.slopes, self.outputs = (
-            self.past.interpolated(self._with_safe_powers(x)) for x in (slopes, outputs)
-        )
-        self.conditions = self.past.interpolated(_conditions(slopes, triggers, {TIME, *varying}))
+
+        structure = Structure(dict(zip(self.states, slopes, strict=True)) | delayed)
+        self.hazards = hazards(slopes, triggers, self._floors.__contains__, structure).where(self._is_plain)
+        # Each switch is held between stops, so that no step has a jump in it.
+        self.sides = {switch: symbol(f"@side {index}") for index, switch in enumerate(self.hazards.switches)}
+        slopes = substitute(slopes, {x: side for x, side in self.sides.items() if x.op in STEPWISE})
+        self._structure = Structure(dict(zip(self.states, slopes, strict=True)) | delayed)
+        self.events = [replace(event, trigger=x) for event, x in zip(self.events, triggers, strict=True)]
+        self.slopes, self.outputs = self.computable(slopes), self.computable(outputs)
+        varying = dependents(slopes, lambda node: node is TIME or node in self._floors)
+        curved = [node for node in varying if not _is_polynomial(varying, node)]
+        self.is_polynomial, self.is_rational = not curved, all(node.op == "div" for node in curved)
+        self.finest = {
+            self.states.index(state): size
+            for state, size in zip(
+                finest, self.computable(self.past.lower(list(finest.values()))), strict=True
+            )
+        }
+        self.last_stop = marks.last_stop
+        settles = any(node.end == math.inf for node in periods.nodes)
+        needed = must_settle(task) if settles else ()
+        self.settling = [index for index, name in enumerate(moving) if name in needed]
+        self.turnover = self._structure.turnover(self.size)[: len(self.states)] if settles else []
+
+    def size(self, leaf: Expr) -> Expr:
+        """What the relative tolerance applies to."""
+        return abs(leaf) + self._floors.get(leaf, ZERO)
+
+    def computable(self, roots: Sequence[Expr]) -> list[Expr]:
+        """As the kernel evaluates them."""
+        safe = substitute(roots, well_defined(roots, self._structure, self.size, RTOL, self._is_plain))
+        return self.past.interpolated(exact_beneath_steps(safe))
 
     def assignment(self, name: str, value: Expr) -> tuple[Expr, Expr]:
         """The variable that changes when an id takes a value, and what it becomes."""
@@ -109,20 +147,6 @@ class System:
     def _meaning(self, roots: Iterable[Expr]) -> list[Expr]:
         """Expressions over the model's ids, as expressions over the variables."""
         return substitute(map(self._equations.without_rate_of, roots), self._meanings)
-
-    def _with_safe_powers(self, roots: list[Expr]) -> list[Expr]:
-        """A state that is below 0 only by the solver's error counts as 0 in a fractional power."""
-        rounded = {
-            state: apply("select", apply("lt", apply("abs", state + 50 * atol), 50 * atol), 0, state)
-            for state, atol in zip(self.states, self.atol, strict=True)
-        }
-
-        def visit(node: Expr, args: list[Expr]) -> Expr:
-            if node.op == "pow" and not (args[1].op == "number" and args[1].value.is_integer()):
-                args[:1] = substitute(args[:1], rounded)
-            return rebuild(node, args)
-
-        return transform(roots, visit)
 
     def _hold(self, value: Expr) -> Expr:
         """A variable that keeps this initial value."""
@@ -137,13 +161,13 @@ class System:
         self.initial[variable] = value
         return variable
 
-    def _resumed(self, legs: Legs) -> dict[Expr, Expr]:
+    def _resumed(self, periods: Periods) -> dict[Expr, Expr]:
         """The variables that a later period changes. A concentration refers to its compartment's new size."""
         new: dict[Expr, Expr] = {}
-        for name in sorted(legs.changed(later=True), key=self._sizes.__contains__):
+        for name in sorted(periods.changed(later=True), key=self._sizes.__contains__):
             variable, size = self.assignment(name, ONE)
             [size] = substitute([size], new)
-            new[variable] = legs.choice(name, variable, True, partial(self._amount, size))
+            new[variable] = periods.choice(name, variable, True, partial(self._amount, size))
         return new
 
     def _amount(self, size: Expr, value: Expr) -> Expr:
@@ -154,24 +178,34 @@ class System:
         changes = dict(self.assignment(name, ONE) for name in event.assignments)
         if changes.keys() & set(walk(changes.values())):
             raise Unsupported("an event that sets both a concentration and its compartment's size")
-        return replace(event, trigger=trigger, assignments=dict(zip(event.assignments, values, strict=True)))
+        [delay] = self._meaning([event.delay or ZERO])
+        assignments = dict(zip(event.assignments, values, strict=True))
+        return replace(
+            event, trigger=trigger, assignments=assignments, delay=None if delay is ZERO else delay
+        )
 
     def _refuse_events(self, assigned: set[str]) -> None:
         equations = self._equations
-        if any(event.delay for event in equations.events):
-            raise Unsupported("events with a delay")
         if any(event.priority for event in equations.events):
             raise Unsupported("events with a priority")
         sizes = [size for name, size in equations.compartments.items() if name in equations.rates]
         if assigned & equations.influences(sizes):
             raise Unsupported("a rate rule for a concentration in a compartment that is suddenly resized")
 
-    def _refuse_delays(self, task: Task, legs: Legs) -> None:
-        in_events = [x for event in self.events for x in (event.trigger, *event.assignments.values())]
+    def _refuse_delays(self, task: Task, periods: Periods) -> None:
+        in_events = [
+            x
+            for event in self.events
+            for x in (event.trigger, event.delay or ZERO, *event.assignments.values())
+        ]
         if has_operation([*in_events, *self.initial.values(), *self.resumed.values()], "delay"):
             raise Unsupported("a delay in an event, a condition or an initial value")
         if self.past.is_used:
-            if self.events or len(legs.generations) > 1 or any(leg.end == math.inf for leg in legs.legs):
+            if (
+                self.events
+                or len(periods.generations) > 1
+                or any(node.end == math.inf for node in periods.nodes)
+            ):
                 raise Unsupported("delays together with events, several periods or steady states")
             if has_operation([*stated_math(self._equations), *task.outputs], "rate"):
                 raise Unsupported("delays together with rateOf")  # nothing reacts before the start
@@ -179,9 +213,21 @@ class System:
                 raise Unsupported("delays together with an initial value that depends on time")
 
 
-def _conditions(slopes: list[Expr], triggers: list[Expr], leaves: set[Expr]) -> list[Expr]:
-    """The truth values that can turn between stops, at times that the kernel has to find."""
-    varying = dependents([*slopes, *triggers], leaves.__contains__)
-    comparisons = [x for x in walk([*slopes, *triggers]) if x.op in ("lt", "le")]
-    parts = [x for x in walk(triggers, stop=lambda x: x.op not in LOGICAL) if x.op not in LOGICAL]
-    return [x for x in dict.fromkeys(comparisons + parts) if x in varying]
+def _is_polynomial(varying: set[Expr], node: Expr) -> bool:
+    if node.op == "pow":
+        return node.args[1].value in (2, 3)
+    return node.op in ("symbol", "time", "add", "mul") or (node.op == "div" and node.args[1] not in varying)
+
+
+def _unit(size: Expr) -> Expr:
+    """The amount at a concentration of 1."""
+    return apply("select", apply("lt", 0, abs(size)), abs(size), 1)
+
+
+def _least_scale(values: list[Expr]) -> Expr:
+    """See `tolerances.LEAST_SCALE`."""
+    sizes = list(dict.fromkeys(abs(x) for x in values if x is not ZERO)) or [ONE]
+    top = largest(sizes)
+    least = LEAST_SCALE["batch"] * apply("select", apply("lt", 0, top), apply("min", top, 1), 1)
+    seed = smallest(apply("select", apply("lt", 0, x), x, 1) for x in sizes)
+    return apply("select", SCALED, apply("max", apply("min", seed, least), SEED_SCALE * least), 1)

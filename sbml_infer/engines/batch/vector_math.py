@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 from sbml_infer.engines.batch.ir import Operand, Value
 
@@ -15,7 +16,7 @@ def _bits(x: float) -> int:
     return int(struct.unpack("<q", struct.pack("<d", x))[0])
 
 
-def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
+def polynomial(x: Any, coefficients: Sequence[Operand]) -> Any:
     """By Estrin's scheme, whose chain of dependent operations is short."""
     terms = list(coefficients)
     while len(terms) > 1:
@@ -23,7 +24,7 @@ def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
             x * terms[i + 1] + terms[i] if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)
         ]
         x = x * x
-    return x.code.value(terms[0])
+    return terms[0]
 
 
 def exp(x: Value) -> Value:

@@ -18,7 +18,9 @@ from sbml_infer.engines.roadrunner.rewrite import Rewrite
 from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, just_before, status_of
 from sbml_infer.engines.roadrunner.terms import Terms
 from sbml_infer.engines.roadrunner.windows import Rejected, Window, Windows
-from sbml_infer.engines.task import Status, Tolerances
+from sbml_infer.engines.task import Status
+from sbml_infer.engines.tolerances import Tolerances
+from sbml_infer.model.expression import symbols
 
 MAX_WINDOWS = 100_000  # attempts, in one period of an experiment
 _ITERATIONS = 12
@@ -38,21 +40,24 @@ class _Demand(NamedTuple):
 class DelayLayer:
     """Advances a model in windows, in each of which every `delay` is a polynomial in time."""
 
-    def __init__(self, rewrite: Rewrite, terms: Terms, outputs: list[str], tolerances: Tolerances) -> None:
-        self._terms, self._rtol = terms, max(tolerances.rtol, 1e-11)
-        scales = [
-            tolerances.scales.get(name, 1.0) if name in rewrite.equations.initial else 0.0
-            for name in (delay.args[0].name for delay in terms.delays)
-        ]
-        self._atol = tolerances.atol * np.array(scales) + 1e-300
+    def __init__(self, rewrite: Rewrite, terms: Terms, outputs: list[str]) -> None:
+        self._terms = terms
+        self._is_id = np.array([delay.args[0].name in rewrite.equations.initial for delay in terms.delays])
+        # An error in the state moves such a lag, and comes back magnified.
+        lags = rewrite.equations.influences(symbols(*(delay.args[1] for delay in terms.delays)))
+        self._care = 0.2 if lags.intersection(rewrite.equations.evolving) else 1.0
         self._kinks = Pulses(rewrite, every_kink=True)
         self._has_events = bool(rewrite.equations.events)
-        # The solver's noise has to stay well below the error that a fit may have.
-        finer = replace(tolerances, rtol=self._rtol / 20, atol=tolerances.atol / 20)
-        self.runner = Cvode(rewrite, [*outputs, *terms.value_keys, *terms.lag_keys], True, finer)
+        self.runner = Cvode(rewrite, [*outputs, *terms.value_keys, *terms.lag_keys], True)
         positions = {name: index for index, name in enumerate(self.runner.model.getGlobalParameterIds())}
         self._knobs = np.array([positions[name] for name in terms.knobs], np.int32)
         self._width = len(outputs)
+
+    def prepare(self, tolerances: Tolerances, event_gap: float) -> None:
+        self._rtol = max(tolerances.rtol * self._care, 1e-11)
+        # The solver's noise has to stay well below the error that a fit may have.
+        self.runner.prepare(replace(tolerances, rtol=self._rtol / 20, atol=tolerances.atol / 20), event_gap)
+        self._atol = 20 * self.runner.atol * self._is_id + 1e-300
 
     def begin(self, start: float, experiment: int | None, parameters: Mapping[str, float]) -> None:
         """Start a history. Before `start` lies the experiment's own past, or else the present state."""
@@ -92,8 +97,8 @@ class DelayLayer:
                         outputs = self._cross(window, times[done:count])
                     else:
                         outputs, error = self._solve(window, times[done:count])
-                except (Rejected, RuntimeError) as reason:
-                    if isinstance(reason, RuntimeError):
+                except (Rejected, Failure, RuntimeError) as reason:
+                    if not isinstance(reason, Rejected):
                         failures += 1 if window.ahead.any() else _SOLVER_FAILURES + 1
                         if failures > _SOLVER_FAILURES or status_of(reason) != Status.DIVERGED:
                             raise

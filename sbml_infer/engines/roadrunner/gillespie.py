@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.roadrunner.propensities import amount, steps
 from sbml_infer.engines.roadrunner.pulses import Pulses
 from sbml_infer.engines.roadrunner.rewrite import Rewrite
 from sbml_infer.engines.roadrunner.runner import Failure, Runner, status_of
-from sbml_infer.engines.roadrunner.schedule import Inputs, stages
+from sbml_infer.engines.roadrunner.schedule import Inputs, plans
 from sbml_infer.engines.roadrunner.terms import delays_in
-from sbml_infer.engines.task import Solution, Status, Task
+from sbml_infer.engines.task import Rows, Solution, Status, Task
+from sbml_infer.engines.tolerances import Tolerances
 from sbml_infer.errors import Unsupported, listing
 from sbml_infer.model.calculus import STEPWISE
 from sbml_infer.model.expression import ONE, TIME, Expr, apply, dependents, substitute, symbol, symbols
@@ -28,8 +28,6 @@ MAX_REACTIONS = 20_000_000  # in one experiment
 
 class GillespieEngine:
     """Amounts are numbers of molecules, and kinetic laws are propensities. Safe to call from threads."""
-
-    name = "gillespie"
 
     def __init__(self, task: Task, max_reactions: int = MAX_REACTIONS) -> None:
         self.task = task
@@ -42,29 +40,30 @@ class GillespieEngine:
             raise Unsupported(
                 f"{task.model.name} cannot be simulated stochastically: it has {refusal}."
             ) from None
-        self._stages = [stages(rewrite, experiment) for experiment in task.experiments]
+        self._plans = [plans(rewrite, experiment) for experiment in task.experiments]
         self._inputs = Inputs(rewrite)
 
-    def solve(self, theta: Floats, seeds: ArrayLike) -> Solution:
-        """One run for each row of `theta`. It depends only on that row and its seed, below 2**32."""
-        task, runner = self.task, self._runner
+    def solve(self, rows: Rows, tolerances: Tolerances | None = None) -> Solution:
+        """One exact run for each row, which depends only on its parameters and its seed."""
+        task, runner, theta = self.task, self._runner, rows.theta
+        seeds = np.zeros(len(rows), int) if rows.seeds is None else rows.seeds
         values = np.empty((len(theta), task.offsets[-1], len(task.outputs)))
         status = np.zeros(len(theta), np.int64)
         table = self._inputs.table(theta)
-        for row, (inputs, seed) in enumerate(zip(table, np.asarray(seeds).tolist(), strict=True)):
+        for row, (inputs, seed) in enumerate(zip(table, seeds.tolist(), strict=True)):
             named, done = dict(zip(task.parameters, theta[row].tolist(), strict=True)), 0
             try:
                 with self._lock:
                     runner.integrator.setValue("seed", seed)
-                    for own, columns in zip(self._stages, self._inputs.columns, strict=True):
+                    for own, columns in zip(self._plans, self._inputs.columns, strict=True):
                         runner.reset(inputs[columns].tolist(), own[0].start)
-                        for stage in filter(lambda stage: stage.times, own):
-                            if stage.changes:
-                                stage.changes.apply(runner, named, stage.start)
-                            values[row, done : done + stage.outputs] = runner.advance(stage.times)[
-                                : stage.outputs
+                        for period in filter(lambda period: period.times, own):
+                            if period.changes:
+                                period.changes.apply(runner, named, period.start)
+                            values[row, done : done + period.outputs] = runner.advance(period.times)[
+                                : period.outputs
                             ]
-                            done += stage.outputs
+                            done += period.outputs
             except (Failure, RuntimeError) as error:
                 values[row], status[row] = np.nan, status_of(error)
         return Solution(values, status)

@@ -23,7 +23,8 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.task import Engine, Solution, Status
+from sbml_infer.engines.task import Engine, Rows, Solution, Status
+from sbml_infer.engines.tolerances import Tolerances
 from sbml_infer.errors import Error
 
 # A solve counts as hung after PATIENCE times the usual time of a row, and no sooner than SHORTEST_LIMIT.
@@ -43,7 +44,9 @@ class Solvers:
         self._busy: set[_Process] = set()
         self._aborted = False
 
-    def ask(self, key: str, builder: bytes, theta: Floats, limit: float) -> tuple[Solution, float] | None:
+    def ask(
+        self, key: str, builder: bytes, job: tuple[Rows, Tolerances], limit: float
+    ) -> tuple[Solution, float] | None:
         """The solution and the seconds that it took, or None if the process died."""
         for _ in range(3):
             process = _Process.idle_or_new()
@@ -51,7 +54,7 @@ class Solvers:
             try:
                 self.check()
                 if process.load(key, builder):
-                    return process.ask(key, theta, limit)
+                    return process.ask(key, job, limit)
             finally:
                 self._busy.discard(process)
                 process.release()
@@ -68,54 +71,64 @@ class Solvers:
 
 
 class Guard:
-    """The engine that `build` makes, behind `solvers`. `shape` is that of one row's values."""
+    """The engine that `build` makes, behind `solvers`. `shape` is that of one row's values.
 
-    name = "roadrunner"
+    A solve may take `limit` seconds, or else a multiple of the usual time, at first the `typical` row's.
+    """
 
     def __init__(
-        self, build: Callable[[], Engine], shape: tuple[int, ...], typical: Floats, solvers: Solvers
+        self,
+        build: Callable[[], Engine],
+        shape: tuple[int, ...],
+        typical: Floats,
+        solvers: Solvers,
+        limit: float | None = None,
     ) -> None:
+        self._limit = limit
         self._build, self._shape, self._typical, self._solvers = build, shape, typical, solvers
         self._lock = threading.Lock()
         self._rows, self._seconds = 0, 0.0
 
-    def solve(self, theta: Floats) -> Solution:
-        values, status = np.full((len(theta), *self._shape), np.nan), np.full(len(theta), Status.CRASHED)
-        if not len(theta):
+    def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
+        values, status = np.full((len(rows), *self._shape), np.nan), np.full(len(rows), Status.CRASHED)
+        if not len(rows):
             return Solution(values, status)
-        usual = self._usual_seconds()
-        limit, work = max(SHORTEST_LIMIT, PATIENCE * usual), usual * len(theta)
+        usual = 0.0 if self._limit else self._usual_seconds(tolerances)
+        limit = self._limit or max(SHORTEST_LIMIT, PATIENCE * usual) * min(max(tolerances.patience, 1), 6)
+        work = usual * len(rows)
         count = min(self._solvers.count, max(int(work / SHORTEST_CHUNK), 1))
         count *= math.ceil(work / LONGEST_CHUNK / count) or 1
 
-        def solved(rows: np.ndarray) -> bool:
-            if (answer := self._ask(theta[rows], limit)) is not None:
-                values[rows], status[rows] = answer.values, answer.status
+        def solved(chunk: np.ndarray) -> bool:
+            if (answer := self._ask(rows[chunk], tolerances, limit)) is not None:
+                values[chunk], status[chunk] = answer.values, answer.status
             return answer is not None
 
-        chunks = np.array_split(np.arange(len(theta)), min(count, len(theta)))
+        chunks = np.array_split(np.arange(len(rows)), min(count, len(rows)))
         outcomes = list(self._solvers.threads.map(solved, chunks))
         # A row is given up only if it also fails alone, so a process killed from outside changes no result.
         suspects = [
-            row for rows, done in zip(chunks, outcomes, strict=True) if not done for row in rows[:, None]
+            row for chunk, done in zip(chunks, outcomes, strict=True) if not done for row in chunk[:, None]
         ]
-        list(self._solvers.threads.map(solved, suspects))
+        list(self._solvers.threads.map(solved, [] if self._limit else suspects))
         self._solvers.check()
         return Solution(values, status)
 
-    def _usual_seconds(self) -> float:
+    def _usual_seconds(self, tolerances: Tolerances) -> float:
         with self._lock:
             if not self._rows:
-                answer = self._solvers.threads.submit(self._ask, self._typical[None], FIRST_LIMIT).result()
+                answer = self._solvers.threads.submit(
+                    self._ask, Rows(self._typical[None]), tolerances, FIRST_LIMIT
+                ).result()
                 self._rows += answer is None
         return self._seconds / self._rows
 
-    def _ask(self, theta: Floats, limit: float) -> Solution | None:
-        answer = self._solvers.ask(*self._recipe, theta, limit)
+    def _ask(self, rows: Rows, tolerances: Tolerances, limit: float) -> Solution | None:
+        answer = self._solvers.ask(*self._recipe, (rows, tolerances), limit)
         if answer is None:
             return None
         self._seconds += answer[1]
-        self._rows += len(theta)
+        self._rows += len(rows)
         return answer[0]
 
     @cached_property

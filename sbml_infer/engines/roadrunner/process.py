@@ -17,7 +17,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def serve() -> None:
-    """A request is (key, pickled builder of an engine, None), or (key, rows to solve, time limit)."""
+    """A request is (key, pickled builder of an engine, None), or (key, what to solve, time limit)."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # Whatever a library prints must stay out of the answers.
@@ -38,7 +38,7 @@ def serve() -> None:
                 else:
                     faulthandler.dump_traceback_later(limit, exit=True, file=nowhere)
                     began = time.perf_counter()
-                    answer = engines[key].solve(content), time.perf_counter() - began
+                    answer = engines[key].solve(*content), time.perf_counter() - began
             except Exception as error:
                 answer = error
             faulthandler.cancel_dump_traceback_later()

@@ -60,6 +60,26 @@ def widen_moving_instants(rewrite: Rewrite) -> None:
         rewrite.replace(windows)
 
 
+def time_events(rewrite: Rewrite) -> tuple[str, str]:
+    """Keys for the time of the last event, and for the shortest time between two.
+
+    After a delayed event RoadRunner reads the triggers once more at the time of its start, and fires those
+    that held then. So the model gets a clock that never shows a time before the last event.
+    """
+    last, closest = (symbol(rewrite.add_parameter(value)) for value in (-math.inf, math.inf))
+
+    def shortest(time: Expr) -> Expr:
+        gap = time - last
+        return apply("min", closest, apply("max", gap, 1e300 * apply("lt", gap, 1e-12 * abs(time) + 1e-13)))
+
+    rewrite.assign_in_events(closest.name, shortest)
+    rewrite.assign_in_events(last.name, lambda time: time)
+    if any(event.delay for event in rewrite.equations.events):
+        rewrite.replace({TIME: (clock := symbol(rewrite.add_parameter()))})
+        rewrite.assign(clock.name, apply("max", TIME, last))
+    return last.name, closest.name
+
+
 class Pulses:
     """The times at which something sudden happens: all of them, or those that RoadRunner would not find."""
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from itertools import count, pairwise
 
 import libsbml
@@ -16,8 +17,10 @@ from sbml_infer.model.expression import (
     ZERO,
     Expr,
     apply,
+    fold,
     has_operation,
     number,
+    rebuild,
     substitute,
     symbol,
     walk,
@@ -27,6 +30,7 @@ from sbml_infer.model.usage import elements_with_math, stated_math
 
 # With the clock set to this, each trigger reads as the value that was stored for it.
 RECALL_TIME = 1e300
+_LONG = 40  # operands
 
 
 class Rewrite(Editor):
@@ -39,10 +43,13 @@ class Rewrite(Editor):
         super().__init__(at_latest_level(task.model.document()))
         self._new_ids = (name for i in count() if not self._is_taken(name := f"added_{i}_"))
         self._observed: dict[Expr, str] = {}
+        self.replaced: dict[Expr, Expr] = {}
+        self._replacements: list[dict[Expr, Expr]] = []
         self._promote_local_parameters()
         for parameter in self.model.getListOfParameters():
             if not parameter.isSetValue():  # RoadRunner wants one, even where nothing uses it
                 parameter.setValue(math.nan)
+        self.recall = self.add_parameter()  # added to the clock by which triggers tell RECALL_TIME
         self._rename_clocks()
         self._originals = {new: old for old, new in self.renamed.items()}
         self._free_stoichiometries()
@@ -81,6 +88,15 @@ class Rewrite(Editor):
         self.assign(name := self.add_parameter(), value)
         return name
 
+    def compact(self, value: Expr) -> Expr:
+        """With its long parts in rules of their own. SBML spells out a shared part each time it is used."""
+
+        def visit(node: Expr, args: list[tuple[Expr, int]]) -> tuple[Expr, int]:
+            part, length = rebuild(node, [x for x, _ in args]), 1 + sum(n for _, n in args)
+            return (symbol(self.observe(part)), 1) if length > _LONG and part.args else (part, length)
+
+        return fold([value], visit)[value][0]
+
     def observe(self, value: Expr) -> str:
         if value.op == "symbol":
             return self.key(value.name)
@@ -88,14 +104,25 @@ class Rewrite(Editor):
             self._observed[value] = self.define(value)
         return self._observed[value]
 
-    def replace(self, replacements: dict[Expr, Expr]) -> None:
-        """Replace expressions wherever the model states them, also through function definitions."""
+    def replace(self, replacements: dict[Expr, Expr], restate: tuple[str, ...] = ()) -> None:
+        """Replace expressions wherever the model states them, also through function definitions.
+
+        Formulas with an operation in `restate` are written anew in any case, as we read them.
+        """
+        if not (replacements or has_operation([*stated_math(self.equations), *self.task.outputs], *restate)):
+            return
         names = {new: symbol(old) for new, old in self._originals.items()}
         for element in elements_with_math(self.model):
             stated = from_ast(element.getMath(), names, self.equations.functions)
             [edited] = substitute([stated], replacements)
-            if edited is not stated:
+            if edited is not stated or has_operation([stated], *restate):
                 element.setMath(to_ast(edited, self.id))
+        self._replacements.append(replacements)
+        self.replaced |= replacements
+
+    def current(self, roots: Iterable[Expr]) -> list[Expr]:
+        """The model's expressions as they stand after the replacements so far."""
+        return reduce(substitute, self._replacements, list(roots))
 
     def store_triggers(self, armed: str | None = None) -> dict[str, str]:
         """For each trigger, the key that reads it and the key that stands in for it at `RECALL_TIME`.
@@ -104,15 +131,15 @@ class Rewrite(Editor):
         triggers at the time on its clock with those at the start, which lets it notice our changes too.
         If a parameter `armed` is named, events fire only while it is set.
         """
-        keys = {}
+        keys, clock = {}, TIME + symbol(self.recall)
         for event in self.model.getListOfEvents():
             if (trigger := event.getTrigger()) is not None and trigger.isSetMath():
                 stored = self.add_parameter()
                 keys[self.define(trigger.getMath())] = stored
                 now = _node(
-                    libsbml.AST_LOGICAL_AND, to_ast(apply("lt", TIME, RECALL_TIME)), trigger.getMath()
+                    libsbml.AST_LOGICAL_AND, to_ast(apply("lt", clock, RECALL_TIME)), trigger.getMath()
                 )
-                recalled = apply("and", apply("le", RECALL_TIME, TIME), apply("lt", 0, symbol(stored)))
+                recalled = apply("and", apply("le", RECALL_TIME, clock), apply("lt", 0, symbol(stored)))
                 either = _node(libsbml.AST_LOGICAL_OR, now, to_ast(recalled))
                 trigger.setMath(
                     _node(libsbml.AST_LOGICAL_AND, to_ast(symbol(armed)), either) if armed else either

@@ -61,7 +61,7 @@ class Runner:
     """`selected` are the keys that `advance` reports. With stored `triggers`, changes fire events."""
 
     def __init__(self, rewrite: Rewrite, selected: Sequence[str], triggers: dict[str, str]) -> None:
-        self._triggers = triggers
+        self._triggers, self._recall = triggers, rewrite.recall
         try:
             with _quietly():
                 self.roadrunner = cast(Any, roadrunner.RoadRunner(rewrite.text()))
@@ -117,7 +117,11 @@ class Runner:
 
     def snapshot(self) -> Snapshot:
         if self._queues:  # only RoadRunner's own, much slower, copy includes pending events
-            return Snapshot(self.time, self._clock, self.roadrunner.saveStateS())
+            # Loading reads the triggers at time 0, and would cancel events that are not persistent.
+            self.model[self._recall] = RECALL_TIME
+            saved = self.roadrunner.saveStateS()
+            self.model[self._recall] = 0
+            return Snapshot(self.time, self._clock, saved)
         values = [getattr(self.model, "get" + kind)(indices) for kind, indices in self._free]
         return Snapshot(self.time, self._clock, [*values, self.read(self._boundary)])
 
@@ -130,7 +134,7 @@ class Runner:
             with _quietly():
                 self.roadrunner.loadStateS(snapshot.values)
             self.model, self.integrator = self.roadrunner.model, self.roadrunner.integrator
-            self._inputs = [math.nan] * len(self._input_keys)
+            self._inputs, self.model[self._recall] = [math.nan] * len(self._input_keys), 0
         self._clock = snapshot.clock
         self.jump(snapshot.time)
 
@@ -140,6 +144,12 @@ class Runner:
         self.model.setIntegrationStartTime(self.time)
         self.integrator.setIntegrationStartTime(self.time)
         self.integrator.restart(self.time)
+
+    def hop(self, time: float) -> None:
+        """Move the clock on by a rounding error, and fire the events that this triggers."""
+        self.time = time
+        self._clock = self._clock if self._triggers else self.model.getTime()
+        self.restart()
 
     def pause(self, time: float) -> None:
         """Note that integration has reached `time`."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
+from sbml_infer.engines.roadrunner.rewrite import Rewrite
 from sbml_infer.engines.roadrunner.runner import Runner, just_before
 from sbml_infer.engines.task import Experiment
 from sbml_infer.model.expression import Evaluator, Expr, symbols
@@ -27,15 +27,15 @@ class Changes:
         self._id_keys = [rewrite.key(name) for name in self._ids]
 
     def apply(self, runner: Runner, parameters: Mapping[str, float], time: float) -> None:
+        runner.jump(time)  # first, as rules that mention time may be read
         present = dict(zip(self._ids, runner.read(self._id_keys), strict=True))
         values = self._evaluate({**parameters, **present}, time)
-        runner.jump(time)
         runner.write(zip(self._keys, map(float, values), strict=True))
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A period. It is advanced through `times`, the first `outputs` of which are reported."""
+class PeriodPlan:
+    """A period as it is run: advanced through `times`, the first `outputs` of which are reported."""
 
     start: float
     changes: Changes | None
@@ -44,20 +44,17 @@ class Stage:
     settles: bool  # whether it then runs to steady state
 
 
-def stages(rewrite: Rewrite, experiment: Experiment) -> list[Stage]:
-    """Periods that start after the last output are left out."""
-    times = experiment.times
-    periods = [p for i, p in enumerate(experiment.periods) if i == 0 or (len(times) and p.start <= times[-1])]
-    result: list[Stage] = []
-    for period, end in zip(periods, [*(period.start for period in periods[1:]), math.inf], strict=True):
+def plans(rewrite: Rewrite, experiment: Experiment) -> list[PeriodPlan]:
+    result: list[PeriodPlan] = []
+    for period, end, own in experiment.spans():
         changes = Changes(rewrite, period.changes) if result else None
         if period.start == -math.inf:
-            result.append(Stage(0.0, changes, [], 0, settles=True))
+            result.append(PeriodPlan(0.0, changes, [], 0, settles=True))
             continue
-        own = times[(period.start <= times) & (times < end)].tolist()
-        last = [max(just_before(end), period.start, *own[-1:])] if end < math.inf else []
-        settles = end == math.inf and math.inf in times
-        result.append(Stage(first_time(period.start), changes, own + last, len(own), settles))
+        times = [time for time in experiment.times[own].tolist() if time < math.inf]
+        last = [max(just_before(end), period.start, *times[-1:])] if end < math.inf else []
+        settles = math.inf in experiment.times[own]
+        result.append(PeriodPlan(period.start, changes, times + last, len(times), settles))
     return result
 
 

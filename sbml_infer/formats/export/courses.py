@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.task import STEADY_BEFORE, Experiment, Period, Task
+from sbml_infer.engines.steady import LAST_LOOK
+from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import ONE, Expr, number, substitute, symbol, symbols
@@ -131,9 +132,7 @@ def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]
         ]
         values = solver.solve(replace(task, experiments=tuple(trials))).reshape(len(pending), 2, -1)
         near = [np.allclose(a, b, SETTLED, 100 * solver.least_atol, equal_nan=True) for a, b in values]
-        found |= {
-            e: t for e, t, done in zip(pending, ends, near, strict=True) if done or span >= STEADY_BEFORE
-        }
+        found |= {e: t for e, t, done in zip(pending, ends, near, strict=True) if done or span >= LAST_LOOK}
         pending, span = [experiment for experiment in pending if experiment not in found], span * 10
     return found
 

@@ -14,7 +14,6 @@ import pandas as pd
 from sbml_infer import __version__
 from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.profiles import ProfilesRecord
-from sbml_infer.engines.task import Task
 from sbml_infer.errors import Error
 from sbml_infer.formats.export.solver import Solver
 from sbml_infer.methods.optimize.fit import FitRecord
@@ -24,13 +23,6 @@ from sbml_infer.model.expression import Evaluator, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
-
-
-class _SwitchingSolver(Solver):
-    """The problem's task sets its clock switch, so any model that takes that task needs the switch."""
-
-    def task_on(self, model: Model, task: Task | None = None) -> Task:
-        return super().task_on(self._problem.description.switched(model), task)
 
 
 class Estimates:
@@ -56,7 +48,7 @@ class Estimates:
 
     @cached_property
     def solver(self) -> Solver:
-        return _SwitchingSolver(self.problem, self.best)
+        return Solver(self.problem, self.best)
 
     @property
     def description(self) -> Description:

@@ -14,6 +14,7 @@ from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.comparison import ComparisonRecord, LikelihoodRatioRecord
 from sbml_infer.analysis.profiles import ProfilesRecord
 from sbml_infer.analysis.sensitivity import SensitivityRecord, SobolRecord
+from sbml_infer.engines.referee import Setting
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence, Diagnosis
@@ -167,6 +168,12 @@ SCHEMAS = [
         "method seed engine evaluations failures seconds complete warnings start versions folder",
     ),
     Schema("plan", Plan, "method seed start origin engines"),
-    Schema("checkpoint", Checkpoint, "plan step state counts seconds versions notes"),
+    Schema(
+        "checkpoint",
+        Checkpoint,
+        "plan step state counts seconds versions notes settings",
+        upgrades=(lambda old: old | {"settings": {}},),
+    ),
+    Schema("solver setting", Setting, "engine tightening patience"),
     Schema("user function", UserFunction, "name digest"),
 ]

@@ -14,12 +14,11 @@ from sbml_infer.engines.batch import machine, vector_math
 from sbml_infer.engines.batch.compiler import Compiler
 from sbml_infer.engines.batch.ir import Code
 from sbml_infer.engines.batch.kernel import Kernel
-from sbml_infer.engines.batch.legs import Legs
 from sbml_infer.engines.batch.linear import Elimination
+from sbml_infer.engines.batch.periods import Periods
 from sbml_infer.engines.batch.stepper import Stepper
 from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.tableaus import RODAS5P, TSIT5
-from sbml_infer.engines.task import Tolerances
 from sbml_infer.model.expression import Evaluator, symbol
 from sbml_infer.model.mathml import parse
 
@@ -38,8 +37,8 @@ def run(code, **inputs):
 
 def system_of(antimony):
     task = simulation_task(si.Model.from_antimony(antimony), [1], None, {})[0]
-    legs = Legs(task)
-    return System(task, legs, Tolerances(1e-6, 1e-9)), legs
+    periods = Periods(task)
+    return System(task, periods), periods
 
 
 @pytest.mark.parametrize("name", ["exp", "log"])
@@ -114,13 +113,16 @@ def test_orders_of_the_step_its_interpolant_and_its_error_estimate(tableau):
 
     system, _ = system_of("a' = cos(time) * a^2; b' = b * (cos(time) * a - 1); a = 1; b = 1")
     compiler = Compiler(code := Code(LANES))
-    stepper = Stepper(compiler, system, tableau, code.array(2), 1.0)
-    error = code.array()
+    stepper = Stepper(compiler, system, tableau, code.array(2))
+    error = code.array(2)
     with code.function("main"):
         compiler.refresh()
-        error.set(stepper.attempt(stepper.h.get() < 0.0))
+        stepper.take_stages()
+        for i in (0, 1):
+            stepper.proposal[i], error[i] = stepper.end(i)
         stepper.fit_curve([0, 1])
-        stepper.interpolate(code.value(0.3), [0, 1])
+        for i in (0, 1):
+            stepper.point[i] = vector_math.polynomial(0.3, stepper.curve(i))
     compiler.write_refresh()
     t, h = np.full(LANES, 0.4), 0.08 * 0.8 ** np.arange(LANES)
     read = run(code, t=(stepper.t, [t]), h=(stepper.h, [h]), y=(stepper.y, exact(t)))
@@ -130,7 +132,7 @@ def test_orders_of_the_step_its_interpolant_and_its_error_estimate(tableau):
 
     assert order(read(stepper.proposal, 2) - exact(t + h)) > tableau.order - 0.3
     assert order(read(stepper.point, 2) - exact(t + 0.3 * h)) > tableau.order - 1.3
-    assert order(np.sqrt(read(error))) == pytest.approx(tableau.order - 1, abs=0.4)
+    assert order(read(error, 2)) == pytest.approx(tableau.order - 1, abs=0.4)
 
 
 RICH = "x' = -x^k + exp(-time) * delay(x, 0.3); x = 1; k = 1.5"
@@ -150,7 +152,7 @@ def test_older_processors_give_the_same_curve(monkeypatch, name, needs):
 def test_the_kernel_compiles_for_arm():
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    module = llvm.parse_assembly(str(Kernel(*system_of(RICH), RODAS5P, 1e-6, 4).code))
+    module = llvm.parse_assembly(str(Kernel(*system_of(RICH), RODAS5P, 4).code))
     module.verify()
     arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=1)
     assert "fmla" in arm.emit_assembly(module)

@@ -1,6 +1,7 @@
 """The batch engine against closed forms and other solvers."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,9 @@ from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
 import sbml_infer as si
-from sbml_infer.engines.batch.engine import BatchEngine
-from sbml_infer.engines.task import Experiment, Period, Status, Task, Tolerances
+from sbml_infer.engines.batch.engine import BatchEngine, Budgets
+from sbml_infer.engines.task import Experiment, Period, Rows, Status, Task
+from sbml_infer.engines.tolerances import Tolerances
 from sbml_infer.model.expression import number, symbol
 
 TIGHT = Tolerances(1e-10, 1e-13)
@@ -23,7 +25,16 @@ def engine(antimony, times, outputs, parameters=(), tolerances=TIGHT, periods=No
     task = Task(
         model, tuple("$" + name for name in parameters), experiments, tuple(map(model.parse, outputs))
     )
-    return BatchEngine(task, tolerances)
+    return Solver(BatchEngine(task), tolerances)
+
+
+class Solver:
+    def __init__(self, engine, tolerances):
+        self.engine, self.tolerances = engine, replace(tolerances, patience=1)
+
+    def solve(self, theta, stiff_steps=500_000, explicit_steps=0):
+        self.engine.budgets = Budgets(stiff_steps, explicit_steps)
+        return self.engine.solve(Rows(theta), self.tolerances)
 
 
 def curve(antimony, times, output, tolerances=TIGHT):

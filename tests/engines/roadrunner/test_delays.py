@@ -11,7 +11,8 @@ from scipy.special import lambertw
 
 import sbml_infer as si
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
-from sbml_infer.engines.task import Experiment, Period, Task, Tolerances
+from sbml_infer.engines.task import Experiment, Period, Rows, Task
+from sbml_infer.engines.tolerances import Tolerances
 from sbml_infer.model.expression import number, symbol
 
 TIMES = np.linspace(0.13, 6.13, 25)
@@ -125,7 +126,7 @@ def test_the_history_spans_periods_and_starts_from_the_steady_state():
     periods = (Period(-math.inf), Period(0, {"a": number(5), "y": number(5)}), Period(2, {"y": number(6)}))
     experiment = Experiment(periods, np.array([0.5, 1.5, 2.5, 3.5]))
     task = Task(model, (), (experiment, experiment), (symbol("z"), symbol("x")))
-    values = RoadRunnerEngine(task, Tolerances(1e-9, 1e-12)).solve(np.empty((2, 0))).values
+    values = RoadRunnerEngine(task).solve(Rows(np.empty((2, 0))), Tolerances(1e-9, 1e-12)).values
     close(values[0, :4, 0], [2, 5, 5, 5 + math.exp(-0.5)])
     close(values[0, :2, 1], [2, 5 - 3 * math.exp(-0.5)])
     np.testing.assert_array_equal(values[0, :4], values[0, 4:])

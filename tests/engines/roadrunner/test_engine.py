@@ -1,5 +1,6 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 import sbml_infer as si
 from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
-from sbml_infer.engines.task import Experiment, Period, Status, Task, Tolerances
+from sbml_infer.engines.task import Experiment, Period, Rows, Status, Task
+from sbml_infer.engines.tolerances import Tolerances
 
 INF = math.inf
 
@@ -25,7 +27,8 @@ def engine(text, outputs, *experiments):
         return Experiment(tuple(parsed), np.array(times, float))
 
     task = Task(model, ("p",), tuple(experiment(*x) for x in experiments), tuple(map(model.parse, outputs)))
-    return RoadRunnerEngine(task, Tolerances(1e-9, 1e-13))
+    solver, tolerances = RoadRunnerEngine(task), Tolerances(1e-9, 1e-13, patience=1)
+    return SimpleNamespace(solve=lambda theta: solver.solve(Rows(theta), tolerances))
 
 
 def solve(text, outputs, *experiments, p=1.0):

@@ -5,7 +5,7 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.engines.roadrunner.gillespie import GillespieEngine
-from sbml_infer.engines.task import Experiment, Period, Status, Task
+from sbml_infer.engines.task import Experiment, Period, Rows, Status, Task
 from sbml_infer.model.expression import number, symbol
 
 RUNS = 800
@@ -104,7 +104,7 @@ def test_a_row_depends_on_nothing_but_itself_and_its_seed():
     periods = (Period(0, {"k": symbol("p")}), Period(0.5, {"X": number(2.2)}))
     task = Task(model, ("p",), (Experiment(periods, np.array([0.5, 2.0])),), (symbol("X"), symbol("n")))
     solution = GillespieEngine(task, 10_000).solve(
-        np.array([[2.0], [50], [-1], [np.nan], [2]]), [2**32 - 1] * 5
+        Rows(np.array([[2.0], [50], [-1], [np.nan], [2]]), np.full(5, 2**32 - 1))
     )
     assert solution.status.tolist() == [0, Status.TOO_MANY_STEPS, Status.DIVERGED, Status.DIVERGED, 0]
     assert solution.values[0, 0, 0] == 2

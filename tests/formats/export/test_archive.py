@@ -88,6 +88,22 @@ def test_timed_inputs_begin_after_the_equilibration_and_the_model_stays_the_user
         assert b"clock_running" in archive.read("petab/problem_model.xml")
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "end"),
+    [
+        ("u := piecewise(2, time >= 0, 1)", {}, 2 - np.exp(-5)),
+        ("u := delay(Z, 1); Z = 0; Z' = 1 - Z", {"approximate": 0.01}, 1),
+    ],
+)
+def test_a_waste_product_that_grows_for_ever_is_not_equilibrated(no_report, tmp_path, text, options, end):
+    result = equilibrated(f"species W = 3; -> W; X; {text}")
+    with ZipFile(result.export(tmp_path / "a.omex", **options)) as archive:
+        assert run(archive, "default").iloc[-1].tolist() == pytest.approx([5, end], rel=1e-4)
+        text = archive.read("experiment_default.xml").decode()
+        assert "petab/problem.yaml" in archive.namelist()
+    assert "were not equilibrated: W." in text and roadrunner.RoadRunner(text)["W"] == 3
+
+
 def stepped():
     experiments = {"steps": [(-1.0, {"A": 1}), (1.0, {"A": "A + bolus", "J.k": 1})]}
     values = {"bolus": 2.0, "J.k": 0.25}

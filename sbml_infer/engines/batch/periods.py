@@ -1,0 +1,114 @@
+"""The periods of all experiments as a tree. Experiments that begin alike share those nodes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.task import Period, Task
+from sbml_infer.model.expression import Expr, apply, symbol
+
+# The columns of the table that the kernel reads. Each period's settings follow them.
+START, END, FIRST_STEP, FIRST_OUTPUT, LAST_OUTPUT, LOAD, SAVE, SETTINGS = range(8)
+
+
+@dataclass(eq=False)
+class Node:
+    period: Period
+    end: float  # inf: until steady state
+    outputs: range
+    parent: Node | None
+    depth: int
+    slot: int = -1  # where its final state is kept, if other nodes start from it
+
+
+class Periods:
+    def __init__(self, task: Task) -> None:
+        known: dict[tuple, Node] = {}
+        paths = []
+        for experiment, offset in zip(task.experiments, task.offsets, strict=False):
+            path: list[Node] = []
+            for period, end, own in experiment.spans():
+                end = math.inf if period.start == -math.inf else min(end, experiment.times[-1])
+                parent, outputs = path[-1] if path else None, range(offset + own.start, offset + own.stop)
+                key = (parent, period.start, frozenset(period.changes.items()), end, outputs)
+                path.append(known.setdefault(key, Node(period, end, outputs, parent, len(path))))
+            paths.append(path)
+
+        self.nodes = sorted(known.values(), key=lambda node: node.depth)
+        parents = dict.fromkeys(node.parent for node in self.nodes if node.parent)
+        for slot, parent in enumerate(parents):
+            parent.slot = slot
+        self.slots = len(parents)
+        self.generations = np.bincount(
+            [node.depth for node in self.nodes]
+        ).tolist()  # how many nodes each has
+        position = {node: index for index, node in enumerate(self.nodes)}
+        # Each experiment's nodes, with the last one repeated to fill its row.
+        self.paths = np.array(
+            [
+                [
+                    position[node]
+                    for node in (path + path[-1:] * len(self.generations))[: len(self.generations)]
+                ]
+                for path in paths
+            ]
+        )
+        self.times = np.concatenate([*(experiment.times for experiment in task.experiments), [math.inf]])
+        self._settings: dict[Expr, list[float]] = {}
+
+    @property
+    def settings(self) -> list[Expr]:
+        return list(self._settings)
+
+    def changed(self, later: bool) -> list[str]:
+        """The ids that first periods set, or that later ones do."""
+        nodes = (node for node in self.nodes if bool(node.depth) == later)
+        return list(dict.fromkeys(name for node in nodes for name in node.period.changes))
+
+    def choice(
+        self, name: str, default: Expr, later: bool, meaning: Callable[[Expr], Expr] = lambda x: x
+    ) -> Expr:
+        """One expression for what every first, or every later, period sets `name` to.
+
+        What differs between the nodes is a setting in the table, so the code does not grow with their number.
+        """
+        changes = [node.period.changes.get(name) for node in self.nodes]
+        mine = [change for change, node in zip(changes, self.nodes, strict=True) if bool(node.depth) == later]
+        numbers = {change for change in mine if change and change.op == "number"}
+        given = numbers.pop() if len(numbers) == 1 else None
+        if numbers:
+            given = self._setting(f"@value {name}", [change.value if change else 0 for change in changes])
+        kinds = [given if change and change.op == "number" else change for change in changes]
+        options = list(
+            dict.fromkeys(k for k, node in zip(kinds, self.nodes, strict=True) if bool(node.depth) == later)
+        )
+        values = [meaning(option) if option else default for option in options]
+        result = values[0]
+        if len(options) > 1:
+            which = self._setting(
+                f"@kind {later} {name}", [options.index(k) if k in options else 0 for k in kinds]
+            )
+            for index, value in enumerate(values[1:], 1):
+                result = apply("select", apply("eq", which, index), value, result)
+        return result
+
+    def table(self) -> Floats:
+        rows = []
+        for node in self.nodes:
+            start = node.period.start if node.period.start > -math.inf else 0
+            spans = np.array([*self.times[node.outputs.start : node.outputs.stop][:2], node.end]) - start
+            span = min(spans[(spans > 0) & (spans < math.inf)], default=1)
+            load = node.parent.slot if node.parent else -1
+            rows.append(
+                [start, node.end, 1e-3 * span, node.outputs.start, node.outputs.stop, load, node.slot]
+            )
+        return np.column_stack([rows, *self._settings.values()]).astype(float, order="C")
+
+    def _setting(self, name: str, values: Sequence[float]) -> Expr:
+        self._settings[symbol(name)] = list(values)
+        return symbol(name)
