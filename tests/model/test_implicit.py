@@ -16,7 +16,7 @@ from conformance.exports import difference
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.model.expression import number, symbol
-from sbml_infer.model.implicit import MAX_FOLLOWED
+from sbml_infer.model.implicit.reactions import MAX_FOLLOWED
 from tests.formats.export import examples
 
 TIMES = np.array([0, 0.5, 1, 2, 4])
