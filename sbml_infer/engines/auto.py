@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Floats
+from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.engines import steady
 from sbml_infer.engines.differences import Differences
 from sbml_infer.engines.managed import ManagedEngine
@@ -37,6 +37,7 @@ BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
 BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
 THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
 CHECK_SECONDS = 20.0  # after which RoadRunner counts as hung in a probe or an audit
+LONG = {"roadrunner": 4000, "batch": 1000}  # steps, beyond which a row is solved again more tightly
 # A row with an output that never rises above so many absolute tolerances is solved again, so much deeper.
 FAINT, DEEPER = {"roadrunner": 1e6, "batch": 1e3}, 1e-12
 
@@ -133,11 +134,22 @@ class AutoEngine(ManagedEngine):
         engine: Engine = self.batch if setting.engine == "batch" else self.reference
         tolerances = self.tolerances(setting)
         solution = engine.solve(rows, tolerances)
-        floor = tolerances.atol * LEAST_SCALE[setting.engine] * FAINT[setting.engine]
-        if tolerances.scaled and len(faint := _faint(solution.values, floor)):
-            deeper = engine.solve(rows[faint], replace(tolerances, atol=tolerances.atol * DEEPER))
-            solved = np.flatnonzero(deeper.status == Status.SOLVED)  # rounding noise cannot be resolved
-            solution.put(faint[solved], deeper[solved])
+
+        def refine(chosen: Ints, finer: Tolerances) -> None:
+            if len(chosen):
+                again = engine.solve(rows[chosen], finer)
+                solved = np.flatnonzero(again.status == Status.SOLVED)  # rounding noise cannot be resolved
+                solution.put(chosen[solved], again[solved])
+
+        # Errors add up over many steps. A run leaves that to its audit, since most of its rows do not count.
+        is_final, many = setting == Setting(setting.engine) and not self.rtol, LONG[setting.engine]
+        if is_final and solution.steps is not None and solution.steps.max(initial=0) > many:
+            levels = np.digitize(solution.steps * (solution.status == 0), [many, 10 * many])
+            for level in (1, 2):
+                refine(np.flatnonzero(levels == level), tolerances.adjusted(1e-2**level, math.inf))
+        if tolerances.scaled:
+            floor = tolerances.atol * LEAST_SCALE[setting.engine] * FAINT[setting.engine]
+            refine(_faint(solution.values, floor), replace(tolerances, atol=tolerances.atol * DEEPER))
         return solution
 
     def differentiate(self, theta: Floats, differences: Differences) -> tuple[Solution, Floats]:
@@ -232,7 +244,7 @@ def _roadrunner(task: Task) -> Engine:
     return RoadRunnerEngine(task)
 
 
-def _faint(values: Floats, floor: float) -> np.ndarray:
+def _faint(values: Floats, floor: float) -> Ints:
     """The rows in which some output is not 0, yet stays below `floor`."""
     # A few times clear nearly all rows, at a fraction of the cost.
     glimpse = np.abs(values[:, :: -(-values.shape[1] // 6) or 1][:, 1:])

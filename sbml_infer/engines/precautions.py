@@ -21,6 +21,7 @@ from sbml_infer.model.expression import (
     fold,
     has_operation,
     rebuild,
+    substitute,
     walk,
 )
 from sbml_infer.model.model import Model
@@ -29,6 +30,7 @@ from sbml_infer.model.structure import Structure, sizes_of
 SLACK = 1000  # tolerances by which the solver may have taken a value below 0
 STEEP = 12  # a Hill term with a larger exponent is as good as a switch
 GENERATED = 12  # nodes
+DEEPEST = 1e-80
 NEXT_TO_ZERO, NEXT_TO_INFINITY = 1e-150, 1e100
 _EXPONENTIAL = ("exp", "tanh", "cosh")
 
@@ -153,6 +155,21 @@ def well_defined(
             args[0] = settled(node.args[0])
         new[node] = with_limit(node, args)
     return {node: value for node, value in new.items() if value is not node}
+
+
+def trough_brakes(structure: Structure, unit: Callable[[Expr], Expr]) -> dict[Expr, Expr]:
+    """Factors for the slopes of the states that grow in proportion to themselves, so that none underflows.
+
+    With the factor x / (x + F), the quantity log(x) - F / x moves as log(x) did. So x is unchanged while it
+    is well above F, and comes back from any depth at the right time. `unit` is a state at a concentration of 1.
+    """
+    brakes = {}
+    for state, slope in structure.slopes.items():
+        if state in structure.regrowing:
+            pasts = dict.fromkeys((node for node in walk([slope]) if node.op == "delay"), ONE)
+            if state in structure.zeros(substitute([slope], pasts)[0]):
+                brakes[state] = abs(state) / (abs(state) + DEEPEST * unit(state))
+    return brakes
 
 
 def _finite_limits(structure: Structure) -> set[Expr]:

@@ -138,14 +138,18 @@ class Solution:
     # (rows, experiments). Rows with equal fingerprints took the same steps, so their difference
     # is free of solver noise. None where the engine cannot tell.
     fingerprints: Floats | None = None
+    steps: Floats | None = None  # (rows,): about how many a period took
 
     def __getitem__(self, rows: slice | Ints) -> Solution:
         fingerprints = None if self.fingerprints is None else self.fingerprints[rows]
-        return Solution(self.values[rows], self.status[rows], fingerprints)
+        steps = None if self.steps is None else self.steps[rows]
+        return Solution(self.values[rows], self.status[rows], fingerprints, steps)
 
     def put(self, rows: Ints, other: Solution) -> None:
         """Replace these rows by those of `other`."""
         self.values[rows], self.status[rows] = other.values, other.status
+        if self.steps is not None and other.steps is not None:
+            self.steps[rows] = other.steps
         if self.fingerprints is not None:
             self.fingerprints[rows] = np.nan if other.fingerprints is None else other.fingerprints
 

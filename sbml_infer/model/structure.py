@@ -34,10 +34,13 @@ class Term(NamedTuple):
 
 
 class Structure:
-    """`slopes` give each state's rate of change, with the rules put in."""
+    """`slopes` give each state's rate of change, with the rules put in.
 
-    def __init__(self, slopes: Mapping[Expr, Expr]) -> None:
-        self.slopes = dict(slopes)
+    Only the formulas for which `counts` holds can make a state grow again, or matter below its peak.
+    """
+
+    def __init__(self, slopes: Mapping[Expr, Expr], counts: Callable[[Expr], bool] = lambda _: True) -> None:
+        self.slopes, self._counts = dict(slopes), counts
         self._terms: dict[Expr, list[Term]] = {}
 
     def terms(self, root: Expr) -> list[Term]:
@@ -75,7 +78,7 @@ class Structure:
         cycle = dict(zip(self.slopes, _cycles(self._feeds), strict=True))
         changes: dict[tuple, dict[Expr, float]] = defaultdict(lambda: defaultdict(float))
         for state, slope in self.slopes.items():
-            for term in self.terms(slope):
+            for term in (term for term in self.terms(slope) if all(map(self._counts, term.factors))):
                 changes[tuple(sorted(map(id, term.factors))), term.zeros, cycle[state]][state] += term.weight
         catalysed, split, joined = set[int](), set[int](), set[int]()
         for (_, zeros, own), change in changes.items():
@@ -100,7 +103,7 @@ class Structure:
         roots = [*self.slopes.values(), *others]
         moving = dependents(roots, self.slopes.__contains__)
         powers = fold(roots, lambda node, below: self._power_law(node, below, moving))
-        nodes = [node for node in walk(roots) if node in moving]
+        nodes = [node for node in walk(roots) if node in moving and node.args and self._counts(node.args[-1])]
         divisors = [x.args[-1] for x in nodes if x.op in ("div", "log") and x.args[-1] in moving]
         gaps = [x.args[0] - x.args[1] for x in nodes if x.op in ("lt", "le", "min", "max")]
         moving |= dependents(gaps, self.slopes.__contains__)

@@ -90,7 +90,7 @@ class Control:
         relative = self.rtol.get() * code.max(old, new)
         if self._fine_states:
             # No step follows a rise from nothing, or a fall to nothing in finite time, to a relative error.
-            relaxed = code.where((new > old * 100.0) | is_short, atol * RELAXED, 0.0)
+            relaxed = code.where(old.equals(0.0) | is_short, atol * RELAXED, 0.0)
             atol = code.min(self._fine[i] + relaxed + relative * TROUGH_RTOL, atol)
         return atol + relative
 

@@ -101,7 +101,8 @@ class BatchEngine:
         if statuses.any():
             status[:] = statuses[np.arange(len(rows)), (statuses != Status.SOLVED).argmax(axis=1)]
             values[status != Status.SOLVED] = np.nan
-        return Solution(values, status, results[:, :, FINGERPRINT][:, self._periods.paths].sum(axis=2))
+        fingerprints = results[:, :, FINGERPRINT][:, self._periods.paths].sum(axis=2)
+        return Solution(values, status, fingerprints, results[:, :, STEPS].max(axis=1))
 
     def most_patience(self) -> float:
         return max(

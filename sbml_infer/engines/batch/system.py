@@ -10,7 +10,7 @@ from functools import partial
 from sbml_infer.engines.batch.past import Past
 from sbml_infer.engines.batch.periods import Periods
 from sbml_infer.engines.batch.simplify import exact_beneath_steps
-from sbml_infer.engines.precautions import hazards, plainness, well_defined
+from sbml_infer.engines.precautions import hazards, plainness, trough_brakes, well_defined
 from sbml_infer.engines.steady import must_settle
 from sbml_infer.engines.task import Task
 from sbml_infer.engines.tolerances import LEAST_SCALE, SEED_SCALE
@@ -90,8 +90,10 @@ class System:
 
         slopes = self._meaning(equations.rates.get(x) or equations.flows[x] for x in moving) or [ZERO]
         outputs, triggers = self._meaning(task.outputs), [event.trigger for event in self.events]
-        structure = Structure(dict(zip(self.states, slopes, strict=True)))
+        structure = Structure(dict(zip(self.states, slopes, strict=True)), self._is_plain)
         finest = structure.finest([*outputs, *triggers])
+        held_units = dict(zip(self.states, map(self._hold, units), strict=True))
+        brakes = trough_brakes(structure, held_units.__getitem__)
 
         self.past = Past(self.states)
         slopes, outputs = self.past.lower(slopes), self.past.lower(outputs)
@@ -111,7 +113,10 @@ class System:
         slopes = substitute(slopes, {x: side for x, side in self.sides.items() if x.op in STEPWISE})
         self._structure = Structure(dict(zip(self.states, slopes, strict=True)) | delayed)
         self.events = [replace(event, trigger=x) for event, x in zip(self.events, triggers, strict=True)]
-        self.slopes, self.outputs = self.computable(slopes), self.computable(outputs)
+        self.slopes = [
+            x * brakes.get(state, ONE) for state, x in zip(self.states, self.computable(slopes), strict=True)
+        ]
+        self.outputs = self.computable(outputs)
         varying = dependents(slopes, lambda node: node is TIME or node in self._floors)
         curved = [node for node in varying if not _is_polynomial(varying, node)]
         self.is_polynomial, self.is_rational = not curved, all(node.op == "div" for node in curved)

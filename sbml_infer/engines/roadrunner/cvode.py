@@ -83,6 +83,9 @@ class Cvode(Runner):
             least = LEAST_SCALE["roadrunner"] * min(self._largest, 1)
             self.atol *= max(min(least, *sizes, 1), SEED_SCALE * least)
 
+    def steps_taken(self) -> int:
+        return int(self.integrator.getStatistics()["num_steps"])
+
     def advance(self, times: Sequence[float], longest_step: float = 0.0) -> Floats:
         """The selected values at increasing `times`, none of them in the past."""
         self._span, self._steps, self._stalls = (self.time, times[-1]), 0, 0

@@ -47,15 +47,17 @@ class RoadRunnerEngine:
         if rows.spans is not None:
             task.require_spans()
         values = np.empty((len(rows), task.offsets[-1], len(task.outputs)))
-        status = np.zeros(len(rows), np.int64)
+        status, steps = np.zeros(len(rows), np.int64), np.zeros(len(rows))
         for row, inputs in enumerate(self._inputs.table(rows.theta)):
             gap = math.inf
             try:
                 with self._lock:
+                    before = self._runner.steps_taken()
                     while (
                         closer := self._solve_row(rows[row : row + 1], inputs, tolerances, gap, values[row])
                     ) < gap:
                         gap = closer
+                    steps[row] = (self._runner.steps_taken() - before) / len(task.experiments)
             except (Failure, RuntimeError) as error:
                 values[row], status[row] = np.nan, status_of(error)
         if (is_negative := values < 0).any():
@@ -63,7 +65,7 @@ class RoadRunnerEngine:
             peaks = np.abs(values).max(axis=1, keepdims=True)
             is_noise = -values < np.minimum(100 * tolerances.atol, 1e-3 * peaks)
             values[is_negative & is_noise & self._runner.safeguards.non_negative] = 0
-        return Solution(values, status)
+        return Solution(values, status, steps=steps)
 
     def _solve_row(
         self, row: Rows, inputs: Floats, tolerances: Tolerances, gap: float, values: Floats

@@ -91,8 +91,9 @@ class Guard:
 
     def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
         values, status = np.full((len(rows), *self._shape), np.nan), np.full(len(rows), Status.CRASHED)
+        solution = Solution(values, status, steps=np.zeros(len(rows)))
         if not len(rows):
-            return Solution(values, status)
+            return solution
         usual = 0.0 if self._limit else self._usual_seconds(tolerances)
         limit = self._limit or max(SHORTEST_LIMIT, PATIENCE * usual) * min(max(tolerances.patience, 1), 6)
         work = usual * len(rows)
@@ -101,7 +102,7 @@ class Guard:
 
         def solved(chunk: np.ndarray) -> bool:
             if (answer := self._ask(rows[chunk], tolerances, limit)) is not None:
-                values[chunk], status[chunk] = answer.values, answer.status
+                solution.put(chunk, answer)
             return answer is not None
 
         chunks = np.array_split(np.arange(len(rows)), min(count, len(rows)))
@@ -112,7 +113,7 @@ class Guard:
         ]
         list(self._solvers.threads.map(solved, [] if self._limit else suspects))
         self._solvers.check()
-        return Solution(values, status)
+        return solution
 
     def _usual_seconds(self, tolerances: Tolerances) -> float:
         with self._lock:

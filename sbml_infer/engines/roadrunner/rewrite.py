@@ -165,6 +165,17 @@ class Rewrite(Editor):
             reference.setStoichiometry(abs(change))
             reference.setConstant(True)
 
+    def scale_rate(self, name: str, factor: Expr) -> None:
+        """Multiply the rate at which `name` changes, and no other's."""
+        if name in self.equations.rates:
+            rule = self.model.getRateRule(self.id(name))
+            rule.setMath(_node(libsbml.AST_TIMES, rule.getMath(), self.math(factor)))
+        else:
+            species = self.model.getSpecies(self.id(name))
+            conversion = species.getConversionFactor() or self.model.getConversionFactor()
+            flow = self.equations.flows[name] / (symbol(conversion) if conversion else 1)
+            self.add_reaction(flow * (factor - 1), {self.id(name): 1})
+
     def _is_taken(self, name: str) -> bool:
         return name in self.equations.initial or name in self.equations.rules or name in self.task.model.sbml
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from sbml_infer.engines.precautions import Hazards, hazards, plainness, well_defined
+from sbml_infer.engines.precautions import Hazards, hazards, plainness, trough_brakes, well_defined
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.steady import EARLIEST
-from sbml_infer.model.expression import TIME, ZERO, Expr, apply, dependents, substitute, symbol, walk
+from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, apply, dependents, substitute, symbol, walk
 from sbml_infer.model.structure import Structure, sizes_of
 from sbml_infer.model.timing import CLOCK, timing
 from sbml_infer.model.usage import stated_math
@@ -35,7 +35,8 @@ class Safeguards:
         states, slopes = list(map(symbol, rates)), equations.with_rules(rates.values())
         outputs = equations.with_rules(rewrite.task.outputs)
         triggers = equations.with_rules(event.trigger for event in equations.events)
-        self.structure = Structure(dict(zip(states, slopes, strict=True)))
+        self._is_plain = plainness(rewrite.task.model)
+        self.structure = Structure(dict(zip(states, slopes, strict=True)), self._is_plain)
         self.non_negative = np.array([not self.structure.may_be_negative(x) for x in outputs], bool)
 
         # A size that follows the states cannot be set beforehand, so such a state is resolved all the way.
@@ -57,8 +58,10 @@ class Safeguards:
         marks = timing([*slopes, *triggers], lambda leaf: leaf not in changing)
         frozen, self.last_stop = marks.frozen, marks.last_stop
         found = hazards(frozen[: len(slopes)], frozen[len(slopes) :], changing.__contains__, current)
-        found = found.where(plainness(rewrite.task.model))
+        found = found.where(self._is_plain)
         self.floored = floored = [state for state in finest if state not in current.signed]
+        for state, factor in trough_brakes(self.structure, lambda _: ONE).items():
+            rewrite.scale_rate(state.name, factor)
         self._keep_defined(delayed.values())
         self.tracker, self.target = self._track(found, floored) if found or floored else ("", "")
 
@@ -77,7 +80,7 @@ class Safeguards:
             self._current,
             self.size,
             symbol(self.rtol),
-            plainness(rewrite.task.model),
+            self._is_plain,
             expand=lambda nodes: substitute(nodes, meanings),
             compact=rewrite.compact,
         )
