@@ -58,7 +58,7 @@ def select(
         from sbml_infer.methods.mcmc.stepping_stone import SteppingStone
 
         method = SteppingStone(method)
-    if isinstance(method, type) or not (isinstance(method, Method) and method.kind is Kind.SELECTOR):
+    if isinstance(method, type) or _whole(method).kind is not Kind.SELECTOR:
         raise Error(
             f"method={method!r} is not a method that chooses among models. "
             "Give si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), with the brackets."
@@ -66,12 +66,17 @@ def select(
     return run(method, rivals, **options)
 
 
-def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
+def _whole(method: Method) -> Method:
     if isinstance(method, type) or not isinstance(method, Method):
         raise Error(
-            f"method={method!r}: give a method's settings, such as si.Annealing(), with the brackets."
+            f"method={method!r}: give a method's settings, such as si.Annealing(), with the brackets. "
+            "A method of your own needs kind, needs, init, step, progress and finish."
         )
-    if method.kind not in kinds:
+    return method
+
+
+def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
+    if _whole(method).kind not in kinds:
         remedy = f"Give it to {_VERBS[method.kind]}, not" if method.kind in _VERBS else "Do not give it"
         raise Error(f"{type(method).__name__} {method.kind.value}. {remedy} to {verb}.")
     return method

@@ -49,11 +49,11 @@ def fit(
 
 
 def _fitted(
-    problem: "si.Problem", running: Running, start: "si.Result | None" = None, stage: str = "fit"
+    problem: "si.Problem", running: Running, start: "si.Result | None" = None, subfolder: str = "fit"
 ) -> Any:
     """The fit that an analysis begins from: a new one, or `start`, polished on this problem."""
     method = None if start is None else si.Multistart(starts=0)
-    return running.run(si.fit, problem, method=method, start=start, stage=stage)
+    return running.run(si.fit, problem, method=method, start=start, subfolder=subfolder)
 
 
 def _analyse(
@@ -142,7 +142,7 @@ def compare(
         raise Error(f"Give {'two' if test else 'two or more'} PEtab files, or as many models and one table.")
     require_comparable(problems)
     fits = {
-        name: _fitted(problem, running, stage=f"fit-{i}")
+        name: _fitted(problem, running, subfolder=f"fit-{i}")
         for i, (name, problem) in enumerate(problems.items(), 1)
     }
 

@@ -40,14 +40,16 @@ class Running:
     quiet: Annotated[bool, _option("Show no progress.", "--quiet")] = False
     as_json: Json = False
 
-    def run(self, function: Callable[..., Any], subject: "Problems", stage: str = "", **options: Any) -> Any:
-        """`function(subject, **options)` under these options. A `stage` before the last gets a subfolder.
+    def run(
+        self, function: Callable[..., Any], subject: "Problems", subfolder: str = "", **options: Any
+    ) -> Any:
+        """`function(subject, **options)` under these options. A run before the last gets a `subfolder`.
 
         If the run is stopped, this prints what it has, and exits.
         """
         from sbml_infer.formats.runs.folder import Numbered
 
-        out = self.out / stage if self.out else Numbered(Path(_folder_name(function, subject)))
+        out = self.out / subfolder if self.out else Numbered(Path(_folder_name(function, subject)))
         with self._workers() as workers:
             try:
                 return function(

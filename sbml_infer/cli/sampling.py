@@ -93,12 +93,13 @@ def sample(
     ] = False,
 ) -> None:
     """Draw from the posterior, until the chains converge or the steps are used up."""
+    from sbml_infer.methods.mcmc.sampler import Sampler as ChainSampler
+
     method = method or (Sampler.AbcSmc if stochastic else Sampler.PopulationMcmc)
     settings = {"chains": chains, "steps": steps, "warmup": warmup, "thin": thin}
     sampler = configured(method, temperatures=temperatures, **settings, **particles.settings(method))
     goal: dict[str, Any] = {name: x for name, x in (("rhat", rhat), ("ess", ess)) if x is not None}
-    has_chains = "until" in vars(sampler)
-    if not has_chains:
+    if not (has_chains := isinstance(sampler, ChainSampler)):
         configured(method, until=until, **goal)  # which refuses them
     elif until == Until.steps and goal:
         raise Error(f"--until steps takes all the steps, whatever --{min(goal)} says. Leave one out.")
@@ -151,8 +152,8 @@ def select(
     )
     if steps is not None:
         selector = replace(selector, until=None)
-    problems: dict[str, Any] = source.load_each()
+    problems = source.load_each()
+    rivals: dict[str, si.Problem | si.Stochastic] = {} if reading == Reading.stochastic else {**problems}
     if reading != Reading.deterministic:
-        stochastic = {f"{name} (stochastic)": si.Stochastic(problem) for name, problem in problems.items()}
-        problems = problems | stochastic if reading == Reading.both else stochastic
-    running.show(running.run(si.select, problems, method=selector))
+        rivals |= {f"{name} (stochastic)": si.Stochastic(problem) for name, problem in problems.items()}
+    running.show(running.run(si.select, rivals, method=selector))

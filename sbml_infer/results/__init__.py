@@ -1,5 +1,6 @@
 """What users get back: a record, with its verdict, its figures and its exports."""
 
+from sbml_infer.errors import Error
 from sbml_infer.methods.records import Record
 from sbml_infer.results.choice import Choice
 from sbml_infer.results.comparison import Comparison, LikelihoodRatio
@@ -15,5 +16,10 @@ def present(record: Record) -> Result:
     """The result that derives from this kind of record. A method may also return a result of its own."""
     if isinstance(record, Result):
         return record
-    [kind] = [kind for kind in RESULTS if issubclass(kind, type(record))]
-    return kind.from_record(record)
+    for kind in RESULTS:
+        if issubclass(kind, type(record)):
+            return kind.from_record(record)
+    raise Error(
+        f"The method returned a {type(record).__name__}. Return one of our records, or a class that derives "
+        "from si.Result, as a subclass of si.Posterior does."
+    )

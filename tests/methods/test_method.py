@@ -1,5 +1,6 @@
 """The method that docs/architecture.md shows, as a module from outside the package."""
 
+import json
 import re
 import sys
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.methods.posterior import PosteriorRecord
 from tests.methods.mcmc import line
 from tests.methods.selection.targets import LIMIT, worst_share
 
@@ -47,6 +49,27 @@ def test_its_run_folder_resumes_and_loads(method, problem, tmp_path):
     assert np.array_equal(resumed.chains, si.sample(problem, method, **QUIET).chains)
     assert si.load(tmp_path).draws.equals(resumed.draws)
     assert "ImportanceSampling(draws=6000)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_result_in_place_of_its_record_is_stored_as_the_record(method, problem, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.modules["outside"], "PosteriorRecord", si.Posterior)
+    posterior = si.sample(problem, method, out=tmp_path, **QUIET)
+    with np.load(tmp_path / "result.zip") as archive:
+        assert json.loads(archive["tree.json"])["result"]["$kind"] == "posterior"
+    loaded = si.load(tmp_path)
+    assert type(loaded) is si.Posterior and loaded.draws.equals(posterior.draws)
+
+
+def test_a_record_that_no_result_derives_from_is_named(method, problem, monkeypatch):
+    monkeypatch.setattr(sys.modules["outside"], "PosteriorRecord", type("Own", (PosteriorRecord,), {}))
+    with pytest.raises(si.Error, match=r"returned a Own\. .* derives from si\.Result"):
+        si.sample(problem, method, **QUIET)
+
+
+def test_a_method_without_a_kind_is_told_so(method, problem, monkeypatch):
+    monkeypatch.delattr(type(method), "kind")
+    with pytest.raises(si.Error, match="of your own needs kind"):
+        si.sample(problem, method, **QUIET)
 
 
 def test_its_kind_and_its_needs_are_kept_to(method, problem):

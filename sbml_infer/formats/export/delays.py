@@ -35,6 +35,7 @@ SHORTEST_LAG = 1e-9  # as a share of the longest course; stands in for a lag of 
 class Approximation:
     model: Model
     warnings: list[str]  # what it is and how good, for the notes
+    error: float = 0.0  # the largest that was measured, as a share of a curve's peak
 
 
 def has_delay(model: Model) -> bool:
@@ -70,7 +71,7 @@ def approximate(estimates: Estimates, courses: list[Course], error: float) -> Ap
             continue
         measured = max(a.errors(b.around[:, 1]).max() for a, b in zip(expected, found, strict=True))
         if measured <= error:
-            return Approximation(model, _label(filters, measured, error))
+            return Approximation(model, _label(filters, measured, error), measured)
         least = min(least, measured)
     raise Error(
         f"No ODE approximation of {exact.name} with up to {ORDER * FILTERS[-1]} states for each delay has an "

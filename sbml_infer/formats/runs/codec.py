@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error
-from sbml_infer.formats.runs.records import SCHEMAS, UserFunction, Values
+from sbml_infer.formats.runs.records import SCHEMAS, Schema, UserFunction, Values
 from sbml_infer.methods.method import Method
 from sbml_infer.methods.records import Record
 from sbml_infer.methods.target import Target
@@ -38,6 +38,8 @@ from sbml_infer.problem.problem import Problem
 PACKAGES = ("sbml_infer.methods", "sbml_infer.analysis")
 # A program's own subclasses of these are found too, once it has defined them.
 EXTENSIBLE = (Prior, NoiseFamily, Record)
+# A method may return one of the classes here. It is stored as its record, from which loading makes it again.
+RESULTS = "sbml_infer.results."
 
 
 class Unknown(Error):
@@ -51,10 +53,10 @@ class Encoder:
         self.files: dict[str, np.ndarray | str] = {}
         self._folder = folder
         self._targets = {id(target): i for i, target in enumerate(targets)}
-        self._schemas = {schema.holds: schema for schema in SCHEMAS}
+        self._schemas: dict[type | None, Schema] = {schema.holds: schema for schema in SCHEMAS}
 
     def __call__(self, value: Any, exact: bool = False) -> Any:
-        """`exact` keeps the types of NumPy's numbers, on which the next step of a method may depend."""
+        """`exact` keeps all types, also of NumPy's numbers, on which the next step of a method may depend."""
         if id(value) in self._targets:
             return _node("target", index=self._targets[id(value)], parameters=value.space.ids)
         match value:
@@ -92,12 +94,13 @@ class Encoder:
             case Problem():
                 settings = dict(zip(("engine", "rtol", "atol"), value.settings, strict=True))
                 return self._record("problem", 1, {"description": value.description, **settings})
-        return self._object(value)
+        return self._object(value, exact)
 
-    def _object(self, value: Any) -> Any:
+    def _object(self, value: Any, exact: bool) -> Any:
         if dataclasses.is_dataclass(value):
             fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}
-            if schema := self._schemas.get(type(value)):
+            is_presented = not exact and type(value).__module__.startswith(RESULTS)
+            if schema := self._schemas.get(type(value).__base__ if is_presented else type(value)):
                 return self._record(schema.kind, schema.version, schema.write(fields))
             return _node("object", **{"class": type(value).__name__}, fields=self(fields, exact=True))
         if callable(value):
@@ -233,7 +236,7 @@ def _candidates(method: Method | None) -> Iterator[type]:
     subclasses: list[type] = list(EXTENSIBLE)
     for found in subclasses:
         subclasses += found.__subclasses__()
-    yield from subclasses
+    yield from reversed(subclasses)  # a notebook that defines a class again means the latest one
     for module in our_modules():
         yield from classes_of(module)
 

@@ -1,5 +1,4 @@
 import math
-import re
 
 import numpy as np
 import pytest
@@ -36,8 +35,10 @@ def test_by_default_the_model_stays_exact(tmp_path):
 def test_it_is_refined_to_the_error_that_it_states(tmp_path):
     sizes = []
     for allowed in (1e-2, 1e-4):
-        text = lagged(1.0).export(tmp_path / "a.xml", approximate=allowed).read_text()
-        stated = float(re.search(r"is (\S+) of a curve's peak", text)[1])
+        job = lagged(1.0).exporting(tmp_path / "a.xml", approximate=allowed)
+        job.write()
+        text, stated = job.path.read_text(), job.runnable.error
+        assert f"is {stated:.2g} of a curve's peak" in text
         assert np.abs(simulated(text) - closed_form(1.0)).max() == pytest.approx(stated, rel=0.2)
         assert stated <= allowed
         assert "ODE APPROXIMATION" in text and not libsbml_errors(text)

@@ -81,6 +81,11 @@ def test_a_subclass_comes_back_as_itself():
     assert copied(OwnPrior(0, 1, "mine")) == OwnPrior(0, 1, "mine")
 
 
+def test_a_class_that_is_defined_again_comes_back_as_the_latest():
+    versions = [dataclasses.make_dataclass("Again", [], bases=(si.Uniform,), frozen=True) for _ in range(2)]
+    assert type(copied(versions[-1](0, 1))) is versions[-1]
+
+
 def test_tables_come_back():
     index = pd.MultiIndex.from_product([["NA", "001"], [1, 2]], names=["name", None])
     table = pd.DataFrame(
