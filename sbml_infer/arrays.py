@@ -1,4 +1,6 @@
-"""Names for the array types in signatures, and sums over groups of points."""
+"""Names for the array types in signatures, lists of names, and sums over groups of points."""
+
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +8,11 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+
+
+def as_list(names: str | Iterable[str] | None) -> list[str]:
+    """Wherever users give names, they may give one alone."""
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
 def group(labels: Ints) -> list[Ints]:

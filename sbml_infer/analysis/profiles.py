@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.arrays import Bools, Floats, Ints, as_list
 from sbml_infer.errors import unknown
 from sbml_infer.methods.method import Kind, Progress, Spread, require_level
 from sbml_infer.methods.optimize.curvature import classify
@@ -83,9 +83,8 @@ class ProfilesRecord(Estimate):
             return np.nan
         low, high = np.sqrt(np.maximum(self.rises[pair], 0))
         a, b = space.position(self.points[pair])
-        return space.theta(a + (b - a) * (np.sqrt(self.threshold) - low) / (high - low))[
-            space.ids.index(name)
-        ]
+        crossing = a + (b - a) * (np.sqrt(self.threshold) - low) / (high - low)
+        return space.theta(crossing)[space.ids.index(name)]
 
 
 @dataclass(frozen=True)
@@ -129,9 +128,7 @@ class Profiling:
     @classmethod
     def of(cls, problem: Target, parameters: str | Iterable[str] | None, level: float) -> Profiling:
         require_level(level)
-        given = (
-            [parameters] if isinstance(parameters, str) else [] if parameters is None else list(parameters)
-        )
+        given = as_list(parameters)
         for name in given:
             problem.space.index(name)
         return cls(tuple(dict.fromkeys(given or problem.space.ids)), level)

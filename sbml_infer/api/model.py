@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats, Ints
+from sbml_infer.arrays import Floats, Ints, as_list
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.task import Experiment, Period, Rows, Status, Task
 from sbml_infer.errors import Error
@@ -82,7 +82,7 @@ def simulation_task(
     require_numbers(model, values)
     if outputs is None:
         outputs = list(equations.species) or [*equations.evolving, *equations.rules]
-    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    names = as_list(outputs)
     grid, index = np.unique(asked, return_inverse=True)
     period = Period(0.0, {name: symbol(f"${name}") for name in values})
     parameters = tuple(f"${name}" for name in values)

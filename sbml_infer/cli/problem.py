@@ -6,16 +6,13 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 import sbml_infer as si
 from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text, option, pairs
 from sbml_infer.errors import Error
-
-if TYPE_CHECKING:
-    from sbml_infer import Problem, Result
 
 _PETAB = (".yaml", ".yml")
 _TABLES = (".csv", ".tsv", ".tab", ".dat", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -74,7 +71,7 @@ class ProblemSource:
     rtol: Rtol = None
     atol: Atol = None
 
-    def load(self, announce: bool = True) -> "Problem":
+    def load(self, announce: bool = True) -> "si.Problem":
         """The one problem. `announce` prints what was understood to standard error."""
         if len(subjects := self._subjects()) > 1:
             raise Error(
@@ -82,7 +79,7 @@ class ProblemSource:
             )
         return self._problem(*subjects[0], self.table_options(), announce)
 
-    def load_each(self) -> dict[str, "Problem"]:
+    def load_each(self) -> dict[str, "si.Problem"]:
         """A problem for each PEtab file or model, named after its file or, where those repeat, its path."""
         subjects = self._subjects()
         names = [path.stem for path, _ in subjects]
@@ -98,7 +95,7 @@ class ProblemSource:
             for name, subject, own in zip(names, subjects, options, strict=True)
         }
 
-    def start(self, given: Path | None) -> "Result | None":
+    def start(self, given: Path | None) -> "si.Result | None":
         """The result in the folder `given` with --start, or else in the one that stands for the problem."""
         if given:
             return self._result(given)
@@ -106,7 +103,7 @@ class ProblemSource:
         return self._result(folder) if folder.is_dir() and self._result(folder).calibration_if_any() else None
 
     @functools.cached_property
-    def _result(self) -> Callable[[Path], "Result"]:
+    def _result(self) -> Callable[[Path], "si.Result"]:
         """Loading may have to finish a checkpoint, so each folder is loaded once."""
         return functools.cache(si.load)
 
@@ -124,21 +121,22 @@ class ProblemSource:
             raise Error("A problem is a PEtab YAML file, or a model followed by one table of measurements.")
         return [(path, tables[0]) for path in models]
 
-    def _problem(self, path: Path, table: Path | None, options: dict[str, Any], announce: bool) -> "Problem":
-        from sbml_infer.api.problem import Problem
+    def _problem(
+        self, path: Path, table: Path | None, options: dict[str, Any], announce: bool
+    ) -> "si.Problem":
         from sbml_infer.problem.overview import overview_text, problem_overview
 
         solver: dict[str, Any] = {"engine": self.engine, "rtol": self.rtol, "atol": self.atol}
         if table:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # the overview says all
-                problem = Problem(path, table, **options, **solver)
+                problem = si.Problem(path, table, **options, **solver)
         elif misplaced := [name for name in options if name != "noise" or path.is_dir()]:
             flag = {"priors": "estimate", "inputs": "input"}.get(misplaced[0], misplaced[0].replace("_", "-"))
             raise Error(f"--{flag} is for a model and a table. {path.name} states all that itself.")
         elif path.is_dir():
             problem = _stored(self._result(path), solver)
         else:
-            problem = Problem.load(path, **options, **solver)
+            problem = si.Problem.load(path, **options, **solver)
         if announce:
             overview = overview_text(problem_overview(problem.description), most_rows=20)
             print(overview, end="\n\n", file=sys.stderr)
@@ -171,7 +169,7 @@ class ProblemSource:
         return {name: value for name, value in options.items() if value or value == 0}
 
 
-def _stored(result: "Result", solver: dict[str, Any]) -> "Problem":
+def _stored(result: "si.Result", solver: dict[str, Any]) -> "si.Problem":
     """A run's problem, or that of its winner, with its solver settings unless others are given."""
     from sbml_infer.methods.target import problem_of
 
@@ -186,9 +184,8 @@ def _stored(result: "Result", solver: dict[str, Any]) -> "Problem":
 def _leave_to_owners(priors: list[dict[str, Any]], paths: list[Path]) -> None:
     """Rival models differ in their parameters, so an --estimate applies to those that have its ids."""
     from sbml_infer.formats.tables.estimates import names_any
-    from sbml_infer.model.model import Model
 
-    models = [Model.load(path) for path in paths]
+    models = [si.Model.load(path) for path in paths]
     for name in list(priors[0]):
         has_it = [names_any(model, name) for model in models]
         for own, is_owner in zip(priors, has_it, strict=True):

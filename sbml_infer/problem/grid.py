@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, as_list
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import ONE, number, symbols
@@ -42,8 +42,7 @@ class Grid:
         An observable takes its overrides from its first measurement, in that experiment if it has one there.
         """
         description, table = problem.description, problem.description.measurements
-        outputs = [outputs] if isinstance(outputs, str) else outputs
-        names = list(table["observable"].unique() if outputs is None else outputs)
+        names = as_list(table["observable"].unique() if outputs is None else outputs)
         if times is None:
             span = table["time"][np.isfinite(table["time"])]
             times = np.linspace(min(0, span.min()), span.max(), CURVE_TIMES) if len(span) else [np.inf]
@@ -73,14 +72,12 @@ class Grid:
         return cls(problem, stated, index)
 
     @classmethod
-    def along_series(
-        cls, problem: Problem, series: Sequence[str] | None = None, times: int = CURVE_TIMES
-    ) -> Grid:
-        """Each measured series: at `times` times where it is one curve, else at its points."""
+    def along_series(cls, problem: Problem, series: Sequence[str], times: int = CURVE_TIMES) -> Grid:
+        """These measured series: at `times` times where it is one curve, else at its points."""
         description = problem.description
         groups = dict(list(description.measurements.groupby("series", sort=False)))
         parts = []
-        for name in groups if series is None else series:
+        for name in series:
             if name not in groups:
                 raise unknown(name, groups, "a series of the problem")
             rows = groups[name]

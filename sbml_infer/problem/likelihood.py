@@ -14,6 +14,7 @@ from sbml_infer.problem.description import Description
 from sbml_infer.problem.measurement import Jacobian
 from sbml_infer.problem.noise import NoiseFamily
 
+_Part = tuple[NoiseFamily, Sequence[Floats]]  # a family, with the y, m and width of its points
 _LOG_FACTORS = {"lin": 0.0, "log": 1.0, "log10": 1 / math.log(10)}
 
 
@@ -62,7 +63,7 @@ class Likelihood:
 
     def __call__(self, predicted: Floats, noise: Floats, measured: Floats | None = None) -> Floats:
         total = self._data_constant if measured is None else self._change_of_scale(measured)
-        for family, arguments in self._split(self._data(measured), self.scaled(predicted), noise):
+        for family, arguments in self._split(predicted, noise, measured):
             total = total + family.log_density(*arguments)
         return np.where(np.isfinite(total), total, -np.inf)
 
@@ -109,8 +110,7 @@ class Likelihood:
             on_prediction, on_noise = family.information(*x)
             return [*family.score(*x), family.curvature(*x) if reweigh else on_prediction, on_noise]
 
-        groups = self._split(self._data(measured), self.scaled(predicted), noise)
-        by_group = [terms(family, *arguments) for family, arguments in groups]
+        by_group = [terms(family, *x) for family, x in self._split(predicted, noise, measured)]
         pull, noise_pull, weights, noise_weights = map(self._joined, zip(*by_group, strict=True))
         stretch = self.stretch(predicted)
         gradient, information = jacobians[0].contract(pull * stretch, weights * stretch**2)
@@ -146,10 +146,10 @@ class Likelihood:
         measured: Floats | None = None,
     ) -> Floats:
         """For all points, `function(family, y, m, width)` of their own family."""
-        groups = self._split(self._data(measured), self.scaled(predicted), noise)
-        return self._joined([function(family, *arguments) for family, arguments in groups])
+        return self._joined([function(family, *x) for family, x in self._split(predicted, noise, measured)])
 
-    def _split(self, *arrays: Floats) -> list[tuple[NoiseFamily, Sequence[Floats]]]:
+    def _split(self, predicted: Floats, noise: Floats, measured: Floats | None) -> list[_Part]:
+        arrays = self._data(measured), self.scaled(predicted), noise
         if len(self._groups) == 1:  # as in most problems, which then copy nothing
             return [(self._groups[0][0], arrays)]
         return [(family, [x.take(points, axis=-1) for x in arrays]) for family, points in self._groups]

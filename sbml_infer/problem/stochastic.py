@@ -11,7 +11,6 @@ from sbml_infer.arrays import Floats
 from sbml_infer.engines.managed import StochasticEngine
 from sbml_infer.errors import Error
 from sbml_infer.problem.description import Description
-from sbml_infer.problem.likelihood import Likelihood
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
@@ -44,15 +43,10 @@ class Stochastic:
     def measured(self) -> Floats:
         return self.problem.measured
 
-    @property
-    def likelihood(self) -> Likelihood:
-        """That of the measurement noise, given one run."""
-        return self.problem.likelihood
-
     @cached_property
     def engine(self) -> StochasticEngine:
         return StochasticEngine(self.problem.task, self.space.typical)
 
     def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
         moments = self.problem.measurement.moments(theta, self.engine.solve(theta, rng).values)
-        return self.likelihood.generate(*moments, rng, noise)
+        return self.problem.likelihood.generate(*moments, rng, noise)

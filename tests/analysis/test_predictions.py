@@ -16,7 +16,8 @@ ERROR = 4 * np.sqrt(0.05 * 0.95 / DRAWS) / stats.norm.pdf(Z)  # of a normal 5% q
 
 
 def along_series(posterior, times=61, draws=1000):
-    return si.Prediction.of(posterior, Grid.along_series(posterior.problem, times=times), draws)
+    series = posterior.problem.description.measurements["series"].unique()
+    return si.Prediction.of(posterior, Grid.along_series(posterior.problem, series, times), draws)
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, Unsupported
 from sbml_infer.formats.sheets.grids import read_sheet
 from sbml_infer.formats.sheets.numbers import is_number, read_numbers
@@ -144,8 +145,7 @@ def _read_config(path: Path) -> tuple[dict[str, Any], int]:
 
 
 def _listed(sections: list[dict[str, Any]], key: str) -> list[str]:
-    entries = [section.get(key) or [] for section in sections]
-    return list(dict.fromkeys(name for e in entries for name in ([e] if isinstance(e, str) else e)))
+    return list(dict.fromkeys(name for section in sections for name in as_list(section.get(key) or ())))
 
 
 def _locate(path: Path, name: str) -> Path:

@@ -83,8 +83,8 @@ def _problems(old: Problem, new: Problem, what: str) -> Iterator[str]:
         if field.name not in _LABELS:
             pair = getattr(old.description, field.name), getattr(new.description, field.name)
             yield from differences(*pair, f"{what}'s {field.name}")
-    for name, *values in zip(("engine", "rtol", "atol"), old.settings, new.settings, strict=True):
-        yield from differences(values[0], values[1], f"{what}'s {name}")
+    for name, before, now in zip(("engine", "rtol", "atol"), old.settings, new.settings, strict=True):
+        yield from differences(before, now, f"{what}'s {name}")
 
 
 def _fields(old: Any, new: Any, what: str) -> Iterator[str]:

@@ -49,12 +49,12 @@ def read_sheet(path: Path, recognize: Recognize, worksheet: str | None = None) -
     return _from_text(path.name, content, recognize)
 
 
-def frame_sheet(frame: pd.DataFrame, name: str = "the table") -> Sheet:
+def frame_sheet(frame: pd.DataFrame) -> Sheet:
     """Rows are counted from 0, as `iloc` does. A named index is a column."""
     if any(frame.index.names):
         frame = frame.reset_index([x for x in frame.index.names if x and x not in frame.columns])
     cells = frame.astype(object).where(frame.notna(), None).to_numpy()
-    return _assemble(name, [tidy(str(column)) for column in frame.columns], _filled(enumerate(cells)))
+    return _assemble("the table", [tidy(str(column)) for column in frame.columns], _filled(enumerate(cells)))
 
 
 def _from_text(name: str, content: bytes, recognize: Recognize) -> Sheet:

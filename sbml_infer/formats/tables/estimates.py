@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.distrib import Distribution, read_distributions
 from sbml_infer.model.model import Model
@@ -24,9 +25,7 @@ Priors = Mapping[str, Any] | Iterable[str] | None
 
 def as_requests(given: Priors) -> dict[str, Any]:
     """Id or pattern -> prior, range, or None for the default."""
-    if isinstance(given, Mapping):
-        return dict(given)
-    return dict.fromkeys([given] if isinstance(given, str) else given or ())
+    return dict(given) if isinstance(given, Mapping) else dict.fromkeys(as_list(given or ()))
 
 
 def is_pattern(name: str) -> bool:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
@@ -49,9 +50,9 @@ def describe(
     for option, given in (("observe", observe), ("set", settings), ("inputs", inputs)):
         if not isinstance(given, Mapping):
             raise Error(f"{option}={given!r}: give a dict by name, as in {option}={{'name': ...}}.")
-    requests, groups = as_requests(priors), _listed(scale_per)
+    requests, groups = as_requests(priors), as_list(scale_per or ())
     fixed = {name: float(value) for name, value in settings.items() if not isinstance(value, str)}
-    reading = Reading(time, time_unit, sheet, decimal, _listed(ignore))
+    reading = Reading(time, time_unit, sheet, decimal, as_list(ignore or ()))
     input_columns = {name: str(source) for name, source in inputs.items() if not _is_table(source)}
     table = read_table(
         data,
@@ -129,10 +130,6 @@ def describe(
         return description
     free |= _centred_scales(description, scales, measurements.index)
     return replace(description, parameters=tuple(choose_parameters(model, requests, free, taken)[0]))
-
-
-def _listed(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _is_table(source: Data) -> bool:

@@ -58,8 +58,7 @@ class AdaptiveMetropolis(Sampler):
 
     def __post_init__(self) -> None:
         require_counts(self, steps=1, learning=0, covariance_thin=1)
-        if self.learning >= self.steps:
-            raise Error(f"learning={self.learning} would take all {self.steps} steps. Raise `steps`.")
+        self._require_steps_after("learning", self.learning)
         if not 0 < self.acceptance < 1:
             raise Error(f"acceptance={self.acceptance} must lie between 0 and 1, such as 0.2.")
         super().__post_init__()

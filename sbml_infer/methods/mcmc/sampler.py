@@ -56,12 +56,15 @@ class Sampler(ABC):
 
     def __post_init__(self) -> None:
         require_counts(self, chains=1, steps=1, warmup=0, thin=1)
-        if self.warmup is not None and self.warmup >= self.steps:
-            raise Error(f"warmup={self.warmup} would discard all {self.steps} steps. Raise `steps`.")
+        self._require_steps_after("warmup", self.warmup or 0)
         if self.thin and self.thin > self.steps - self._discarded(self.steps):
             raise Error(f"thin={self.thin} would keep no draw after the warm-up. Lower it, or raise `steps`.")
         if not isinstance(self.until, Convergence | None):
             raise Error(f"until={self.until!r}: give a Convergence(...), or None to take all the steps.")
+
+    def _require_steps_after(self, setting: str, count: int) -> None:
+        if count >= self.steps:
+            raise Error(f"{setting}={count} would take all {self.steps} steps. Lower it, or raise `steps`.")
 
     @abstractmethod
     def _begin(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
-from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence
 from sbml_infer.methods.mcmc.sampler import Sampler, SamplerState
 from sbml_infer.methods.mcmc.starts import Starts
@@ -65,10 +64,7 @@ class Tempering(Sampler):
 
     def __post_init__(self) -> None:
         require_counts(self, steps=1, temperatures=2, learning=0)
-        if self.learning >= self.steps:
-            raise Error(
-                f"learning={self.learning} would take all {self.steps} steps. Lower it, or raise `steps`."
-            )
+        self._require_steps_after("learning", self.learning)
         super().__post_init__()
 
     def _learning(self) -> int:

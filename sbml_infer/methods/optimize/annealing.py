@@ -7,9 +7,10 @@ import numpy as np
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.method import require_counts
 from sbml_infer.methods.metropolis import Points, metropolis_step
-from sbml_infer.methods.optimize.objective import Objective, spans
-from sbml_infer.methods.optimize.population import Population, PopulationMethod
+from sbml_infer.methods.optimize.objective import spans
+from sbml_infer.methods.optimize.population import Judge, Population, PopulationMethod
 from sbml_infer.methods.weights import resample
+from sbml_infer.problem.space import Space
 
 ACCEPTANCE = 0.25
 SURVIVAL = 0.6  # the effective share of walkers that a drop in temperature leaves
@@ -35,33 +36,25 @@ class Annealing(PopulationMethod):
     def sizes(self, dimension: int) -> list[int]:
         return [self.walkers] * self.populations
 
-    def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
-        space = objective.target.space
-        memory = {"beta": 0.0, "scale": 0.5, "level": 0} | population.memory
-        best = population.cost.argmin()
-        record = population.position[best], population.cost[best]
-        excess = population.cost[: self.walkers] - population.cost[: self.walkers].min()
+    def evolve(self, space: Space, judge: Judge, before: Population, rng: np.random.Generator) -> Population:
+        memory = {"beta": 0.0, "scale": 0.5, "level": 0} | before.memory
+        excess = before.cost[: self.walkers] - before.cost[: self.walkers].min()
         drop = _cooling(excess, 1 - memory["beta"])
         beta, scale, level = memory["beta"] + drop, memory["scale"], memory["level"] + 1
         chosen = resample(np.exp(-drop * excess), self.walkers, rng)
         flat = np.zeros(self.walkers)  # the priors are in the cost, and are cooled with it
-        walkers = Points(population.position[chosen], flat, -population.cost[chosen])
+        walkers = Points(before.position[chosen], flat, -before.cost[chosen])
         jitter = 1e-3 * spans(space)
         for _ in range(self.sweeps):
             moves = scale * _moves(walkers.position, jitter, rng)
-            trial, trial_cost = objective.cost(space.reflected(walkers.position + moves))
+            trial, trial_cost = judge(space.reflected(walkers.position + moves))
             accepted = metropolis_step(walkers, Points(trial, flat, -trial_cost), 0.0, rng, beta)
             scale = min(scale * np.exp(accepted.mean() - ACCEPTANCE), 2.0)
-            if trial_cost.min() < record[1]:
-                record = trial[trial_cost.argmin()], trial_cost.min()
         first = memory.get("first", beta)
         cold = beta > 1 - 1e-9 or level == LEVELS
-        return Population(
-            np.vstack([walkers.position, record[0]]),
-            np.append(-walkers.log_likelihood, record[1]),
-            1.0 if cold else min(1 - float(np.log(beta) / np.log(first)), 0.99),
-            memory={"beta": beta, "scale": float(scale), "level": level, "first": first},
-        )
+        fraction = 1.0 if cold else min(1 - float(np.log(beta) / np.log(first)), 0.99)
+        memory = {"beta": beta, "scale": float(scale), "level": level, "first": first}
+        return Population(walkers.position, -walkers.log_likelihood, fraction, memory=memory)
 
 
 def _cooling(excess: Floats, most: float) -> float:

@@ -7,8 +7,9 @@ import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.methods.method import require_counts
-from sbml_infer.methods.optimize.objective import Objective, extent, spans
-from sbml_infer.methods.optimize.population import Population, PopulationMethod
+from sbml_infer.methods.optimize.objective import extent, spans
+from sbml_infer.methods.optimize.population import Judge, Population, PopulationMethod
+from sbml_infer.problem.space import Space
 
 GENERATIONS = 25  # in a step
 BY_COST = 0.45  # the chance that a pair with a member out of bounds is still compared by cost
@@ -32,14 +33,12 @@ class EvolutionStrategy(PopulationMethod):
     def sizes(self, dimension: int) -> list[int]:
         return [self.offspring] * self.populations
 
-    def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
-        space = objective.target.space
+    def evolve(self, space: Space, judge: Judge, before: Population, rng: np.random.Generator) -> Population:
         span, root, parents = spans(space), np.sqrt(len(space)), self.offspring // 7
-        position, cost = population.position[: self.offspring], population.cost[: self.offspring]
-        record = population.position[population.cost.argmin()], population.cost.min()
-        genes = population.memory.get("genes", position)
-        sizes = population.memory.get("sizes", np.broadcast_to(span / root, position.shape))
-        past = population.memory.get("generations", 0)
+        position, cost = before.position[: self.offspring], before.cost[: self.offspring]
+        genes = before.memory.get("genes", position)
+        sizes = before.memory.get("sizes", np.broadcast_to(span / root, position.shape))
+        past = before.memory.get("generations", 0)
         until = min(past + GENERATIONS, self.generations)
         for _ in range(past, until):
             penalty = (((genes - np.clip(genes, *space.position_bounds)) / span) ** 2).sum(axis=1)
@@ -52,15 +51,9 @@ class EvolutionStrategy(PopulationMethod):
             genes = old + tried * rng.normal(size=old.shape)
             genes[: parents - 1] = old[: parents - 1] + 0.85 * (old[0] - old[1:parents])
             sizes[parents - 1 :] += 0.2 * (tried - sizes)[parents - 1 :]
-            position, cost = objective.cost(np.clip(genes, *space.position_bounds))
-            if cost.min() < record[1]:
-                record = position[cost.argmin()], cost.min()
-        return Population(
-            np.vstack([position, record[0]]),
-            np.append(cost, record[1]),
-            until / self.generations,
-            memory={"genes": genes, "sizes": sizes, "generations": until},
-        )
+            position, cost = judge(np.clip(genes, *space.position_bounds))
+        memory = {"genes": genes, "sizes": sizes, "generations": until}
+        return Population(position, cost, until / self.generations, memory=memory)
 
 
 def rank_stochastically(cost: Floats, penalty: Floats, rng: np.random.Generator) -> Ints:
@@ -93,22 +86,20 @@ class CmaEs(PopulationMethod):
     def sizes(self, dimension: int) -> list[int]:
         return [max(16, 4 + int(3 * np.log(dimension))) * 2**i for i in range(self.restarts + 1)]
 
-    def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
+    def evolve(self, space: Space, judge: Judge, before: Population, rng: np.random.Generator) -> Population:
         with warnings.catch_warnings(action="ignore"):  # it warns of optional packages
             import cma
 
-        space = objective.target.space
         lower, span = extent(space)[0], spans(space)
         bounds = (space.position_bounds - lower) / span
-        record = population.position[population.cost.argmin()], population.cost.min()
         # The library needs two dimensions, so a single parameter gets a twin that nothing reads.
         width = max(len(space), 2)
         strategy = cma.CMAEvolutionStrategy(
-            np.resize(np.clip((record[0] - lower) / span, *bounds), width),
+            np.resize(np.clip((before.position[before.cost.argmin()] - lower) / span, *bounds), width),
             0.25,
             {
                 "bounds": [np.resize(side, width).tolist() for side in bounds],
-                "popsize": len(population.cost),
+                "popsize": len(before.cost),
                 "maxiter": self.generations,
                 "tolfun": 1e-2,
                 "randn": lambda *shape: rng.normal(size=shape),
@@ -119,8 +110,6 @@ class CmaEs(PopulationMethod):
         )
         while not strategy.stop():
             genes = strategy.ask()
-            position, cost = objective.cost(lower + span * np.array(genes)[:, : len(space)])
+            position, cost = judge(lower + span * np.array(genes)[:, : len(space)])
             strategy.tell(genes, np.minimum(cost, 1e100).tolist())
-            if cost.min() < record[1]:
-                record = position[cost.argmin()], cost.min()
-        return Population(np.vstack([position, record[0]]), np.append(cost, record[1]), 1.0)
+        return Population(position, cost, 1.0)

@@ -1,6 +1,7 @@
 """What the global methods share: independent populations that evolve, each with a local finish."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,9 +13,12 @@ from sbml_infer.methods.optimize.descent import refine
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw
 from sbml_infer.methods.target import AllFailed, Differentiable
+from sbml_infer.problem.space import Space
 
 FINISHERS = 8  # the best members of each population descend at its end
 DRAWS = 20  # rounds of draws from the prior, to replace members that cannot be solved
+
+Judge = Callable[[Floats], tuple[Floats, Floats]]  # as `Objective.cost`
 
 
 @dataclass(frozen=True)
@@ -34,8 +38,8 @@ class PopulationMethod(ABC):
         """The number of members of each population."""
 
     @abstractmethod
-    def evolve(self, objective: Objective, population: Population, rng: np.random.Generator) -> Population:
-        """One step's worth of generations. The best point so far must stay in the population."""
+    def evolve(self, space: Space, judge: Judge, before: Population, rng: np.random.Generator) -> Population:
+        """One step's worth of generations. The best point so far is then added as the last member."""
 
     def init(
         self, subject: Differentiable, rng: np.random.Generator, start: Floats | None
@@ -93,7 +97,17 @@ def _advance(
     method, population, rng = block
     objective = Objective(target)
     if population.fraction < 1:
-        return method.evolve(objective, population, rng)
+        best = population.position[population.cost.argmin()], population.cost.min()
+
+        def judge(position: Floats) -> tuple[Floats, Floats]:
+            nonlocal best
+            position, cost = objective.cost(position)
+            if cost.min() < best[1]:
+                best = position[cost.argmin()], cost.min()
+            return position, cost
+
+        now = method.evolve(target.space, judge, population, rng)
+        return replace(now, position=np.vstack([now.position, best[0]]), cost=np.append(now.cost, best[1]))
     distinct = np.unique(population.cost, return_index=True)[1][:FINISHERS]
     ends = refine(objective, population.position[distinct], iterations=200)
     position = np.concatenate([ends.position, population.position])

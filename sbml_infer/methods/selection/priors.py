@@ -60,9 +60,6 @@ class _Stretched(Prior):
     lower: float
     upper: float
 
-    def stated(self) -> None:
-        return None
-
     def _log_pdf(self, scaled: Floats) -> Floats:
         return self.prior._log_pdf(self._original(scaled)) - math.log(self.factor)
 

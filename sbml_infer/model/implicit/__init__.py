@@ -20,7 +20,7 @@ from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import ONE, Expr, substitute, symbol
 from sbml_infer.model.implicit.algebra import Vector
 from sbml_infer.model.implicit.cascade import add_cascade
-from sbml_infer.model.implicit.iteration import JUMPED
+from sbml_infer.model.implicit.iteration import Phase
 from sbml_infer.model.implicit.reactions import detach
 from sbml_infer.model.implicit.rules import solve_quadratics
 from sbml_infer.model.implicit.writer import Writer
@@ -42,7 +42,7 @@ class Translation:
         translated = dict(zip(names, self.formulas(changes.values()), strict=True))
         if is_first:
             return translated | {self.given[name]: ONE for name in names if name in self.given}
-        return translated | ({self.phase: JUMPED} if self.phase else {})
+        return translated | ({self.phase: Phase.JUMPED} if self.phase else {})
 
 
 def explicit_sbml(document: libsbml.SBMLDocument, stated: Equations, name: str) -> tuple[str, Translation]:

@@ -72,9 +72,7 @@ def magnitude(root: Expr, unknowns: Vector) -> Expr:
     for node in walk([root], stop=lambda node: node not in varying):
         operands = dict.fromkeys(node.args if node in varying else ())
         slopes = {x: derivative([node], {y: ONE if y is x else ZERO for y in operands})[0] for x in operands}
-        sizes[node] = absolute(node) + sum_of(
-            absolute(slope) * sizes[x] for x, slope in slopes.items() if x in varying
-        )
+        sizes[node] = abs(node) + sum_of(abs(slope) * sizes[x] for x, slope in slopes.items() if x in varying)
     return sizes[root]
 
 
@@ -97,12 +95,12 @@ def relative(values: Vector, scales: Vector) -> Expr:
 
 
 def norm(values: Iterable[Expr]) -> Expr:
-    return sum_of(map(absolute, values))
+    return sum_of(map(abs, values))
 
 
 def sum_of(terms: Iterable[Expr]) -> Expr:
     return apply("add", *terms)
 
 
-absolute, select = partial(apply, "abs"), partial(apply, "select")
+select = partial(apply, "select")
 all_of, any_of = (partial(reduce, partial(apply, op)) for op in ("and", "or"))

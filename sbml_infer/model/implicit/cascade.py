@@ -20,18 +20,8 @@ from sbml_infer.model.expression import (
     symbols,
     walk,
 )
-from sbml_infer.model.implicit.algebra import absolute, all_of, any_of, select, sum_of
-from sbml_infer.model.implicit.iteration import (
-    DRIFTED,
-    FAILED,
-    FINISHED,
-    JUDGING,
-    JUMPED,
-    RUNNING,
-    TRYING,
-    Iteration,
-    Unknowns,
-)
+from sbml_infer.model.implicit.algebra import all_of, any_of, select, sum_of
+from sbml_infer.model.implicit.iteration import Iteration, Phase, Unknowns
 from sbml_infer.model.implicit.reactions import event_unit, settle
 from sbml_infer.model.implicit.rules import newton, wait_for_first_solution
 from sbml_infer.model.implicit.writer import Writer
@@ -78,9 +68,9 @@ def _add_events(
     """`iterations` come with the ids that they determine, and those that they read."""
     writer, phase = unknowns.writer, unknowns.phase
     for event in writer.model.getListOfEvents():
-        writer.assign_in(event, phase.name, JUMPED)
+        writer.assign_in(event, phase.name, Phase.JUMPED)
     steps = writer.variable("steps")
-    begin, attempt = {phase: TRYING, steps: ZERO, unknowns.last: TIME}, {steps: steps + 1}
+    begin, attempt = {phase: Phase.TRYING, steps: ZERO, unknowns.last: TIME}, {steps: steps + 1}
     judge: dict[Expr, Expr] = {}
     finish = dict(restated)
     flags: dict[str, Expr] = {}
@@ -97,22 +87,22 @@ def _add_events(
     all_done = all_of(apply("eq", judge[flag], 1) for flag in dict.fromkeys(flags.values()))
     stages = writer.in_stages(attempt)
     may_go_on = apply("lt", steps, MAX_EVENTS // (len(stages) + 1))
-    judge[phase] = select(all_done, FINISHED, select(may_go_on, TRYING, FAILED))
+    judge[phase] = select(all_done, Phase.FINISHED, select(may_go_on, Phase.TRYING, Phase.FAILED))
 
     def during(*phases: Expr) -> Expr:
         return any_of(apply("eq", phase, x) for x in phases)
 
     drifted = any_of(iteration.drifted for iteration, _, _ in iterations)
     # RoadRunner drops an event that closely follows others, so a second one asks again a little later.
-    for is_time in (ONE, apply("lt", unknowns.last + 1e-6 * (1 + absolute(unknowns.last)), TIME)):
-        writer.add_event(all_of([during(RUNNING), is_time, drifted]), {phase: DRIFTED})
-    writer.add_event(during(JUMPED, DRIFTED), begin)
+    for is_time in (ONE, apply("lt", unknowns.last + 1e-6 * (1 + abs(unknowns.last)), TIME)):
+        writer.add_event(all_of([during(Phase.RUNNING), is_time, drifted]), {phase: Phase.DRIFTED})
+    writer.add_event(during(Phase.JUMPED, Phase.DRIFTED), begin)
     for index, stage in enumerate(stages):
-        following = JUDGING if stage is stages[-1] else TRYING + index + 1
-        writer.add_event(during(TRYING + index), stage | {phase: following})
-    writer.add_event(during(JUDGING), judge)
-    writer.add_event(during(FINISHED), finish | {phase: RUNNING, unknowns.started: ONE})
-    writer.add_event(during(FAILED), dict.fromkeys(finish, number(math.nan)))
+        following = Phase.JUDGING if stage is stages[-1] else Phase.TRYING + index + 1
+        writer.add_event(during(Phase.TRYING + index), stage | {phase: following})
+    writer.add_event(during(Phase.JUDGING), judge)
+    writer.add_event(during(Phase.FINISHED), finish | {phase: Phase.RUNNING, unknowns.started: ONE})
+    writer.add_event(during(Phase.FAILED), dict.fromkeys(finish, number(math.nan)))
 
 
 def _refuse_rates_of(equations: Equations, stated: Mapping[str, Expr]) -> None:

@@ -10,8 +10,11 @@ from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, number, substitut
 from sbml_infer.model.implicit.algebra import Vector
 from sbml_infer.model.implicit.writer import Writer
 
-# The phases of the cascade. Events and periods cause JUMPED. TRYING counts up through its stages.
-RUNNING, JUMPED, DRIFTED, JUDGING, FINISHED, FAILED, TRYING = map(number, range(7))
+
+class Phase:
+    """Those of the cascade. Events and periods cause JUMPED. TRYING counts up through its stages."""
+
+    RUNNING, JUMPED, DRIFTED, JUDGING, FINISHED, FAILED, TRYING = map(number, range(7))
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Unknowns:
     def __init__(self, writer: Writer, stated: Mapping[str, Expr]) -> None:
         self.writer = writer
         self.equations = read_equations(writer.model)  # each block adds the rates that it gives its ids
-        self.phase, self.started = writer.variable("phase", JUMPED.value), writer.variable("started")
+        self.phase, self.started = writer.variable("phase", Phase.JUMPED.value), writer.variable("started")
         self.last = writer.variable("last")  # when an iteration last began
         self.residuals = dict(zip(stated, self.equations.with_rules(stated.values()), strict=True))
         self.copies = {symbol(name): writer.variable(f"copy_{name}") for name in stated}

@@ -27,7 +27,6 @@ from sbml_infer.model.expression import (
 from sbml_infer.model.implicit.algebra import (
     TINY,
     Vector,
-    absolute,
     all_of,
     eliminate,
     is_below,
@@ -38,7 +37,7 @@ from sbml_infer.model.implicit.algebra import (
     sparse_plus,
     sum_of,
 )
-from sbml_infer.model.implicit.iteration import JUMPED, Iteration, Unknowns
+from sbml_infer.model.implicit.iteration import Iteration, Phase, Unknowns
 from sbml_infer.model.implicit.writer import Writer
 
 MAX_FOLLOWED = 12  # independent species in a network of fast reactions that is followed exactly
@@ -89,7 +88,7 @@ class _Network:
         self.matrix = gradients(self.residuals, dict(zip(self.x, seeds, strict=True)))
         self.speed = norm(row.get(k, ZERO) for k, row in enumerate(self.matrix))
         self.total = apply("max", self.size(self.x), peak) + TINY
-        self.totals = [self.total * absolute(unit) for unit in units]
+        self.totals = [self.total * abs(unit) for unit in units]
 
     def amounts(self, extents: Vector) -> Vector:
         return [sum_of(share * extents[k] for k, share in link.items()) for link in self._links]
@@ -138,7 +137,7 @@ def settle(unknowns: Unknowns, block: list[str], stoichiometry: dict[str, dict[s
 
     step, estimate = network.step(pace)
     ends = plus(x, step)
-    scales = [apply("max", absolute(s), absolute(end)) for s, end in zip(x, ends, strict=True)]
+    scales = [apply("max", abs(s), abs(end)) for s, end in zip(x, ends, strict=True)]
     # The course matters where reactions compete. A species that dies away need only keep its sign.
     tolerances = [
         apply("min", 0.02 * s, 1e-4 * apply("max", s, high) + 1e-8 * total) + 1e-14 * total
@@ -166,7 +165,7 @@ def settle(unknowns: Unknowns, block: list[str], stoichiometry: dict[str, dict[s
         | {pace: number(1e-2), peak: network.total - TINY},
         attempt=unknowns.on_copies(attempt),
         judge={z: select(is_good, trial, z) for z, trial in zip(copies, trials, strict=True)}
-        | {high: apply("max", high, absolute(z)) for high, z in zip(highs, copies, strict=True)}
+        | {high: apply("max", high, abs(z)) for high, z in zip(highs, copies, strict=True)}
         | {pace: pace * factor},
         converged=all_of([is_good, is_root, network.is_valid]),
         finish=dict(zip(x, copies, strict=True)),
@@ -203,12 +202,12 @@ def _follow(
 
     # Where two species titrate each other, the rates carry on past the point at which one runs out. It
     # then takes a little of each reaction in reverse to leave the root that has a negative amount.
-    rounding = 1e-12 * (network.total + network.size(slow) * absolute(TIME))
+    rounding = 1e-12 * (network.total + network.size(slow) * abs(TIME))
     lows = [unknowns.writer.variable(f"low_{s.name}") for s in x]
     allowed, overdrawn = [], ZERO
     reverse: dict[str, Expr] = {}
-    for s, low, unit, row in zip(x, lows, map(absolute, network.units), network.rows, strict=True):
-        allowed.append(apply("min", 1e-2 * absolute(s), 1e-6 * network.total * unit) + rounding * unit)
+    for s, low, unit, row in zip(x, lows, map(abs, network.units), network.rows, strict=True):
+        allowed.append(apply("min", 1e-2 * abs(s), 1e-6 * network.total * unit) + rounding * unit)
         overdrawn += apply("max", low - s, 0) / (100 * rounding * unit)
         owed = apply("min", apply("max", -s / unit - rounding, 0), 1000 * rounding)
         reverse |= {r: reverse.get(r, ZERO) + 2 * owed * n for r, n in row.items()}
@@ -236,17 +235,17 @@ def _pull(unknowns: Unknowns, network: _Network, iteration: Iteration) -> Iterat
     haste, boost, is_check = map(unknowns.writer.variable, ("haste", "boost", "is_check"))
     _add_flows(unknowns, network, network.residuals, haste)
     copies = [unknowns.copies[s] for s in network.x]
-    scales = plus(list(map(absolute, copies)), network.totals, 1e-5)
+    scales = plus(list(map(abs, copies)), network.totals, 1e-5)
     lag = is_check * reduce(
-        partial(apply, "max"), map(absolute, map(truediv, plus(copies, network.x, -1), scales))
+        partial(apply, "max"), map(abs, map(truediv, plus(copies, network.x, -1), scales))
     )
     boosted = apply("max", boost, 1) * apply("max", 1e5 * lag, 1)
-    needed = 1e12 * boosted / (network.speed + TINY) / (absolute(TIME) + 1e-3)
+    needed = 1e12 * boosted / (network.speed + TINY) / (abs(TIME) + 1e-3)
     [needed] = substitute([needed], {network.speed: substitute([network.speed], unknowns.copies)[0]})
     return replace(
         iteration,
-        drifted=apply("lt", unknowns.last + absolute(unknowns.last) + 1e-3, TIME),
-        begin=iteration.begin | {is_check: select(apply("eq", unknowns.phase, JUMPED), 0, 1)},
+        drifted=apply("lt", unknowns.last + abs(unknowns.last) + 1e-3, TIME),
+        begin=iteration.begin | {is_check: select(apply("eq", unknowns.phase, Phase.JUMPED), 0, 1)},
         converged=apply("and", iteration.converged, apply("lt", lag, 1e-3)),
         finish=iteration.finish | {boost: boosted, haste: needed},
     )

@@ -14,7 +14,6 @@ from sbml_infer.model.expression import ONE, ZERO, Expr, apply, number, substitu
 from sbml_infer.model.implicit.algebra import (
     TINY,
     Vector,
-    absolute,
     all_of,
     is_below,
     magnitude,
@@ -24,7 +23,7 @@ from sbml_infer.model.implicit.algebra import (
     rotate,
     select,
 )
-from sbml_infer.model.implicit.iteration import JUMPED, RUNNING, Iteration, Unknowns
+from sbml_infer.model.implicit.iteration import Iteration, Phase, Unknowns
 from sbml_infer.model.implicit.writer import Writer
 from sbml_infer.model.usage import stated_math
 
@@ -50,7 +49,7 @@ def solve_quadratics(writer: Writer, rules: dict[str, Expr]) -> dict[str, Expr]:
 
         def solution(sign: Expr, a: Expr = a, b: Expr = b, c: Expr = c, root: Expr = root) -> Expr:
             """(sign * root - b) / 2a, in a form that does not cancel, and holds where a is 0."""
-            return sign * ((absolute(b) - sign * b) / (2 * a + TINY) - 2 * c / (absolute(b) + root + TINY))
+            return sign * ((abs(b) - sign * b) / (2 * a + TINY) - 2 * c / (abs(b) + root + TINY))
 
         upper = select(apply("lt", a, 0), -1, 1)
         is_upper = apply("le", 0, upper * (2 * a * _guess(equations, name) + b))
@@ -85,7 +84,7 @@ def newton(unknowns: Unknowns, block: list[str]) -> Iteration:
     for name, estimate, rate, value in zip(block, estimates, rates, best, strict=True):
         writer.assign_initially(estimate.name, _guess(equations, name))
         writer.write(writer.model.createRateRule(), rate, estimate.name)
-        writer.determine(name, select(apply("eq", unknowns.phase, RUNNING), value, estimate))
+        writer.determine(name, select(apply("eq", unknowns.phase, Phase.RUNNING), value, estimate))
     unknowns.equations = replace(equations, rates=equations.rates | dict(zip(block, rates, strict=True)))
 
     pace, error, change, restarts = map(writer.variable, ("pace", "error", "change", "restarts"))
@@ -95,9 +94,7 @@ def newton(unknowns: Unknowns, block: list[str]) -> Iteration:
         apply("max", end, lowest) if name in equations.species else end
         for name, end in zip(block, plus(x, correction, -pace), strict=True)
     ]
-    scales = [
-        absolute(s) + absolute(end) + 1e-3 * norm(correction) + TINY for s, end in zip(x, ends, strict=True)
-    ]
+    scales = [abs(s) + abs(end) + 1e-3 * norm(correction) + TINY for s, end in zip(x, ends, strict=True)]
     bend = relative(plus(solve(at(ends, residuals)), correction, pace - 1), scales)
     attempt = dict(zip(trials, ends, strict=True)) | {
         error: bend / (0.5 * pace * relative(correction, scales)),
@@ -106,7 +103,7 @@ def newton(unknowns: Unknowns, block: list[str]) -> Iteration:
     # From a start that leads nowhere, it tries 0, 1, 0.1, 10 and so on, with either sign. After mere
     # drift it does not: the root has ended, and any other is no continuation of it. The exception is a
     # root that leaves 0 at infinite speed, as that of x^3 = time does.
-    may_restart = apply("or", apply("eq", unknowns.phase, JUMPED), apply("lt", norm(estimates), 1e-20))
+    may_restart = apply("or", apply("eq", unknowns.phase, Phase.JUMPED), apply("lt", norm(estimates), 1e-20))
     is_good, is_root = is_below(error, 1), is_below(change, 1e-12)
     is_stuck = all_of([apply("lt", pace, 1e-14), apply("le", 0, restarts), apply("not", is_root)])
     decade = apply("ceil", apply("floor", restarts / 2) / 2) * apply(
@@ -119,7 +116,7 @@ def newton(unknowns: Unknowns, block: list[str]) -> Iteration:
     }
     for index, (name, z, trial) in enumerate(zip(block, copies, trials, strict=True)):
         fresh = number(10) ** decade * (1 + index / math.pi) * (1 if name in equations.species else sign)
-        fresh = select(apply("and", apply("eq", restarts, 0), apply("lt", absolute(z), 1e-10)), 0, fresh)
+        fresh = select(apply("and", apply("eq", restarts, 0), apply("lt", abs(z), 1e-10)), 0, fresh)
         judge[z] = select(is_root, z, select(is_stuck, fresh, select(is_good, trial, z)))
     return Iteration(
         drifted=apply("not", is_below(at(better, [misfit])[0], 1e-6)),

@@ -177,7 +177,7 @@ def test_an_improper_prior_is_sampled_but_not_tempered():
     [
         (lambda: si.AdaptiveMetropolis(chains=0), "chains=0"),
         (lambda: si.AdaptiveMetropolis(steps=10.5), "whole number"),
-        (lambda: si.AdaptiveMetropolis(steps=100, warmup=100), "discard all"),
+        (lambda: si.AdaptiveMetropolis(steps=100, warmup=100), "warmup=100 would take all"),
         (lambda: si.AdaptiveMetropolis(steps=100, thin=80), "keep no draw"),
         (lambda: si.AdaptiveMetropolis(steps=100, learning=100), "learning=100"),
         (lambda: si.AdaptiveMetropolis(acceptance=20), "between 0 and 1"),
