@@ -85,7 +85,7 @@ class Problem:
         return Predictor(self.space, self.engine, self.measurement)
 
     def log_likelihood(self, theta: Theta, measured: Floats | None = None) -> Any:
-        """With all constants, and without the prior. `measured` gives each row data of its own."""
+        """The log density of the data, with all constants. `measured` gives each row data of its own."""
         by_rows, of_block = self.predictor.by_rows, self.predictor.of_block
         return by_rows(lambda rows, data: (self.likelihood(*of_block(rows), data),), theta, measured)[0]
 
@@ -99,7 +99,7 @@ class Problem:
         return by_rows(lambda rows, _: (self.likelihood.residuals(*of_block(rows)),), theta)[0]
 
     def gradient(self, theta: Theta) -> Floats:
-        """Of the log-likelihood."""
+        """The derivatives of the log-likelihood."""
         return self.linearize(theta).gradient
 
     def jacobian(self, theta: Theta) -> Floats:

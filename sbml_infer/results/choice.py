@@ -26,7 +26,7 @@ MANY_FAILURES = 0.01
 
 
 class Choice(ChoiceRecord[Posterior], Result):
-    """The models are equally likely beforehand. Errors are Monte Carlo standard errors."""
+    """Rival models' probabilities, from equal ones beforehand. Errors are Monte Carlo standard errors."""
 
     @classmethod
     def from_record(cls, record: Record) -> Choice:

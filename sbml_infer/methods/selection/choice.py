@@ -56,7 +56,7 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def log_evidence(self) -> pd.Series:
-        """For ABC, the log probability that a simulation from the prior comes within the tolerance."""
+        """Each model's log marginal likelihood; for ABC, its log probability of meeting the tolerance."""
         return self.column("log").rename("log evidence")
 
     @property
