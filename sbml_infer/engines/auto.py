@@ -16,6 +16,7 @@ import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.engines import steady
+from sbml_infer.engines.complements import with_complements
 from sbml_infer.engines.differences import Differences
 from sbml_infer.engines.managed import ManagedEngine
 from sbml_infer.engines.referee import Setting, referee
@@ -64,6 +65,7 @@ class AutoEngine(ManagedEngine):
         """`probes` are typical rows of parameters."""
         if request not in ENGINES:
             raise unknown(request, ENGINES, "an engine")
+        task = with_complements(task)
         super().__init__(task, partial(_roadrunner, task), probes[0])
         self.request, self.rtol, self.atol = request, rtol, atol
         self._tolerances = {name: Tolerances.of(name, rtol, atol) for name in RTOL}

@@ -75,10 +75,16 @@ def hazards(
         return node not in driven and not has_operation(derivative([node], {TIME: ONE}), "time")
 
     parts = [x for x in walk(triggers, stop=lambda x: x.op not in LOGICAL) if x.op not in LOGICAL]
-    switches = [x for x in nodes if x.op in ("lt", "le", "floor", "ceil")] + [
-        x for x in parts if x in varying
+    kinks = [
+        x
+        for x in nodes
+        if x.op in ("min", "max") and structure.counts(x) and not all(map(is_foreseen, x.args))
     ]
-    gaps = [x.args[0] - x.args[1] for x in nodes if x.op in ("lt", "le")]
+    comparisons = [x for x in nodes if x.op in ("lt", "le")] + [apply("lt", *x.args) for x in kinks]
+    switches = (
+        comparisons + [x for x in nodes if x.op in ("floor", "ceil")] + [x for x in parts if x in varying]
+    )
+    gaps = [x.args[0] - x.args[1] for x in comparisons]
     phases = [x.args[0] for x in nodes if x.op in ("sin", "cos") and not is_foreseen(x.args[0])]
 
     def centres_in(arguments: list[Expr]) -> list[Expr]:
@@ -91,8 +97,6 @@ def hazards(
         for centre in centres_in([exponent]):
             centres.setdefault(centre, []).append(exponent)
     sharp = centres_in([arg for node in nodes for arg in _sharp_arguments(node)])
-    kinks = (x for x in nodes if x.op in ("min", "max"))
-    sharp += [x.args[0] - x.args[1] for x in kinks if x in driven or not all(map(is_foreseen, x.args))]
     sharp += [apply(op, phase) for phase in phases for op in ("sin", "cos")]
     for exponent, turn in structure.thresholds(roots):
         sharp.append(apply("select", apply("lt", STEEP, abs(exponent)), turn, 1))
@@ -108,6 +112,8 @@ def _sharp_arguments(node: Expr) -> Sequence[Expr]:
         exponent = node.args[1]
         is_mild = exponent.op == "number" and exponent.value in (2, 3, 4)
         return () if is_mild else node.args
+    if node.op in ("lt", "le", "min", "max"):  # a product has a root for each of its factors
+        return [side for side in node.args if side.op == "mul"]
     return node.args[-1:] if node.op in ("div", "abs") else ()
 
 
@@ -161,7 +167,7 @@ def trough_brakes(structure: Structure, unit: Callable[[Expr], Expr]) -> dict[Ex
     """Factors for the slopes of the states that grow in proportion to themselves, so that none underflows.
 
     With the factor x / (x + F), the quantity log(x) - F / x moves as log(x) did. So x is unchanged while it
-    is well above F, and comes back from any depth at the right time. `unit` is a state at a concentration of 1.
+    is well above F, and comes back from any depth at the right time. `unit` gives a concentration of 1.
     """
     brakes = {}
     for state, slope in structure.slopes.items():

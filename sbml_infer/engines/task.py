@@ -127,7 +127,7 @@ class Status(IntEnum):
             "the solver ran out of steps; look for a switch that chatters or a very fast oscillation",
             "the system did not reach a steady state",
             "the solver crashed or hung",
-            "the solver could not go on; look for a value that becomes undefined, or a negative lag",
+            "the solver could not go on; look for an undefined value, a negative lag or a flood of events",
         )[self]
 
 

@@ -30,6 +30,7 @@ class Tolerances:
     atol: float  # for concentrations, a concentration
     scaled: bool = False  # whether `atol` is for a state of scale 1, and each state gets its own from that
     patience: float = math.inf  # times the usual number of steps that a row may take, up to the engine's most
+    longest_share: float = 0.0  # of a period, that one step of RoadRunner may take; 0 for no limit
 
     @classmethod
     def of(cls, engine: str, rtol: float | None = None, atol: float | None = None) -> Tolerances:
@@ -42,7 +43,9 @@ class Tolerances:
     def adjusted(self, tightening: float, patience: float) -> Tolerances:
         """`atol` falls further than `rtol`, since it is the one that can hide a whole state."""
         rtol = min(max(self.rtol * tightening, FINEST_RTOL), self.rtol)
-        return Tolerances(rtol, self.atol * tightening**1.5, self.scaled, patience)
+        # No tolerance shows what a step has jumped over, so the very tightest also limits the steps' length.
+        longest_share = 1e-4 if tightening <= 1e-6 else 0.0
+        return Tolerances(rtol, self.atol * tightening**1.5, self.scaled, patience, longest_share)
 
 
 def is_hopeless(steps: Any, budget: Any, share_done: Any) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import product
 from typing import NamedTuple
@@ -17,9 +17,21 @@ import numpy as np
 
 from sbml_infer.arrays import Bools
 from sbml_infer.model.calculus import STEPWISE
-from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, apply, dependents, fold, substitute, walk
+from sbml_infer.model.expression import (
+    ONE,
+    TIME,
+    ZERO,
+    Expr,
+    apply,
+    dependents,
+    fold,
+    number,
+    substitute,
+    walk,
+)
 
 MOST_TERMS = 24  # a product of sums is multiplied out up to this many terms
+SMALLEST_SEED = 1e-24
 _POSITIVE = ("exp", "abs", "cosh", "factorial", *STEPWISE)
 _NONE: frozenset[Expr] = frozenset()
 
@@ -40,7 +52,7 @@ class Structure:
     """
 
     def __init__(self, slopes: Mapping[Expr, Expr], counts: Callable[[Expr], bool] = lambda _: True) -> None:
-        self.slopes, self._counts = dict(slopes), counts
+        self.slopes, self.counts = dict(slopes), counts
         self._terms: dict[Expr, list[Term]] = {}
 
     def terms(self, root: Expr) -> list[Term]:
@@ -78,7 +90,7 @@ class Structure:
         cycle = dict(zip(self.slopes, _cycles(self._feeds), strict=True))
         changes: dict[tuple, dict[Expr, float]] = defaultdict(lambda: defaultdict(float))
         for state, slope in self.slopes.items():
-            for term in (term for term in self.terms(slope) if all(map(self._counts, term.factors))):
+            for term in (term for term in self.terms(slope) if all(map(self.counts, term.factors))):
                 changes[tuple(sorted(map(id, term.factors))), term.zeros, cycle[state]][state] += term.weight
         catalysed, split, joined = set[int](), set[int](), set[int]()
         for (_, zeros, own), change in changes.items():
@@ -94,16 +106,16 @@ class Structure:
         growing = catalysed | (split - joined)
         return {state for state, own in cycle.items() if own in growing}
 
-    def finest(self, others: Iterable[Expr]) -> dict[Expr, Expr]:
+    def finest(self, others: Sequence[Expr], jumps: Iterable[tuple[Expr, Expr]] = ()) -> dict[Expr, Expr]:
         """The size down to which a state matters to the slopes or to `others`, where its peak does not tell.
 
         It is 0 for one that can grow again. In a denominator or a comparison it follows from what the state
-        stands beside, such as a Michaelis constant.
+        stands beside, such as a Michaelis constant. `jumps` are the assignments of events.
         """
         roots = [*self.slopes.values(), *others]
         moving = dependents(roots, self.slopes.__contains__)
         powers = fold(roots, lambda node, below: self._power_law(node, below, moving))
-        nodes = [node for node in walk(roots) if node in moving and node.args and self._counts(node.args[-1])]
+        nodes = [node for node in walk(roots) if node in moving and node.args and self.counts(node.args[-1])]
         divisors = [x.args[-1] for x in nodes if x.op in ("div", "log") and x.args[-1] in moving]
         gaps = [x.args[0] - x.args[1] for x in nodes if x.op in ("lt", "le", "min", "max")]
         moving |= dependents(gaps, self.slopes.__contains__)
@@ -137,8 +149,21 @@ class Structure:
                 and (law.exponent.op != "number" or 0 < law.exponent.value < 1)
             ):
                 note(law._replace(factor=ONE), ONE)
+        for law in filter(None, (powers.get(x) for root in others for x in _summands(root))):
+            if law.exponent is ONE and abs(law.factor.value) > 1e3:  # it is read in much smaller units
+                note(law, number(1e-6))
+        for state in self._seeds(jumps):
+            sizes[state].append(number(SMALLEST_SEED))
         finest = {state: smallest(dict.fromkeys(own)) for state, own in sizes.items()}
         return finest | dict.fromkeys((state for state in self.slopes if state in self.regrowing), ZERO)
+
+    def _seeds(self, jumps: Iterable[tuple[Expr, Expr]]) -> list[Expr]:
+        """The states that make one that can grow again, even where that one is absent."""
+        seeds = set[Expr]()
+        for source in (x for state, x in (*self.slopes.items(), *jumps) if state in self.regrowing):
+            gains = (term.zeros for term in self.terms(source) if term.weight > 0)
+            seeds.update(*(zeros for zeros in gains if zeros.isdisjoint(self.regrowing)))
+        return [state for state in self.slopes if state in seeds]
 
     def thresholds(self, roots: Iterable[Expr]) -> list[tuple[Expr, Expr]]:
         """For each Hill term, its exponent and an expression that changes sign where the term turns."""
@@ -248,12 +273,15 @@ def sizes_of(roots: Iterable[Expr], size: Callable[[Expr], Expr]) -> list[Expr]:
     def visit(node: Expr, args: list[Expr]) -> Expr:
         if not args:
             return size(node)
+        if node.op == "mul" and sum(x.op == "add" for x in node.args) > 1:
+            values = list(map(abs, node.args))  # each factor's error counts with the others' values
+            return apply("add", *(apply("mul", x, *values[:i], *values[i + 1 :]) for i, x in enumerate(args)))
         if node.op in ("add", "mul"):
             return apply(node.op, *args)
         if node.op in ("abs", "min", "max", "delay"):
             return apply("add", *args[: 1 if node.op == "delay" else 2])
         if node.op == "pow" and node.args[1].value >= 1:
-            return args[0] ** node.args[1]
+            return args[0] * abs(node.args[0]) ** (node.args[1].value - 1)
         if node.op == "select":
             return apply("select", node.args[0], *args[1:])
         if node.op == "div":

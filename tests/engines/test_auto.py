@@ -5,6 +5,7 @@ import sbml_infer as si
 from sbml_infer.api.model import simulation_task
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.batch.engine import BatchEngine
+from sbml_infer.engines.roadrunner.engine import RoadRunnerEngine
 from sbml_infer.engines.task import Rows
 from sbml_infer.studies.files import DATA
 
@@ -77,3 +78,25 @@ def test_threads_change_nothing():
 def test_bad_settings_are_refused(options):
     with pytest.raises(si.Error, match=r"Did you mean|must lie"):
         si.Model.from_antimony(DECAY).simulate([1], **options)
+
+
+def test_roadrunner_is_not_assumed_to_be_right(monkeypatch):
+    solve = RoadRunnerEngine.solve
+
+    def rough(self, rows, tolerances):
+        return solve(self, Rows(rows.theta * (1 + 1e6 * tolerances.rtol)), tolerances)
+
+    monkeypatch.setattr(RoadRunnerEngine, "solve", rough)
+    engine = auto(DECAY)
+    assert engine.name == "batch" and "converged" in engine.reason
+
+
+def test_a_probe_that_hangs_costs_only_its_time_limit(monkeypatch):
+    monkeypatch.setattr("sbml_infer.engines.auto.CHECK_SECONDS", 1e-6)
+    engine = auto(DECAY + "; at x < 0.999: x = 1", [200])
+    assert engine.name == "batch" and "converged" in engine.reason
+
+
+def test_a_delayed_event_whose_trigger_is_a_window_on_a_delayed_value():
+    text = "c=0; c'=1; x=0; at 1 after delay(c, 1) > 2.2 && delay(c, 1) < 3.9, persistent=false: x = 7"
+    assert si.Model.from_antimony(text).simulate(np.arange(11), ["x"]).x.tolist() == [0] * 5 + [7] * 6

@@ -10,6 +10,7 @@ from sbml_infer.engines.batch.ir import Array, Operand, Value
 from sbml_infer.engines.batch.stepper import Stepper
 from sbml_infer.engines.batch.system import ATOL, RTOL, SCALED, System
 from sbml_infer.engines.batch.vector_math import polynomial, rough_exp2, rough_log2
+from sbml_infer.engines.precautions import NEXT_TO_ZERO
 from sbml_infer.engines.task import Status
 from sbml_infer.engines.tolerances import TRIAL, TROUGH, is_hopeless
 from sbml_infer.model.expression import apply, has_operation, number
@@ -39,6 +40,10 @@ class Control:
         moves = system.states_in(roots) or has_operation(roots, "time")
         self._find_fine = compiler.routine(roots) if moves else None
         self._fine = code.array(len(roots)) if moves else compiler.constants(roots)
+        # An error in a braked state counts as many times as its trough is deep.
+        self._looseness = compiler.constants(
+            [number(TROUGH_RTOL * (x not in system.braked)) for x in system.states if fine]
+        )
         self.weights = code.array(stepper.size)  # the inverse of each state's tolerance in the last attempt
         self.result = code.array(RESULTS)
         self.wanted = code.array()  # the next step's logarithm
@@ -91,7 +96,7 @@ class Control:
         if self._fine_states:
             # No step follows a rise from nothing, or a fall to nothing in finite time, to a relative error.
             relaxed = code.where(old.equals(0.0) | is_short, atol * RELAXED, 0.0)
-            atol = code.min(self._fine[i] + relaxed + relative * TROUGH_RTOL, atol)
+            atol = code.min(self._fine[i] + relaxed + relative * self._looseness[i], atol)
         return atol + relative
 
     def _lift(self, slopes: Array) -> None:
@@ -103,7 +108,10 @@ class Control:
             stepper.point[i] = code.where(is_rising, least, stepper.y[i])
 
     def _keep_non_negative(self) -> Value:
-        """A state cannot pass 0 where its rate at 0 is not negative. What it overshot by is error."""
+        """A state cannot pass 0 where its rate at 0 is not negative. What it overshot by is error.
+
+        A rate that has been given its limit at 0 is left with a trace of NEXT_TO_ZERO.
+        """
         code, stepper = self.code, self.stepper
 
         def has_sunk(i: int | Value) -> Value:
@@ -114,7 +122,7 @@ class Control:
         slopes = stepper.slopes_at_end()
 
         def overshoot(i: int | Value) -> Value:
-            excess = code.where(has_sunk(i) & (slopes[i] >= 0.0), stepper.proposal[i], 0.0)
+            excess = code.where(has_sunk(i) & (slopes[i] > -(NEXT_TO_ZERO**0.7)), stepper.proposal[i], 0.0)
             stepper.proposal[i] = stepper.proposal[i] - excess
             return excess
 

@@ -162,6 +162,7 @@ class Kernel:
         with code.loop() as go_on:
             go_on(due := stopped & self.is_due() & ((self.due.get() <= t) | is_over))
             self.stepper.rest()
+            self.stepper.time.set(math.inf, where=self.due.get().equals(math.inf))
             self.report(due)
         self.phase.set(MOVING, where=stopped)
         with code.when(ended := stopped & (is_over | (self.result[STATUS] > 0.0))):
@@ -255,8 +256,10 @@ class Kernel:
         total.set(code.where((roughness := self.watch.roughness()) > error, roughness, error))
         before, after = self.watch.first_turn(moving & (total.get() <= 1.0))
         with code.when(turned := after <= 1.0):
-            # The stages may all have missed a pole or a pulse. An explicit defect overstates the error.
+            # The stages may all have missed a pole, a pulse or a window. Explicit defects overstate errors.
             defect = self.control.norm(self.stepper.errors_at(before).__getitem__)
+            halfway = self.control.norm(self.stepper.errors_at(before * 0.5).__getitem__)
+            defect = code.where(halfway > defect, halfway, defect)
             defect *= 1.0 if self.stepper.tableau.gamma else 0.04
             total.set(defect, where=turned & ~(defect <= total.get()) & ~self.control.is_short(1e-14))
         return total.get(), after

@@ -16,7 +16,8 @@ class Settling:
         self.code = code = compiler.code
         self._control, self._states = control, system.settling
         self._find_turnover = compiler.routine(system.computable(system.turnover))
-        self._last_stop = compiler.constants([system.last_stop])
+        self._last_stop = code.array()
+        self._find_last_stop = compiler.routine([system.last_stop])
         self._turnover, self._before = code.array(len(system.states)), code.array(len(system.states))
         self._looked, self._moved = code.array(), code.array()  # the last look's time, and what it saw
 
@@ -34,6 +35,7 @@ class Settling:
         with code.when(is_due):
             stepper.rest()
             self._find_turnover(self._turnover)
+            self._find_last_stop(self._last_stop)
             change.set(code.where(looked > 0.0, 0.0, math.inf))
             drift.set(0.0)
             for i in stepper.each(self._states):

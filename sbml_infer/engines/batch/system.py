@@ -91,9 +91,10 @@ class System:
         slopes = self._meaning(equations.rates.get(x) or equations.flows[x] for x in moving) or [ZERO]
         outputs, triggers = self._meaning(task.outputs), [event.trigger for event in self.events]
         structure = Structure(dict(zip(self.states, slopes, strict=True)), self._is_plain)
-        finest = structure.finest([*outputs, *triggers])
+        jumps = [self.assignment(*pair) for event in self.events for pair in event.assignments.items()]
+        finest = structure.finest([*outputs, *triggers], jumps)
         held_units = dict(zip(self.states, map(self._hold, units), strict=True))
-        brakes = trough_brakes(structure, held_units.__getitem__)
+        self.braked = brakes = trough_brakes(structure, held_units.__getitem__)
 
         self.past = Past(self.states)
         slopes, outputs = self.past.lower(slopes), self.past.lower(outputs)
@@ -106,7 +107,7 @@ class System:
         echoes = [self._hold(TIME) + n * lag for lag in self.past.lags for n in (1, 2)]
         self.next_stop = apply("min", marks.next_stop, first_after_clock(echoes))
 
-        structure = Structure(dict(zip(self.states, slopes, strict=True)) | delayed)
+        structure = Structure(dict(zip(self.states, slopes, strict=True)) | delayed, self._is_plain)
         self.hazards = hazards(slopes, triggers, self._floors.__contains__, structure).where(self._is_plain)
         # Each switch is held between stops, so that no step has a jump in it.
         self.sides = {switch: symbol(f"@side {index}") for index, switch in enumerate(self.hazards.switches)}
@@ -126,7 +127,7 @@ class System:
                 finest, self.computable(self.past.lower(list(finest.values()))), strict=True
             )
         }
-        self.last_stop = marks.last_stop
+        self.last_stop = largest([marks.last_stop, *(event.delay for event in self.events if event.delay)])
         settles = any(node.end == math.inf for node in periods.nodes)
         needed = must_settle(task) if settles else ()
         self.settling = [index for index, name in enumerate(moving) if name in needed]

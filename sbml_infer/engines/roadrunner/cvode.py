@@ -13,6 +13,7 @@ from sbml_infer.engines.roadrunner.pulses import Pulses, time_events, watch_swit
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.roadrunner.runner import ROUNDING, Failure, Runner
 from sbml_infer.engines.roadrunner.safeguards import TRACKER_ATOL, Safeguards
+from sbml_infer.engines.steady import LAST_LOOK
 from sbml_infer.engines.task import Status
 from sbml_infer.engines.tolerances import (
     FINEST_RTOL,
@@ -51,6 +52,7 @@ class Cvode(Runner):
         self._event_times = time_events(rewrite) if equations.events else ()
         queues = any(event.delay for event in equations.events)
         super().__init__(rewrite, selected, rewrite.store_triggers() if resumes or queues else {})
+        self._events_per_step = 1.0 if rewrite.task.model.iterates else 0.05
         self._usual_resolution = _event_resolution(rewrite)
         self._burst = 2000 if equations.events else 400  # steps between two checks for a stall
         self.integrator.setValue("maximum_num_steps", self._burst)
@@ -76,6 +78,7 @@ class Cvode(Runner):
         """Take the tolerances for the experiment that has just been reset, whose events may be so close."""
         self._event_resolution = max(min(self._usual_resolution, event_gap / 100), FINEST_RTOL)
         self._rtol, self.atol, self._scaled = tolerances.rtol, tolerances.atol, tolerances.scaled
+        self._longest_share = tolerances.longest_share
         self._budget = USUAL_STEPS * min(tolerances.patience, ROADRUNNER_PATIENCE)
         sizes = [abs(x) for x in self.read(self.state_keys) if x]
         self._largest = max(sizes, default=1)
@@ -89,6 +92,11 @@ class Cvode(Runner):
     def advance(self, times: Sequence[float], longest_step: float = 0.0) -> Floats:
         """The selected values at increasing `times`, none of them in the past."""
         self._span, self._steps, self._stalls = (self.time, times[-1]), 0, 0
+        if times[-1] > 1.5 * LAST_LOOK:
+            raise Failure(Status.STALLED)
+        if self._event_times:
+            self.model[self._event_times[2]] = self._budget * self._events_per_step
+        longest_step = longest_step or self._longest_share * (times[-1] - self.time)
         if self._may_chatter:
             self._rehearse(times)
             self._steps = self._stalls = 0
@@ -106,6 +114,8 @@ class Cvode(Runner):
         else:
             rows = [self._reach(time) for time in times]
         self.pause(times[-1])
+        if self._event_times and self.model[self._event_times[2]] <= 0:
+            raise Failure(Status.TOO_MANY_STEPS)
         if self._event_times and (gap := self.model[self._event_times[1]]) < min(
             self._rtol, self._event_resolution
         ):
@@ -223,7 +233,7 @@ class Cvode(Runner):
         for i, size in zip(self._finest, finest, strict=False):
             own[i] = min(own[i], max(self._rtol * size, self.atol * _EMPTY))
         for i, is_empty in zip(self._deep, empty, strict=False):
-            own[i] = self.atol * _EMPTY if is_empty else TROUGH
+            own[i] = self.atol * _EMPTY ** (1 + self.regrows[i]) if is_empty else TROUGH
         sizes = np.abs(np.append(volumes, 1.0)[self._volume_of])
         sizes[~np.isfinite(sizes) | (sizes == 0)] = 1
         vector = np.full(self._size, TRACKER_ATOL)

@@ -143,7 +143,7 @@ class RoadRunnerEngine:
                     is_late = duration >= steady.EARLIEST and runner.time > last_stop * steady.SPACING
                     drift = shares.max(where=is_exact, initial=0)
                     if is_late and moved < math.inf and drift <= max(moved, steady.ROUNDING):
-                        return outputs
+                        return outputs if self._layer else runner.read_at(math.inf)
                 before, moved, duration = now, drift, duration * steady.SPACING
         except (Failure, RuntimeError) as error:
             if status_of(error) != Status.TOO_MANY_STEPS:
@@ -156,11 +156,12 @@ class RoadRunnerEngine:
         structure, needed = self._runner.safeguards.structure, steady.must_settle(self.task)
         rates = structure.turnover(lambda x: abs(x) + (_NOISE if x in structure.slopes else 0))
         # At a steady state a delayed value is the present one.
-        rates = transform(rates, lambda node, args: args[0] if node.op == "delay" else rebuild(node, args))
+        *rates, last_stop = transform(
+            [*rates, self._runner.safeguards.last_stop],
+            lambda node, args: args[0] if node.op == "delay" else rebuild(node, args),
+        )
         by_name = {state.name: rate for state, rate in zip(structure.slopes, rates, strict=True)}
         places = [i for i, name in enumerate(self._runner.states) if name in needed and name in by_name]
-        turnover = Evaluator(
-            [*(by_name[self._runner.states[i]] for i in places), self._runner.safeguards.last_stop]
-        )
+        turnover = Evaluator([*(by_name[self._runner.states[i]] for i in places), last_stop])
         names = [name for name in symbols(*turnover.roots) if name != _NOISE.name]
         return places, turnover, {name: self._rewrite.key(name) for name in names}

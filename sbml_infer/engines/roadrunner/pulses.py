@@ -60,8 +60,8 @@ def widen_moving_instants(rewrite: Rewrite) -> None:
         rewrite.replace(windows)
 
 
-def time_events(rewrite: Rewrite) -> tuple[str, str]:
-    """Keys for the time of the last event, and for the shortest time between two.
+def time_events(rewrite: Rewrite) -> tuple[str, str, str]:
+    """Keys for the time of the last event, the shortest time between two, and how many more may happen.
 
     After a delayed event RoadRunner reads the triggers once more at the time of its start, and fires those
     that held then. So the model gets a clock that never shows a time before the last event.
@@ -74,10 +74,14 @@ def time_events(rewrite: Rewrite) -> tuple[str, str]:
 
     rewrite.assign_in_events(closest.name, shortest)
     rewrite.assign_in_events(last.name, lambda time: time)
+    # RoadRunner counts its steps afresh after each event, so only this bounds its work.
+    left = symbol(rewrite.add_parameter(math.inf))
+    rewrite.assign_in_events(left.name, lambda _: left - 1)
+    rewrite.require_of_triggers(apply("lt", 0, left))
     if any(event.delay for event in rewrite.equations.events):
         rewrite.replace({TIME: (clock := symbol(rewrite.add_parameter()))})
         rewrite.assign(clock.name, apply("max", TIME, last))
-    return last.name, closest.name
+    return last.name, closest.name, left.name
 
 
 class Pulses:

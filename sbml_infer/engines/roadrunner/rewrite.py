@@ -146,6 +146,11 @@ class Rewrite(Editor):
                 )
         return keys
 
+    def require_of_triggers(self, condition: Expr) -> None:
+        for event in self.model.getListOfEvents():
+            if (trigger := event.getTrigger()) is not None and trigger.isSetMath():
+                trigger.setMath(_node(libsbml.AST_LOGICAL_AND, to_ast(condition), trigger.getMath()))
+
     def assign_in_events(self, target: str, value: Callable[[Expr], Expr]) -> None:
         """Let every event also set `target`, to a function of the time at which the event takes effect."""
         events = [x for x in self.model.getListOfEvents() if x.isSetTrigger() and x.getTrigger().isSetMath()]

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from sbml_infer.arrays import Floats
 from sbml_infer.engines.roadrunner.rewrite import RECALL_TIME, Rewrite
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Error, Unsupported
@@ -110,6 +111,13 @@ class Runner:
 
     def read(self, keys: Iterable[str]) -> list[float]:
         return [self.model[key] for key in keys]
+
+    def read_at(self, time: float) -> Floats:
+        """The selected values, of the present state at another time."""
+        self.model.setTime(time)
+        values = np.array(self.roadrunner.getSelectedValues())[: self.width]
+        self.model.setTime(self.time)
+        return values
 
     def write(self, values: Iterable[tuple[str, float]]) -> None:
         for key, value in values:

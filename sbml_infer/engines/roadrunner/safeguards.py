@@ -11,7 +11,7 @@ from sbml_infer.engines.precautions import Hazards, hazards, plainness, trough_b
 from sbml_infer.engines.roadrunner.rewrite import Rewrite, first_time
 from sbml_infer.engines.steady import EARLIEST
 from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, apply, dependents, substitute, symbol, walk
-from sbml_infer.model.structure import Structure, sizes_of
+from sbml_infer.model.structure import Structure, largest, sizes_of
 from sbml_infer.model.timing import CLOCK, timing
 from sbml_infer.model.usage import stated_math
 
@@ -40,7 +40,12 @@ class Safeguards:
         self.non_negative = np.array([not self.structure.may_be_negative(x) for x in outputs], bool)
 
         # A size that follows the states cannot be set beforehand, so such a state is resolved all the way.
-        finest = self.structure.finest([*outputs, *triggers])
+        jumps = [
+            (symbol(x), equations.with_rules([v])[0])
+            for e in equations.events
+            for x, v in e.assignments.items()
+        ]
+        finest = self.structure.finest([*outputs, *triggers], jumps)
         moving = dependents(finest.values(), lambda node: node in self.structure.slopes or node.op == "delay")
         self.deep = [x.name for x, size in finest.items() if size is ZERO or size in moving]
         self.finest = {
@@ -53,10 +58,12 @@ class Safeguards:
         delayed = {new: old.args[0] for old, new in rewrite.replaced.items() if old.op == "delay"}
         slopes, triggers = rewrite.current(slopes), rewrite.current(triggers)
         pasts = dict(zip(delayed, rewrite.current(equations.with_rules(delayed.values())), strict=True))
-        self._current = current = Structure(dict(zip(states, slopes, strict=True)) | pasts)
-        changing = {*current.slopes}
+        self._current = current = Structure(dict(zip(states, slopes, strict=True)) | pasts, self._is_plain)
+        changing = {*current.slopes, *map(symbol, equations.evolving)}
         marks = timing([*slopes, *triggers], lambda leaf: leaf not in changing)
-        frozen, self.last_stop = marks.frozen, marks.last_stop
+        waits = equations.with_rules(x for event in equations.events if (x := event.delay))
+        waits += equations.with_rules(old.args[1] for old in rewrite.replaced if old.op == "delay")
+        frozen, self.last_stop = marks.frozen, largest([marks.last_stop, *waits])
         found = hazards(frozen[: len(slopes)], frozen[len(slopes) :], changing.__contains__, current)
         found = found.where(self._is_plain)
         self.floored = floored = [state for state in finest if state not in current.signed]
@@ -90,14 +97,15 @@ class Safeguards:
     def _track(self, found: Hazards, floored: list[Expr]) -> tuple[str, str]:
         """The tracker's id, and that of the value which it follows."""
         rewrite, rtol = self._rewrite, symbol(self.rtol)
-        followed = list(dict.fromkeys([*found.gaps, *found.centres]))
+        stairs = [apply("sin", math.pi * x.args[0]) for x in found.switches if x.op in ("floor", "ceil")]
+        followed = list(dict.fromkeys([*found.gaps, *stairs, *found.centres]))
         terms = []
         for index, (gap, size) in enumerate(zip(followed, sizes_of(followed, self.size), strict=True)):
             [ratio] = substitute([gap / (_NEAR * rtol * size + 1e-300)], {CLOCK: TIME})
             ratio = symbol(rewrite.define(rewrite.compact(ratio)))
             # Much like asinh, which RoadRunner computes with no digits left where it is negative.
             term = ratio / (abs(ratio) + 1) * apply("log", abs(ratio) + 2)
-            if gap not in found.gaps and (exponents := found.centres[gap]):
+            if gap not in found.gaps and (exponents := found.centres.get(gap)):
                 steepness = apply("add", *sizes_of(exponents, self.size)) / _MILD
                 term *= apply("min", 1, apply("max", 0, steepness - 1))
             value = symbol(rewrite.define(rewrite.compact(substitute([term], {CLOCK: TIME})[0])))

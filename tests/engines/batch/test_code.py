@@ -156,3 +156,14 @@ def test_the_kernel_compiles_for_arm():
     module.verify()
     arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=1)
     assert "fmla" in arm.emit_assembly(module)
+
+
+@pytest.mark.parametrize(("stop", "faults"), [(10, 0), (11, 1)])
+def test_an_index_out_of_bounds_is_caught(stop, faults):
+    code = Code(LANES)
+    array, neighbour = code.array(10), code.array()
+    with code.function("main"):
+        for i in code.count(stop):
+            array[i] = 1.0
+    read = run(code)
+    assert read(code.fault)[0, 0] == faults and not read(neighbour).any()
