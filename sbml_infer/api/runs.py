@@ -25,7 +25,7 @@ from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
 from sbml_infer.runs.cores import local_count
 from sbml_infer.runs.display import is_interactive, say
 from sbml_infer.runs.driver import drive, terminable
-from sbml_infer.runs.subject import probed_engines
+from sbml_infer.runs.subject import adopt_audit, probed_engines
 
 if TYPE_CHECKING:
     from sbml_infer.formats.runs.folder import Numbered, OpenFolder
@@ -69,6 +69,7 @@ def run(
         opened = open_folder(out, subject, plan, seed is not None)
     with opened as folder, terminable():
         record, stop = drive(plan, subject, folder, workers, progress)
+        adopt_audit(subject, record and record.run)
         result = present(record) if record else None
         try:
             if result and folder and not folder.report_file.exists():
@@ -89,7 +90,9 @@ def load(path: str | PathLike[str]) -> Any:
     folder = Folder(Path(path).expanduser().absolute())
     subject = folder.read_subject(Problem)
     if folder.result_file.exists():
-        return present(folder.read_result(subject))
+        record = folder.read_result(subject)
+        adopt_audit(subject, record.run)
+        return present(record)
     checkpoint = folder.read_checkpoint(subject)
     if checkpoint is None or any(isinstance(x, UserTarget) for x in by_name(subject).values()):
         raise Error(f"The run in {folder.path} has no result yet. Repeat its call or command to go on.")

@@ -58,7 +58,9 @@ def referee(
             truth[settled], is_open = measure(one)[settled], is_open & ~settled
     if is_open.any():  # where errors are magnified, it has to do that they fall steadily
         near, nearer = map(measure, tight[used.engine])
-        first, second = (np.abs(x - nearer).reshape(len(x), -1).max(axis=1) for x in (measure(Setting(used.engine)), near))
+        first, second = (
+            np.abs(x - nearer).reshape(len(x), -1).max(axis=1) for x in (measure(Setting(used.engine)), near)
+        )
         settled = is_open & (second < 0.1 * first)
         truth[settled], is_open = nearer[settled], is_open & ~settled
     misses: dict[Setting, int] = {}

@@ -25,6 +25,8 @@ class Run:
     start: str = ""  # what was given as `start=`
     versions: dict[str, str] = field(default_factory=dict)
     folder: str | None = None
+    # By target: the engine, and the factor on its tolerances, where an audit asked for them.
+    audited: dict[str, tuple[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -160,7 +160,7 @@ def read_equations(model: libsbml.Model, implicit: tuple[str, ...] = ()) -> Equa
             initial[s.getId()] = number(math.nan)
 
     rules: dict[str, Expr] = {}
-    terms: dict[str, list[Expr]] = {}
+    counts: dict[str, dict[str, Expr]] = {}  # net, or a catalyst would get the rounding noise of its reaction
     for reaction in model.getListOfReactions():
         law = reaction.getKineticLaw()
         local = {}
@@ -174,7 +174,8 @@ def read_equations(model: libsbml.Model, implicit: tuple[str, ...] = ()) -> Equa
                 count = read(reference.getStoichiometryMath()) or number(1 if math.isnan(stated) else stated)
                 if reference.isSetId() and model.getLevel() > 2:
                     initial[reference.getId()], count = count, symbol(reference.getId())
-                terms.setdefault(reference.getSpecies(), []).append(sign * count * symbol(reaction.getId()))
+                own = counts.setdefault(reference.getSpecies(), {})
+                own[reaction.getId()] = own.get(reaction.getId(), ZERO) + sign * count
 
     for assignment in model.getListOfInitialAssignments():
         if value := read(assignment):
@@ -190,9 +191,10 @@ def read_equations(model: libsbml.Model, implicit: tuple[str, ...] = ()) -> Equa
     flows = {}
     for s in model.getListOfSpecies():
         is_governed = s.getBoundaryCondition() or s.getConstant() or s.getId() in rules or s.getId() in rates
-        if s.getId() in terms and not is_governed:
+        if s.getId() in counts and not is_governed:
             factor = s.getConversionFactor() or model.getConversionFactor()
-            flows[s.getId()] = apply("add", *terms[s.getId()]) * (symbol(factor) if factor else 1)
+            terms = (count * symbol(name) for name, count in counts[s.getId()].items())
+            flows[s.getId()] = apply("add", *terms) * (symbol(factor) if factor else 1)
 
     events = tuple(
         Event(

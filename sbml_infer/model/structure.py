@@ -134,7 +134,7 @@ class Structure:
             laws = [law for x in summands if (law := powers[x])]
             [level] = substitute([apply("add", *(x for x in summands if not powers[x]))], at_zero)
             for law in laws if level is not ZERO else ():
-                note(law, level)
+                note(law, apply("select", apply("eq", level, 0), 1, level))  # at 0 it marks no size
         bounded = set(sizes)
         for divisor in divisors:
             if all(term.zeros for term in self.terms(divisor)):  # a ratio, of values however small

@@ -99,7 +99,7 @@ def _with_more_steps(problem: Problem, points: Floats, failed: int) -> Setting |
     """
     engine, space, used = problem.engine, problem.space, problem.engine.setting
     # The more a run has spent on failures, the more it can spend on finding out what they hide.
-    patient = replace(used, patience=used.patience * max(PATIENCE, failed / 100))
+    patient = replace(used, patience=used.patience * max(PATIENCE, failed / 1000))
     if used.patience >= engine.most_patience():
         return None
     values = _values(problem, used, points) if len(points) else np.empty(0)
@@ -120,4 +120,6 @@ def _with_more_steps(problem: Problem, points: Floats, failed: int) -> Setting |
         found = problem.log_likelihood(rows[retried])
     best = values.max(where=np.isfinite(values), initial=-np.inf)
     is_large = is_failed[count:].mean() * np.isfinite(found).mean() >= LARGE_SHARE
-    return patient if is_large or (found > best - COMPETITIVE - len(space)).any() else None
+    if (found > best - COMPETITIVE - len(space)).any():
+        return patient
+    return replace(used, patience=PATIENCE) if is_large and used.patience < PATIENCE else None

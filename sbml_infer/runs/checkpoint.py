@@ -83,6 +83,7 @@ class Checkpoint:
             start=plan.origin,
             versions=self.versions,
             folder=str(folder) if folder else None,
+            audited={name: (x.engine, x.tightening) for name, x in self.settings.items()},
         )
         return replace(result, run=run)
 

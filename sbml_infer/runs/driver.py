@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import signal
 import threading
 import time
@@ -158,9 +157,6 @@ class _Course:
 
     def conclude(self, result: Record) -> Record:
         assert result.run
-        for name, setting in self.settings.items():
-            # What the audit has learnt holds for predictions and figures too.
-            problems_of(self.subject)[name].engine.setting = replace(setting, patience=math.inf)
         warnings = tuple(dict.fromkeys([*result.run.warnings, *self._remarks]))
         result = replace(result, run=replace(result.run, warnings=warnings))
         if self.store:

@@ -12,6 +12,7 @@ from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.engines.managed import StochasticEngine
 from sbml_infer.engines.referee import Setting
 from sbml_infer.engines.task import Status
+from sbml_infer.methods.records import Run
 from sbml_infer.methods.target import ALONE, AllFailed, Subject, by_name
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic
@@ -50,6 +51,12 @@ def solving(subject: Subject, settings: Mapping[str, Setting]) -> Iterator[None]
             usual = replace(problem.engine.decision.setting, patience=1)
             undo.enter_context(problem.engine.using(settings.get(name, usual)))
         yield
+
+
+def adopt_audit(subject: Subject, run: Run | None) -> None:
+    """What a run's audit has learnt holds for the predictions and figures made from its result too."""
+    for name, setting in run.audited.items() if run else ():
+        problems_of(subject)[name].engine.setting = Setting(*setting)
 
 
 def describe_engines(subject: Subject) -> str:

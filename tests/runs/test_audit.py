@@ -34,7 +34,9 @@ def test_solver_error_makes_a_run_tighten(engine, monkeypatch, tmp_path):
     fit = si.fit(problem, method, out=tmp_path, **OPTIONS)
     assert fit.log_likelihood == pytest.approx(PERFECT, abs=0.05)
     assert problem.log_likelihood(fit.theta) == pytest.approx(fit.log_likelihood)
-    assert "times tighter" in si.load(tmp_path).summary()
+    stored = si.load(tmp_path)
+    assert "times tighter" in stored.summary()
+    assert stored.problem.log_likelihood(fit.theta) == pytest.approx(fit.log_likelihood)
     assert si.fit(problem, method, **OPTIONS).log_likelihood == fit.log_likelihood
     longer = si.fit(spring(engine=engine, rtol=1e-3), si.Multistart(starts=6), out=tmp_path, **OPTIONS)
     assert longer.log_likelihood == pytest.approx(PERFECT, abs=0.05)

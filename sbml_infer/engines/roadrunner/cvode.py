@@ -53,6 +53,7 @@ class Cvode(Runner):
         queues = any(event.delay for event in equations.events)
         super().__init__(rewrite, selected, rewrite.store_triggers() if resumes or queues else {})
         self._events_per_step = 1.0 if rewrite.task.model.iterates else 0.05
+        self._has_leapt = False
         self._usual_resolution = _event_resolution(rewrite)
         self._burst = 2000 if equations.events else 400  # steps between two checks for a stall
         self.integrator.setValue("maximum_num_steps", self._burst)
@@ -92,6 +93,9 @@ class Cvode(Runner):
     def advance(self, times: Sequence[float], longest_step: float = 0.0) -> Floats:
         """The selected values at increasing `times`, none of them in the past."""
         self._span, self._steps, self._stalls = (self.time, times[-1]), 0, 0
+        if self._has_leapt:
+            self.integrator.setValue("initial_time_step", 0.0)
+            self._has_leapt = False
         if times[-1] > 1.5 * LAST_LOOK:
             raise Failure(Status.STALLED)
         if self._event_times:
@@ -206,7 +210,9 @@ class Cvode(Runner):
             raise Failure(Status.DIVERGED) from None  # the rates are undefined just ahead
         finally:
             integrator.setValue("maximum_time_step", longest)
-            integrator.setValue("initial_time_step", 0.0)
+            # CVODE's own first step may be so long that it gives up before it finds one that works.
+            integrator.setValue("initial_time_step", length * 1e-3)
+            self._has_leapt = True
         self.restart()
 
     def restart(self) -> None:

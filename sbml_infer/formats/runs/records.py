@@ -165,7 +165,8 @@ SCHEMAS = [
     Schema(
         "run",
         Run,
-        "method seed engine evaluations failures seconds complete warnings start versions folder",
+        "method seed engine evaluations failures seconds complete warnings start versions folder audited",
+        upgrades=(lambda old: old | {"audited": {}},),
     ),
     Schema("plan", Plan, "method seed start origin engines"),
     Schema(
