@@ -112,10 +112,11 @@ class Structure:
         It is 0 for one that can grow again. In a denominator or a comparison it follows from what the state
         stands beside, such as a Michaelis constant. `jumps` are the assignments of events.
         """
-        roots = [*self.slopes.values(), *others]
+        summands = (x for slope in self.slopes.values() for x in _summands(slope))
+        roots = list(filter(self.counts, dict.fromkeys([*summands, *others])))
         moving = dependents(roots, self.slopes.__contains__)
         powers = fold(roots, lambda node, below: self._power_law(node, below, moving))
-        nodes = [node for node in walk(roots) if node in moving and node.args and self.counts(node.args[-1])]
+        nodes = [node for node in walk(roots) if node in moving]
         divisors = [x.args[-1] for x in nodes if x.op in ("div", "log") and x.args[-1] in moving]
         gaps = [x.args[0] - x.args[1] for x in nodes if x.op in ("lt", "le", "min", "max")]
         moving |= dependents(gaps, self.slopes.__contains__)
@@ -134,7 +135,7 @@ class Structure:
             laws = [law for x in summands if (law := powers[x])]
             [level] = substitute([apply("add", *(x for x in summands if not powers[x]))], at_zero)
             for law in laws if level is not ZERO else ():
-                note(law, apply("select", apply("eq", level, 0), 1, level))  # at 0 it marks no size
+                note(law, level)
         bounded = set(sizes)
         for divisor in divisors:
             if all(term.zeros for term in self.terms(divisor)):  # a ratio, of values however small

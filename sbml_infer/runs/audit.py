@@ -13,6 +13,7 @@ import numpy as np
 from sbml_infer.arrays import Bools, Floats
 from sbml_infer.engines.referee import Setting, referee
 from sbml_infer.engines.task import Rows, Status
+from sbml_infer.methods.mcmc.starts import farthest_apart
 from sbml_infer.problem.problem import Problem
 
 # A point costs about as much as 500 of the run's solves, on both engines, and the audit gets a twentieth.
@@ -84,11 +85,7 @@ def _spread(problem: Problem, support: Floats, count: int) -> Floats:
     support = support[np.unique(np.linspace(0, len(support) - 1, 2000).astype(int))]
     positions = np.nan_to_num(problem.space.position(support))
     positions /= positions.std(axis=0) + 1e-12
-    chosen, distances = [0], np.full(len(support), np.inf)
-    while len(chosen) < count:
-        distances = np.minimum(distances, np.linalg.norm(positions - positions[chosen[-1]], axis=1))
-        chosen.append(int(distances.argmax()))
-    return support[np.unique(chosen)]
+    return support[np.unique(farthest_apart(positions, count))]
 
 
 def _with_more_steps(problem: Problem, points: Floats, failed: int) -> Setting | None:
