@@ -69,7 +69,7 @@ def run(
         opened = open_folder(out, subject, plan, seed is not None)
     with opened as folder, terminable():
         record, stop = drive(plan, subject, folder, workers, progress)
-        adopt_audit(subject, record and record.run)
+        adopt_audit(subject, record.run if record else None)
         result = present(record) if record else None
         try:
             if result and folder and not folder.report_file.exists():

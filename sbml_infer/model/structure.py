@@ -112,8 +112,8 @@ class Structure:
         It is 0 for one that can grow again. In a denominator or a comparison it follows from what the state
         stands beside, such as a Michaelis constant. `jumps` are the assignments of events.
         """
-        summands = (x for slope in self.slopes.values() for x in _summands(slope))
-        roots = list(filter(self.counts, dict.fromkeys([*summands, *others])))
+        parts = (x for slope in self.slopes.values() for x in _summands(slope))
+        roots = list(filter(self.counts, dict.fromkeys([*parts, *others])))
         moving = dependents(roots, self.slopes.__contains__)
         powers = fold(roots, lambda node, below: self._power_law(node, below, moving))
         nodes = [node for node in walk(roots) if node in moving]
