@@ -1,4 +1,4 @@
-"""Likelihoods at default settings against another checkout of this package, and the audit's share of a run."""
+"""Likelihoods at default settings against another checkout, and the audit's share of a run."""
 
 import argparse
 import json
@@ -88,10 +88,8 @@ def audits(paths):
             spent.clear()
             began = time.perf_counter()
             verb(problem, seed=1, workers=1, progress=False)
-            seconds = time.perf_counter() - began
-            print(
-                f"| {name} | `{verb.__name__}` | {seconds:.1f} | {sum(spent) / seconds:.1%} | {len(spent) - 1} |"
-            )
+            share = sum(spent) / (seconds := time.perf_counter() - began)
+            print(f"| {name} | `{verb.__name__}` | {seconds:.1f} | {share:.1%} | {len(spent) - 1} |")
 
 
 def main():

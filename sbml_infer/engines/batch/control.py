@@ -29,7 +29,7 @@ class Control:
 
     def __init__(self, compiler: Compiler, system: System, stepper: Stepper, atol: Array) -> None:
         self.code = code = compiler.code
-        self.stepper, self.atol = stepper, atol
+        self.stepper, self.atol, self._has_pulses = stepper, atol, system.has_pulses
         self.rtol, self._atol_at_1 = compiler.constants([RTOL]), compiler.constants([ATOL])
         self._largest_atol = compiler.constants(system.largest_atols)
         self._fine_states = list(system.finest)
@@ -93,6 +93,8 @@ class Control:
         risen = code.min(old * self._atol_at_1.get(), self._largest_atol[i])
         self.atol[i] = atol = code.max(risen, self.atol[i])
         relative = self.rtol.get() * code.max(old, new)
+        if self._has_pulses:  # one that barely moves a state can have an error as large as its effect
+            relative = code.min(relative * 0.2 + abs(new - old) * self.rtol.get() * 1e3, relative)
         if self._fine_states:
             # No step follows a rise from nothing, or a fall to nothing in finite time, to a relative error.
             relaxed = code.where(old.equals(0.0) | is_short, atol * RELAXED, 0.0)

@@ -127,6 +127,7 @@ class System:
                 finest, self.computable(self.past.lower(list(finest.values()))), strict=True
             )
         }
+        self.has_pulses = bool(marks.peaks or self.hazards.centres)
         self.last_stop = largest([marks.last_stop, *(event.delay for event in self.events if event.delay)])
         settles = any(node.end == math.inf for node in periods.nodes)
         needed = must_settle(task) if settles else ()

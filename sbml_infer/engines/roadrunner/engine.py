@@ -65,7 +65,8 @@ class RoadRunnerEngine:
             peaks = np.abs(values).max(axis=1, keepdims=True)
             is_noise = -values < np.minimum(100 * tolerances.atol, 1e-3 * peaks)
             values[is_negative & is_noise & self._runner.safeguards.non_negative] = 0
-        return Solution(values, status, steps=steps)
+        # Under the delay layer, most steps only start a window, and their tolerance is tighter already.
+        return Solution(values, status, steps=None if self._layer else steps)
 
     def _solve_row(
         self, row: Rows, inputs: Floats, tolerances: Tolerances, gap: float, values: Floats
