@@ -169,7 +169,7 @@ def cases(corpora: Path) -> list[Case]:
 
 def check(load: Callable[[Path], Subject], path: Path) -> Verdicts:
     try:
-        (subject := load(path)).problem("auto")
+        (subject := load(path)).problem("auto").predict(subject.problem("auto").nominal)
     except si.Error as refusal:
         return dict.fromkeys(ENGINES, Verdict("refused", str(refusal)))
     return subject.compare(DRAWS, ALLOWANCE)

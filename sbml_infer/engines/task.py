@@ -99,6 +99,11 @@ class Task:
         outputs = (*self.outputs, *map(symbol, names))
         return replace(self, parameters=parameters, experiments=experiments, outputs=outputs)
 
+    def require_values(self) -> None:
+        """Refuse if something that matters has no value, in the file or in every experiment."""
+        given = [set(experiment.periods[0].changes) for experiment in self.experiments]
+        self.model.require_values(set.intersection(*given) if given else (), self.outputs)
+
     def require_spans(self) -> None:
         """Refuse unless a state and a time are all that a row needs to go on from."""
         if any(len(e.periods) > 1 or e.periods[0].start == -math.inf for e in self.experiments):

@@ -57,7 +57,8 @@ def gradients(roots: Iterable[Expr], seeds: Mapping[Expr, Mapping[Key, Expr]]) -
                 for key, inner in gradient.items():
                     terms.setdefault(key, []).append(slope * inner)
         totals = {key: total for key, parts in terms.items() if (total := apply("add", *parts)) is not ZERO}
-        if node.op == "div" and node.args[1] in steep:
+        is_inverse = node.op == "pow" and node.args[1].value < 0
+        if (node.op == "div" and node.args[1] in steep) or (is_inverse and node.args[0] in steep):
             # A steep Hill term or sigmoid is flat where its denominator overflows, though 0 * inf is NaN.
             return {
                 key: apply("select", apply("lt", apply("abs", x), math.inf), x, 0)

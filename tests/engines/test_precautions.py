@@ -87,6 +87,10 @@ def test_a_rate_takes_its_limit_at_zero(rate, exact, engine):
     assert last(f"x=0; x'=1; z=0; z'=1; y=0; y'={rate}", 2, "y", engine) == pytest.approx(exact, rel=1e-5)
 
 
+def test_a_sigmoid_may_overflow(engine):
+    assert last("y=0; y'=(1+exp(-20*(time-50)))^-1", 60, "y", engine) == pytest.approx(10, rel=1e-5)
+
+
 def test_a_singularity_that_cancels_is_passed(engine):
     exact = quad(lambda v: v / -math.expm1(-v), -3, 4, points=[0])[0]
     assert last("v=-3; v'=1; y=0; y'=v/(1-exp(-v))", 7, "y", engine) == pytest.approx(exact, rel=1e-5)
@@ -160,6 +164,13 @@ def test_an_epidemic_returns_through_its_latent_stage(engine):
 )
 def test_a_condition_that_holds_for_a_while(law, end, exact, engine):
     assert last(f"c=0; c'=1; x=0; {law}", end, "x", engine) == pytest.approx(exact, rel=1e-3)
+
+
+def test_a_jump_comes_back_after_the_lag(engine):
+    text = "x=0; x'=-x; y=0; y'=delay(x, 2); n=0; at time > 1: x = 1; at delay(x, 2) > 0.5: n = n + 1"
+    values = si.Model.from_antimony(text).simulate([2.9, 3.5, 20], ["y", "n"], engine=engine)
+    expected = [[0, 0], [-math.expm1(-0.5), 1], [-math.expm1(-17), 1]]
+    np.testing.assert_allclose(values, expected, rtol=1e-5, atol=1e-9)
 
 
 def test_a_train_of_pulses_whatever_the_last_time(engine):

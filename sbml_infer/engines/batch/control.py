@@ -121,7 +121,8 @@ class Control:
 
         for i in stepper.states():
             stepper.point[i] = code.where(has_sunk(i), 0.0, stepper.proposal[i])
-        slopes = stepper.slopes_at_end()
+        stepper.set_time(1)
+        slopes = stepper.slopes_here()
 
         def overshoot(i: int | Value) -> Value:
             excess = code.where(has_sunk(i) & (slopes[i] > -(NEXT_TO_ZERO**0.7)), stepper.proposal[i], 0.0)
@@ -189,11 +190,22 @@ class Control:
             )
             status = code.where(is_stuck, float(Status.STALLED), status)
             status = code.where(
-                has_exploded | (is_stuck & elapsed.equals(0.0)), float(Status.DIVERGED), status
+                has_exploded | (is_stuck & self._is_undefined(is_stuck)), float(Status.DIVERGED), status
             )
             is_spent = is_hopeless(self.result[STEPS], budget, elapsed / (end - start))
             self.result.set(status, where=(failed := moving & (is_stuck | has_exploded | is_spent)))
             fail(failed)
+
+    def _is_undefined(self, where: Value) -> Value:
+        """Where the rates themselves are, at (t, y), so that no other solver could do better."""
+        total = self.code.array()
+        with self.code.when(where):
+            self.stepper.rest()
+            slopes = self.stepper.slopes_here()
+            total.set(0.0)
+            for i in self.stepper.states():
+                total.set(total.get() + abs(slopes[i]))
+        return ~(total.get() < math.inf)
 
     def _largest_state(self) -> Value:
         largest = self.code.array()

@@ -77,6 +77,7 @@ class Compiled:
 class BatchEngine:
     def __init__(self, task: Task, budgets: Budgets | None = None) -> None:
         self.task, self.budgets = task, budgets or Budgets()
+        task.require_values()
         self._periods = Periods(task)
         self._system = System(task, self._periods)
 

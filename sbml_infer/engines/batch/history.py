@@ -7,7 +7,7 @@ import math
 from sbml_infer.engines.batch.compiler import Compiler
 from sbml_infer.engines.batch.control import Control
 from sbml_infer.engines.batch.ir import Array, Operand, Value
-from sbml_infer.engines.batch.past import COEFFICIENTS, KINKED, START, WINDOW, Past
+from sbml_infer.engines.batch.past import COEFFICIENTS, KINKED, SAME_TIME, START, WINDOW, Past
 from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.vector_math import polynomial
 
@@ -35,6 +35,7 @@ class History:
         self._states = [system.states.index(state) for state in past.states]
         self._terms = [(system.states.index(state), past.lags.index(lag)) for state, lag in past.terms]
         self._read = compiler.routine(past.interpolated(past.terms.values()))
+        self._has_jumped = code.array()
         self._newest, self._cursors = code.array(), code.array(len(past.lags))
         self._slopes = code.array(len(self._states))  # at the end of the newest entry
 
@@ -42,12 +43,17 @@ class History:
         """The first entry is the constant history."""
         stepper = self._stepper
         self._newest.set(-1.0, where=fresh)
+        self._has_jumped.set(0.0, where=fresh)
         for k in range(len(self._states)):
             (self._slopes + k).set(0.0, where=fresh)
         self._append(fresh, [stepper.t.get(), 0.0, 0.0], [[stepper.y[i]] for i in self._states])
         for k in range(len(self._windows)):
             (self._cursors + k).set(0.0, where=fresh)
             self._load(k)
+
+    def note_jump(self, where: Value) -> None:
+        """The next entry may begin with one."""
+        self._has_jumped.set(1.0, where=where)
 
     def record(self, accepted: Value, reached: Value) -> None:
         """Store the step that was just attempted, and move the windows on."""
@@ -60,9 +66,10 @@ class History:
             kink = code.max(abs(curve[1] - self._slopes[k] * h) * self._control.weights[i], kink)
             final = sum(coefficient * power for power, coefficient in enumerate(curve) if power)
             (self._slopes + k).set(final * inverse, where=kept)
-        self._append(kept, [t, inverse, kink > KINK], curves)
+        self._append(kept, [t, inverse, (kink > KINK) | (self._has_jumped.get() > 0.0)], curves)
+        self._has_jumped.set(0.0, where=kept)
         for k, window in enumerate(self._windows):
-            then = reached - self._lags[k] + (abs(reached) + self._lags[k]) * 1e-13
+            then = reached - self._lags[k] + (abs(reached) + self._lags[k]) * SAME_TIME
             cursor = old = self._cursors[k]
             for ahead in range(1, WINDOW + 1):
                 is_new = kept & self._newest.get().equals(old + ahead)

@@ -189,6 +189,8 @@ class Kernel:
             look()
             self.update(self.react, stopped)
             go_on(busy := stopped & (self.variable(BUSY).get() > 0.0))
+            if self.history:
+                self.history.note_jump(busy)
             rounds.set(rounds.get() + 1)
             with code.when(rounds.get() > CASCADE):
                 self.result.set(float(Status.STALLED), where=busy)

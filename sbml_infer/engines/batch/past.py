@@ -9,6 +9,7 @@ from sbml_infer.model.expression import TIME, Expr, apply, rebuild, substitute, 
 
 WINDOW = 3  # stored steps that one step may reach into; the limit keeps it from missing a narrow past event
 COEFFICIENTS = 5
+SAME_TIME = 1e-13  # times that differ by less than this share
 START, INVERSE_STEP, KINKED, CURVES = range(4)  # the fields of a stored step, in this order
 
 
@@ -16,7 +17,6 @@ class Past:
     def __init__(self, states: Sequence[Expr]) -> None:
         self._states = set(states)
         self.terms: dict[tuple[Expr, Expr], Expr] = {}  # a symbol for each (state, lag)
-        self.is_used = False
 
     @property
     def lags(self) -> list[Expr]:
@@ -42,7 +42,6 @@ class Past:
             if node.op != "delay":
                 return rebuild(node, args)
             value, lag = args
-            self.is_used = True
             if {TIME, *self._states, *self.terms.values()} & set(walk([lag])):
                 raise Unsupported("a lag that depends on time or on the state")
             earlier = {TIME: TIME - lag}
@@ -61,11 +60,15 @@ class Past:
 
     def _read(self, state: Expr, lag: Expr) -> Expr:
         window, then = self.window(lag), TIME - lag
+        # A step that ends where a jump comes back must not see it yet.
+        before = then - (abs(TIME) + lag) * SAME_TIME
 
         def field(index: int) -> Expr:
             value = window[index]
             for step in range(self.fields, WINDOW * self.fields, self.fields):
-                value = apply("select", apply("le", window[step + START], then), window[step + index], value)
+                value = apply(
+                    "select", apply("le", window[step + START], before), window[step + index], value
+                )
             return value
 
         share = (then - field(START)) * field(INVERSE_STEP)

@@ -102,9 +102,8 @@ class Stepper:
                 errors[i] = self._sum(slopes, i, errors[i])
         return errors
 
-    def slopes_at_end(self) -> Array:
-        """At t + h and `point`, up to a positive factor."""
-        self.set_time(1)
+    def slopes_here(self) -> Array:
+        """At `time` and `point`, up to a positive factor."""
         self._slopes(self._stages[-1])
         return self._stages[-1]
 

@@ -97,8 +97,8 @@ class System:
         self.braked = brakes = trough_brakes(structure, held_units.__getitem__)
 
         self.past = Past(self.states)
-        slopes, outputs = self.past.lower(slopes), self.past.lower(outputs)
-        self._refuse_delays(task, periods)
+        self._refuse_delays(task, periods, [*slopes, *outputs, *triggers], assigned)
+        slopes, outputs, triggers = map(self.past.lower, (slopes, outputs, triggers))
         delayed = {term: state for (state, _), term in self.past.terms.items()}
         self._floors |= {term: self._floors[state] for term, state in delayed.items()}
         marks = timing([*slopes, *triggers], lambda leaf: leaf not in self._floors)
@@ -199,21 +199,16 @@ class System:
         if assigned & equations.influences(sizes):
             raise Unsupported("a rate rule for a concentration in a compartment that is suddenly resized")
 
-    def _refuse_delays(self, task: Task, periods: Periods) -> None:
-        in_events = [
-            x
-            for event in self.events
-            for x in (event.trigger, event.delay or ZERO, *event.assignments.values())
-        ]
+    def _refuse_delays(self, task: Task, periods: Periods, roots: list[Expr], assigned: set[str]) -> None:
+        in_events = [x for event in self.events for x in (event.delay or ZERO, *event.assignments.values())]
         if has_operation([*in_events, *self.initial.values(), *self.resumed.values()], "delay"):
-            raise Unsupported("a delay in an event, a condition or an initial value")
-        if self.past.is_used:
-            if (
-                self.events
-                or len(periods.generations) > 1
-                or any(node.end == math.inf for node in periods.nodes)
-            ):
-                raise Unsupported("delays together with events, several periods or steady states")
+            raise Unsupported("a delay in an event's assignment, a condition or an initial value")
+        if delays := [node for node in walk(roots) if node.op == "delay"]:
+            if len(periods.generations) > 1 or any(node.end == math.inf for node in periods.nodes):
+                raise Unsupported("delays together with several periods or steady states")
+            # Only the states have a stored past.
+            if {self._variables[name] for name in assigned}.difference(self.states) & set(walk(delays)):
+                raise Unsupported("a delay of a parameter that an event sets, or by such a lag")
             if has_operation([*stated_math(self._equations), *task.outputs], "rate"):
                 raise Unsupported("delays together with rateOf")  # nothing reacts before the start
             if TIME in set(walk(self.initial.values())):

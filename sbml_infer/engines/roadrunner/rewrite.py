@@ -38,8 +38,7 @@ class Rewrite(Editor):
 
     def __init__(self, task: Task) -> None:
         self.task, self.equations = task, task.model.equations
-        given = [set(experiment.periods[0].changes) for experiment in task.experiments]
-        task.model.require_values(set.intersection(*given) if given else (), task.outputs)
+        task.require_values()
         super().__init__(at_latest_level(task.model.document()))
         self._new_ids = (name for i in count() if not self._is_taken(name := f"added_{i}_"))
         self._observed: dict[Expr, str] = {}
