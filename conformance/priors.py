@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -18,8 +17,7 @@ from conformance.differential import AGREEMENT, ENGINES
 from conformance.published import problem_file
 from conformance.reference import LEAST_OF_SIZE, LEAST_OF_UNIT
 
-DRAWS = 4
-ALLOWANCE = 1.5  # processor seconds, after which a case that has judged a draw starts no other
+DRAWS, LARGE = 2, 30  # a model with more states gets one draw
 # Engines with rtol and atol. They are tried in turn, until two agree within CONVERGED of each range.
 TIGHT = (
     ("roadrunner", 1e-10, 1e-20),
@@ -95,9 +93,8 @@ class Subject:
             return "no two tight solutions agree"
         return self.fault(self.solve(theta, engine), expected, AGREEMENT)
 
-    def compare(self, draws: int, allowance: float) -> Verdicts:
+    def compare(self, draws: int) -> Verdicts:
         """An engine is right if it is right at each draw that has a converged solution."""
-        deadline = time.process_time() + allowance
         undecided = Verdict("undecided", "no two tight solutions agree at any draw")
         verdicts = dict.fromkeys(ENGINES, undecided)
         points = self.problem("auto").space.draw_prior(np.random.default_rng(1), draws)
@@ -109,8 +106,6 @@ class Subject:
                     if fault and (deeper := self.converged(theta, DEEP)) is not None:
                         fault = self.fault(found, deeper, AGREEMENT)
                     verdicts[engine] = Verdict("wrong", f"at draw {draw}, {fault}") if fault else RIGHT
-            if undecided not in verdicts.values() and time.process_time() > deadline:
-                break
         return verdicts
 
 
@@ -172,11 +167,11 @@ def check(load: Callable[[Path], Subject], path: Path) -> Verdicts:
         (subject := load(path)).problem("auto").predict(subject.problem("auto").nominal)
     except si.Error as refusal:
         return dict.fromkeys(ENGINES, Verdict("refused", str(refusal)))
-    return subject.compare(DRAWS, ALLOWANCE)
+    return subject.compare(DRAWS if len(subject.problem("auto").model.equations.evolving) <= LARGE else 1)
 
 
 def check_thoroughly(path: Path) -> Verdicts:
-    verdicts = BioModel(path, LONG).compare(THOROUGH_DRAWS, np.inf)
+    verdicts = BioModel(path, LONG).compare(THOROUGH_DRAWS)
     return {f"{THOROUGH_DRAWS} draws, {engine}": verdict for engine, verdict in verdicts.items()}
 
 

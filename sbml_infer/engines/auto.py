@@ -151,7 +151,9 @@ class AutoEngine(ManagedEngine):
                 refine(np.flatnonzero(levels == level), tolerances.adjusted(1e-2**level, math.inf))
         if tolerances.scaled:
             floor = tolerances.atol * LEAST_SCALE[setting.engine] * FAINT[setting.engine]
-            refine(_faint(solution.values, floor), replace(tolerances, atol=tolerances.atol * DEEPER))
+            refine(
+                _faint(solution.values, floor), replace(tolerances, atol=tolerances.atol * DEEPER, patience=1)
+            )
         return solution
 
     def differentiate(self, theta: Floats, differences: Differences) -> tuple[Solution, Floats]:

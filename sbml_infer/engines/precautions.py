@@ -24,6 +24,7 @@ from sbml_infer.model.expression import (
     substitute,
     walk,
 )
+from sbml_infer.model.implicit.writer import HELPER
 from sbml_infer.model.model import Model
 from sbml_infer.model.structure import Structure, sizes_of
 
@@ -38,9 +39,15 @@ _EXPONENTIAL = ("exp", "tanh", "cosh")
 def plainness(model: Model) -> Callable[[Expr], bool]:
     """Tells the formulas that are worth the precautions.
 
-    The long ones of a model that iterates are generated, take their own, and would take minutes to compile.
+    Those that were generated for a model that iterates take their own, and would take minutes to compile.
+    They are long, or mention its helpers.
     """
-    return lambda root: not model.iterates or len(list(islice(walk([root]), GENERATED))) < GENERATED
+
+    def is_plain(root: Expr) -> bool:
+        nodes = list(islice(walk([root]), GENERATED))
+        return len(nodes) < GENERATED and not any(node.name.startswith(HELPER) for node in nodes)
+
+    return is_plain if model.iterates else lambda _: True
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from conformance.networks import Event, Formula, Network, Reaction, Threshold, T
 
 # Between them, these networks have every core and every part.
 SEEDS, DRAWS = (1, 3, 5, 7, 8, 12, 14, 20, 29, 35, 39, 46, 47, 48, 55), 8
+FOUND = ((128, 25), (180, 3), (24, 36), (39, 15))  # pairs on which a long run has shown faults
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -27,6 +28,13 @@ def test_the_defaults_match_an_independent_solver(seed):
     }
     assert len(verdicts) >= DRAWS
     assert {pair: verdict.detail for pair, verdict in verdicts.items() if verdict.kind != "right"} == {}
+
+
+@pytest.mark.parametrize(("seed", "draw"), FOUND)
+def test_a_pair_that_once_failed(seed, draw):
+    draws = (network := Network(seed)).draws(draw + 1)[draw:]
+    verdict = differential.compare(network, draws, differential.references(network, draws), "batch")["0"]
+    assert verdict.kind == "right", verdict.detail
 
 
 def written(times, *reactions, **parts):

@@ -102,10 +102,13 @@ class Control:
         return atol + relative
 
     def _lift(self, slopes: Array) -> None:
-        """The slope of x^1.1 is 0 at 0, and nearly 1 just above. A state on its way up gets the latter."""
+        """Take the Jacobian of a state that rises from 0 a little way up.
+
+        At 0 the slope of x^1.1 vanishes and that of x^0.5 is infinite, and neither holds for any step.
+        """
         code, stepper = self.code, self.stepper
         for i in stepper.each(self._power_states):
-            least = code.min(self._fine[i], self.atol[i])
+            least = code.min(code.max(stepper.h.get() * slopes[i] * 1e-3, self._fine[i]), self.atol[i])
             is_rising = (abs(stepper.y[i]) < least) & (slopes[i] > 0.0)
             stepper.point[i] = code.where(is_rising, least, stepper.y[i])
 

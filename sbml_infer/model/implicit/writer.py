@@ -21,6 +21,8 @@ from sbml_infer.model.expression import (
 )
 from sbml_infer.model.implicit.algebra import Vector
 
+HELPER = "implicit_"  # begins the ids that are added
+
 
 class Writer(Editor):
     """Holds formulas back until `flush` names their shared parts, which MathML could only repeat."""
@@ -31,7 +33,7 @@ class Writer(Editor):
         self._formulas: list[tuple[libsbml.SBase, Expr]] = []
 
     def variable(self, stem: str, value: float = 0.0) -> Expr:
-        return symbol(self.declare(self.ids.new(f"implicit_{stem}"), value).getId())
+        return symbol(self.declare(self.ids.new(HELPER + stem), value).getId())
 
     def write(self, holder: libsbml.SBase, value: Expr, variable: str | None = None) -> None:
         if variable:
@@ -44,7 +46,7 @@ class Writer(Editor):
 
     def add_flow(self, species: str, rate: Expr) -> None:
         reaction = self.model.createReaction()
-        reaction.setId(self.ids.new(f"implicit_flow_{species}"))
+        reaction.setId(self.ids.new(f"{HELPER}flow_{species}"))
         reaction.setReversible(True)
         product = reaction.createProduct()
         product.setSpecies(species)
