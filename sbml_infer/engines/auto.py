@@ -40,7 +40,7 @@ THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
 CHECK_SECONDS = 20.0  # after which RoadRunner counts as hung in a probe or an audit
 LONG = {"roadrunner": 4000, "batch": 1000}  # steps, beyond which a row is solved again more tightly
 # A row with an output that never rises above so many absolute tolerances is solved again, so much deeper.
-FAINT, DEEPER = {"roadrunner": 1e6, "batch": 1e3}, 1e-12
+FAINT, DEEPER = {"roadrunner": 1e6, "batch": 1e5}, 1e-12
 
 
 @dataclass(frozen=True)

@@ -60,13 +60,20 @@ class Hazards:
     # those beside it, whose size tells how sharp it is.
     centres: dict[Expr, list[Expr]]
     phases: list[Expr]  # of sines, of which a long step could miss whole periods
+    poles: list[Expr]  # denominators that may change sign, where no solution can follow
 
     def __bool__(self) -> bool:
         return bool(self.switches or self.centres)
 
     def where(self, is_plain: Callable[[Expr], bool]) -> Hazards:
         centres = {x: exponents for x, exponents in self.centres.items() if is_plain(x)}
-        return Hazards(self.switches, list(filter(is_plain, self.gaps)), centres, self.phases)
+        return Hazards(
+            self.switches,
+            list(filter(is_plain, self.gaps)),
+            centres,
+            self.phases,
+            list(filter(is_plain, self.poles)),
+        )
 
 
 def hazards(
@@ -107,9 +114,12 @@ def hazards(
     sharp += [apply(op, phase) for phase in phases for op in ("sin", "cos")]
     for exponent, turn in structure.thresholds(roots):
         sharp.append(apply("select", apply("lt", STEEP, abs(exponent)), turn, 1))
+    # A denominator such as 1 - exp(-v), or one that a condition guards, has its 0 on purpose.
+    divisors = (x.args[1] for x in walk(slopes, stop=lambda x: x.op == "select") if x.op == "div")
+    poles = [x for x in dict.fromkeys(divisors) if x in sharp and not has_operation([x], *_EXPONENTIAL)]
     centres |= {x: [] for x in sharp if x.op != "number"}
     return Hazards(
-        list(dict.fromkeys(switches)), list(dict.fromkeys(gaps)), centres, list(dict.fromkeys(phases))
+        list(dict.fromkeys(switches)), list(dict.fromkeys(gaps)), centres, list(dict.fromkeys(phases)), poles
     )
 
 

@@ -91,6 +91,12 @@ def test_a_sigmoid_may_overflow(engine):
     assert last("y=0; y'=(1+exp(-20*(time-50)))^-1", 60, "y", engine) == pytest.approx(10, rel=1e-5)
 
 
+@pytest.mark.parametrize("rate", ["-1/(x-0.5)", "x-(1+time)/(x-0.5)/(1+x)", "x^2", "exp(x)"])
+def test_nothing_is_reported_beyond_a_pole(rate, engine):
+    with pytest.raises(si.Error, match="failed"):
+        last(f"x=1; x'={rate}", 3, "x", engine)
+
+
 def test_a_singularity_that_cancels_is_passed(engine):
     exact = quad(lambda v: v / -math.expm1(-v), -3, 4, points=[0])[0]
     assert last("v=-3; v'=1; y=0; y'=v/(1-exp(-v))", 7, "y", engine) == pytest.approx(exact, rel=1e-5)

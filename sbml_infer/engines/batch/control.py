@@ -30,6 +30,7 @@ class Control:
     def __init__(self, compiler: Compiler, system: System, stepper: Stepper, atol: Array) -> None:
         self.code = code = compiler.code
         self.stepper, self.atol, self._has_pulses = stepper, atol, system.has_pulses
+        self._has_poles = bool(system.hazards.poles)
         self.rtol, self._atol_at_1 = compiler.constants([RTOL]), compiler.constants([ATOL])
         self._largest_atol = compiler.constants(system.largest_atols)
         self._fine_states = list(system.finest)
@@ -73,6 +74,8 @@ class Control:
             return estimate
 
         error.set(self.norm(propose))
+        if stepper.tableau.gamma and self._has_poles:
+            error.set(math.inf, where=stepper.is_unstable())
         with code.when(doubted := moving & (error.get() <= 1.0) & is_doubted(error.get())):
             middle = self.norm(stepper.errors_at(0.5).__getitem__)
             error.set(middle, where=doubted & (middle > error.get()))

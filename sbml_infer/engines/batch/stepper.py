@@ -102,6 +102,17 @@ class Stepper:
                 errors[i] = self._sum(slopes, i, errors[i])
         return errors
 
+    def is_unstable(self) -> Value:
+        """Where something grows faster than the stiff method's step can follow.
+
+        The matrix's determinant is then negative, and it damps both that growth and the estimate of the error.
+        """
+        sign = self.code.array()
+        sign.set(1.0)
+        for i in self.states():
+            sign.set(-sign.get(), where=(self._factors[i] < 0.0) & ~self.y[i].equals(0.0))
+        return sign.get() < 0.0
+
     def slopes_here(self) -> Array:
         """At `time` and `point`, up to a positive factor."""
         self._slopes(self._stages[-1])

@@ -63,6 +63,7 @@ class Cvode(Runner):
         ids = [rewrite.original(self.model.getStateVectorId(i)) for i in range(self._size)]
         self.states = [name for name in ids if name != safeguards.tracker]
         self.state_keys = [rewrite.key(name) for name in self.states]
+        self._amount_keys = [rewrite.id(name) for name in self.states]
         self._places = [ids.index(name) for name in self.states]
         self._deep = [i for i, name in enumerate(self.states) if name in safeguards.deep]
         self.regrows = np.array([symbol(x) in safeguards.structure.regrowing for x in self.states], bool)
@@ -185,6 +186,12 @@ class Cvode(Runner):
             self.pause(now)
             self.hop(goal)
             return
+        if self.safeguards.has_poles and now > self._span[0]:
+            amounts, rates = (
+                np.abs(self.read(x + mark for x in self._amount_keys)).max() for mark in ("", "'")
+            )
+            if not rates * length <= 1e-9 * amounts:
+                raise Failure(Status.DIVERGED)  # the rates are those next to a pole
         before, longest = np.array(self.read(self.state_keys)), integrator.getValue("maximum_time_step")
         try:
             integrator.setValue("absolute_tolerance", [1e100] * self._size)

@@ -18,6 +18,7 @@ from sbml_infer.model.usage import stated_math
 TRACKER_ATOL = 0.03
 _TRACKER_SPEED = 1e9  # in spans of the longest experiment
 _NEAR = 300  # tolerances from 0, within which a gap is followed no further
+_AT_POLE = 1e-7  # of the size of a denominator's terms
 _MILD = 100  # an exponent whose terms stay below this size makes no pulse that error control would miss
 
 
@@ -66,6 +67,7 @@ class Safeguards:
         frozen, self.last_stop = marks.frozen, largest([marks.last_stop, *waits])
         found = hazards(frozen[: len(slopes)], frozen[len(slopes) :], changing.__contains__, current)
         found = found.where(self._is_plain)
+        self.has_poles = bool(found.poles and states)
         self.floored = floored = [state for state in finest if state not in current.signed]
         for state, factor in trough_brakes(self.structure, lambda _: ONE).items():
             rewrite.scale_rate(state.name, factor)
@@ -115,6 +117,10 @@ class Safeguards:
         # Past 0 lie the poles of rate laws, so a state that sinks there makes the tracker leap.
         slack = 100 * symbol(self.atol)
         terms += [1e3 * apply("min", 0, x + slack) / (abs(x) + slack) for x in floored]
+        for pole, size in zip(found.poles, sizes_of(found.poles, self.size), strict=True):
+            ratio = rewrite.compact(substitute([pole / size], {CLOCK: TIME})[0])
+            # It leaps at a crossing, and is undefined so near that CVODE's Newton steps would go astray.
+            terms.append(1e3 * ratio / abs(ratio) + 1e-3 * apply("log", abs(ratio) - _AT_POLE))
         target, tracker = rewrite.define(apply("add", *terms)), rewrite.add_parameter()
         spans = [
             e.times[np.isfinite(e.times)].max(initial=0) - first_time(e.periods[0].start)
