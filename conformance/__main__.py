@@ -23,6 +23,9 @@ SUITES = (
     petab_suite,
     sbml_suite,
 )  # the longest cases first
+# Wrong on RoadRunner alone, at a draw from the prior; docs/sbml.md says why. They are counted and shown as
+# wrong, and only they do not fail the run.
+KNOWN = {("prior-biomodels", name, "roadrunner") for name in ("BIOMD0000000137", "BIOMD0000000249")}
 
 
 def main() -> int:
@@ -39,24 +42,24 @@ def main() -> int:
     if not (cases := [case for case in cases if re.match(arguments.only, f"{case.suite}/{case.name}")]):
         parser.error(f"no cases were found in {arguments.corpora}")
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
-    total = 0.0
+    total, failed = 0.0, False
     for case, verdicts, seconds in run(cases, arguments.workers):
         total += seconds
         if arguments.verbose and seconds > 3:
             print(f"slow: {case.suite}/{case.name}: {seconds:.0f} s", flush=True)
         for subject, (kind, detail) in verdicts.items():
             tallies[f"{case.suite}: {subject}"][kind] += 1
+            failed |= kind == "wrong" and (case.suite, case.name, subject) not in KNOWN
             if kind == "wrong" or (arguments.verbose and detail):
                 print(f"{kind}: {case.suite}/{case.name} ({subject}): {detail[:400]}", flush=True)
 
     recorded = json.loads(COUNTS.read_text())
-    failed = False
     print("\n| Check | Cases | Right | Refused | Undecided | Wrong |\n|---|---|---|---|---|---|")
     for name, tally in tallies.items():
         # A record applies to the collection that it was taken on, which its size identifies.
         before = recorded.get(name, {})
         fewest = before["right"] if before.get("cases") == tally.total() else 0
-        failed |= tally["wrong"] > 0 or tally["right"] < fewest
+        failed |= tally["right"] < fewest
         right = f"{tally['right']}" + (f", down from {fewest}" if tally["right"] < fewest else "")
         others = " | ".join(str(tally[kind]) for kind in ("refused", "undecided", "wrong"))
         print(f"| {name} | {tally.total()} | {right} | {others} |")

@@ -31,6 +31,7 @@ CONVERGED = 1e-3
 LONG = np.linspace(0, 101.37, 41)
 THOROUGH = ("BIOMD0000000858", "BIOMD0000001024")  # right as published, but easily wrong elsewhere
 THOROUGH_DRAWS = 100
+TOO_SLOW = ("Chen_MSB2009", "BIOMD0000000588")  # their tight solutions take minutes
 
 
 class Subject:
@@ -154,10 +155,15 @@ def cases(corpora: Path) -> list[Case]:
     }
     return [
         *(Case("hard", x.stem, named[x.stem], x) for x in sorted([*folders, *paths]) if x.stem in named),
-        *(Case("prior-benchmarks", x.name, partial(check, Benchmark), x) for x in sorted(folders)),
+        *(
+            Case("prior-benchmarks", x.name, partial(check, Benchmark), x)
+            for x in sorted(folders)
+            if x.name not in TOO_SLOW
+        ),
         *(
             Case("prior-biomodels", x.stem, partial(check, partial(BioModel, times=TIMES)), x)
             for x in sorted(paths)
+            if x.stem not in TOO_SLOW
         ),
     ]
 

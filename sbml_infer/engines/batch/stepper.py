@@ -105,7 +105,7 @@ class Stepper:
     def is_unstable(self) -> Value:
         """Where something grows faster than the stiff method's step can follow.
 
-        The matrix's determinant is then negative, and it damps both that growth and the estimate of the error.
+        The matrix then has a negative determinant, and damps both that growth and the estimate of the error.
         """
         sign = self.code.array()
         sign.set(1.0)

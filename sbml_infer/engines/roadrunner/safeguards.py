@@ -41,10 +41,11 @@ class Safeguards:
         self.non_negative = np.array([not self.structure.may_be_negative(x) for x in outputs], bool)
 
         # A size that follows the states cannot be set beforehand, so such a state is resolved all the way.
+        assigned = (
+            (symbol(x), value) for event in equations.events for x, value in event.assignments.items()
+        )
         jumps = [
-            (symbol(x), equations.with_rules([v])[0])
-            for e in equations.events
-            for x, v in e.assignments.items()
+            (x, equations.with_rules([value])[0]) for x, value in assigned if x in self.structure.regrowing
         ]
         finest = self.structure.finest([*outputs, *triggers], jumps)
         moving = dependents(finest.values(), lambda node: node in self.structure.slopes or node.op == "delay")
