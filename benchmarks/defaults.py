@@ -96,6 +96,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpora", type=Path, default=os.environ.get("SBML_INFER_CORPORA"))
     parser.add_argument("--against", type=Path, help="the other checkout; without it, only audits are timed")
+    parser.add_argument("--only", nargs="+", help="these problems, without the audits")
     parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
@@ -103,8 +104,9 @@ def main():
     files = sorted(options.corpora.glob("petab-benchmarks/*/*.yaml"))
     paths = {path.parent.name.split("_")[0]: path for path in files}
     if options.against:
-        likelihoods(paths, options.against)
-    audits(paths)
+        likelihoods({name: paths[name] for name in options.only or paths}, options.against)
+    if not options.only:
+        audits(paths)
 
 
 if __name__ == "__main__":

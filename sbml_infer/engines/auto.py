@@ -38,7 +38,7 @@ BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
 BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
 THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
 CHECK_SECONDS = 20.0  # after which RoadRunner counts as hung in a probe or an audit
-LONG = {"roadrunner": 4000, "batch": 1000}  # steps, beyond which a row is solved again more tightly
+LONG = {"roadrunner": 4000, "batch": 3000}  # steps, beyond which a row is solved again more tightly
 # A row with an output that never rises above so many absolute tolerances is solved again, so much deeper.
 FAINT, DEEPER = {"roadrunner": 1e6, "batch": 1e5}, 1e-12
 
