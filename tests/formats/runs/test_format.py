@@ -61,7 +61,8 @@ def assert_holds(found, wanted, tolerance, where=""):
 
 def assert_reads_as_it_did(result, folder):
     found, wanted = reading(result), json.loads((folder / "reading.json").read_text())
-    assert (found["kind"], found["run"]) == (wanted["kind"], wanted["run"])
+    assert found["kind"] == wanted["kind"]
+    assert_holds(found["run"], wanted["run"], 0)
     assert_holds(found["attributes"], wanted["attributes"], 1e-6)
     for problem in wanted["problems"].values():
         problem.pop("summary", None)  # sentences may be reworded
