@@ -91,10 +91,15 @@ def test_a_sigmoid_may_overflow(engine):
     assert last("y=0; y'=(1+exp(-20*(time-50)))^-1", 60, "y", engine) == pytest.approx(10, rel=1e-5)
 
 
-@pytest.mark.parametrize("rate", ["-1/(x-0.5)", "x-(1+time)/(x-0.5)/(1+x)", "x^2", "exp(x)"])
+@pytest.mark.parametrize("rate", ["-1/x", "-1/(x-0.5)", "x-(1+time)/(x-0.5)/(1+x)", "x^2", "exp(x)"])
 def test_nothing_is_reported_beyond_a_pole(rate, engine):
     with pytest.raises(si.Error, match="failed"):
         last(f"x=1; x'={rate}", 3, "x", engine)
+
+
+def test_a_tiny_constant_in_a_denominator_is_no_pole(engine):
+    model = "x=0; x'=1-z; z=0; z'=0.1; y=0; y'=x/(x+1e-16)"
+    assert last(model, 3, "y", engine) == pytest.approx(3, rel=1e-5)
 
 
 def test_a_singularity_that_cancels_is_passed(engine):

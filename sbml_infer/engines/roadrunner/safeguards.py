@@ -118,8 +118,9 @@ class Safeguards:
         # Past 0 lie the poles of rate laws, so a state that sinks there makes the tracker leap.
         slack = 100 * symbol(self.atol)
         terms += [1e3 * apply("min", 0, x + slack) / (abs(x) + slack) for x in floored]
-        for pole, size in zip(found.poles, sizes_of(found.poles, self.size), strict=True):
-            ratio = rewrite.compact(substitute([pole / size], {CLOCK: TIME})[0])
+        for pole, size in zip(found.poles, sizes_of(found.poles, abs), strict=True):
+            # Terms that cancel make a pole. Terms that are all tiny, as in x / (x + 1e-16), make none.
+            ratio = rewrite.compact(substitute([(pole + slack) / (size + slack)], {CLOCK: TIME})[0])
             # It leaps at a crossing, and is undefined so near that CVODE's Newton steps would go astray.
             terms.append(1e3 * ratio / abs(ratio) + 1e-3 * apply("log", abs(ratio) - _AT_POLE))
         target, tracker = rewrite.define(apply("add", *terms)), rewrite.add_parameter()
