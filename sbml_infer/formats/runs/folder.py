@@ -130,7 +130,10 @@ class OpenFolder(Folder):
         finished = self._finished(plan.method)
         plan = replace(plan, method=method)  # as it would be stored
         if finished and repr(finished[0].method) == repr(method):
-            self._refuse(plan_differences(finished[0], plan, seed_given))
+            # Nothing is left to solve, so it is no matter which engine "auto" would take today.
+            self._refuse(
+                plan_differences(finished[0], replace(plan, engines=finished[0].engines), seed_given)
+            )
             self.finished = finished
             return
         self.checkpoint = self._saved = self.read_checkpoint(self._subject, method)
