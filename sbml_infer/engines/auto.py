@@ -19,6 +19,7 @@ from sbml_infer.engines import steady
 from sbml_infer.engines.complements import with_complements
 from sbml_infer.engines.differences import Differences
 from sbml_infer.engines.managed import ManagedEngine
+from sbml_infer.engines.precautions import refuse_passing_equalities
 from sbml_infer.engines.referee import Setting, referee
 from sbml_infer.engines.roadrunner.guard import Solvers
 from sbml_infer.engines.task import Engine, Rows, Solution, Status, Task
@@ -65,6 +66,7 @@ class AutoEngine(ManagedEngine):
         """`probes` are typical rows of parameters."""
         if request not in ENGINES:
             raise unknown(request, ENGINES, "an engine")
+        refuse_passing_equalities(task.model)
         task = with_complements(task)
         super().__init__(task, partial(_roadrunner, task), probes[0])
         self.request, self.rtol, self.atol = request, rtol, atol

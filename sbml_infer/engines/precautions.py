@@ -10,11 +10,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from sbml_infer.model.calculus import derivative
+from sbml_infer.errors import Unsupported
+from sbml_infer.model.calculus import STEPWISE, derivative
 from sbml_infer.model.expression import (
     LOGICAL,
     ONE,
     TIME,
+    ZERO,
     Expr,
     apply,
     dependents,
@@ -22,9 +24,11 @@ from sbml_infer.model.expression import (
     has_operation,
     rebuild,
     substitute,
+    symbol,
     walk,
 )
 from sbml_infer.model.implicit.writer import HELPER
+from sbml_infer.model.mathml import formula
 from sbml_infer.model.model import Model
 from sbml_infer.model.structure import Structure, sizes_of
 
@@ -48,6 +52,23 @@ def plainness(model: Model) -> Callable[[Expr], bool]:
         return len(nodes) < GENERATED and not any(node.name.startswith(HELPER) for node in nodes)
 
     return is_plain if model.iterates else lambda _: True
+
+
+def refuse_passing_equalities(model: Model) -> None:
+    """A state passes through a value between two steps, so a trigger that waits for it would fire by luck."""
+    equations = model.equations
+    rates = {symbol(x): rate for x, rate in (equations.flows | equations.rates).items() if rate is not ZERO}
+    for event in equations.events:
+        for node in walk(equations.with_rules([event.trigger]), stop=lambda x: x.op not in ("and", "or")):
+            smooth = walk(node.args, stop=lambda x: x.op in (*STEPWISE, "select", "min", "max"))
+            if node.op != "eq" or rates.keys().isdisjoint(smooth):
+                continue
+            structure = Structure(dict(zip(rates, equations.with_rules(rates.values()), strict=True)))
+            if ZERO not in node.args or any(map(structure.may_be_negative, node.args)):
+                raise Unsupported(
+                    f"The trigger of {event.id} in {model.name} tests a value that changes continuously for "
+                    f"equality: {formula(node)}. Write >= if it rises to that level, or <= if it falls."
+                )
 
 
 @dataclass(frozen=True)

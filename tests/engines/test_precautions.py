@@ -97,6 +97,18 @@ def test_nothing_is_reported_beyond_a_pole(rate, engine):
         last(f"x=1; x'={rate}", 3, "x", engine)
 
 
+@pytest.mark.parametrize("trigger", ["x == 0.5", "2 * x == 1 && time > 0.1", "y == 0"])
+def test_a_trigger_that_a_state_would_pass_unseen_is_refused(trigger, engine):
+    with pytest.raises(si.Unsupported, match=r"trigger of hit .* for equality"):
+        last(f"x=0; x'=1; y=1; y'=-1; n=0; hit: at {trigger}: n=n+1", 3, "n", engine)
+
+
+@pytest.mark.parametrize("trigger", ["floor(x) == 2", "z == 0", "time == 2", "x != 0"])
+def test_a_trigger_on_an_equality_that_lasts_or_is_foreseen_fires(trigger, engine):
+    model = f"x=0; x'=1; z=1; z'=-z; at time>1: z=0; n=0; at {trigger}: n=n+1"
+    assert last(model, 2.5, "n", engine) == 1
+
+
 def test_a_tiny_constant_in_a_denominator_is_no_pole(engine):
     model = "x=0; x'=1-z; z=0; z'=0.1; y=0; y'=x/(x+1e-16)"
     assert last(model, 3, "y", engine) == pytest.approx(3, rel=1e-5)
