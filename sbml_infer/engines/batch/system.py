@@ -29,6 +29,7 @@ from sbml_infer.model.expression import (
     symbol,
     walk,
 )
+from sbml_infer.model.implicit.writer import HASTE, HELPER
 from sbml_infer.model.structure import Structure, largest, smallest
 from sbml_infer.model.timing import first_after_clock, timing
 from sbml_infer.model.usage import stated_math
@@ -93,6 +94,9 @@ class System:
         structure = Structure(dict(zip(self.states, slopes, strict=True)), self._is_plain)
         jumps = [self.assignment(*pair) for event in self.events for pair in event.assignments.items()]
         finest = structure.finest([*outputs, *triggers], jumps)
+        deep = (structure.slopes[state] for state, size in finest.items() if size is ZERO)
+        if any(HELPER + HASTE in node.name for node in walk(deep)):
+            raise Unsupported("a large network of fast reactions whose species can multiply")
         held_units = dict(zip(self.states, map(self._hold, units), strict=True))
         self.braked = brakes = trough_brakes(structure, held_units.__getitem__)
 

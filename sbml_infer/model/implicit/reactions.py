@@ -38,7 +38,7 @@ from sbml_infer.model.implicit.algebra import (
     sum_of,
 )
 from sbml_infer.model.implicit.iteration import Iteration, Phase, Unknowns
-from sbml_infer.model.implicit.writer import Writer
+from sbml_infer.model.implicit.writer import HASTE, Writer
 
 MAX_FOLLOWED = 12  # independent species in a network of fast reactions that is followed exactly
 # Of the fast reactions that share species, one this much slower than the fastest is taken to stand still.
@@ -232,7 +232,7 @@ def _pull(unknowns: Unknowns, network: _Network, iteration: Iteration) -> Iterat
     It settles again whenever the clock has doubled. How far that moves it is its lag, which raises the
     speed, or fails the row if it is too much. A higher speed than needed would only add rounding.
     """
-    haste, boost, is_check = map(unknowns.writer.variable, ("haste", "boost", "is_check"))
+    haste, boost, is_check = map(unknowns.writer.variable, (HASTE, "boost", "is_check"))
     _add_flows(unknowns, network, network.residuals, haste)
     copies = [unknowns.copies[s] for s in network.x]
     scales = plus(list(map(abs, copies)), network.totals, 1e-5)

@@ -22,6 +22,7 @@ from sbml_infer.model.expression import (
 from sbml_infer.model.implicit.algebra import Vector
 
 HELPER = "implicit_"  # begins the ids that are added
+HASTE = "haste"  # the factor by which a large network of fast reactions is sped up
 
 
 class Writer(Editor):
