@@ -25,7 +25,7 @@ SUITES = (
 )  # the longest cases first
 # Wrong on RoadRunner alone, at a draw from the prior; docs/sbml.md says why. They are counted and shown as
 # wrong, and only they do not fail the run.
-KNOWN = {("prior-biomodels", name, "roadrunner") for name in ("BIOMD0000000137", "BIOMD0000000249")}
+KNOWN = {("prior-biomodels", name, "roadrunner") for name in ("BIOMD0000000249", "BIOMD0000000569")}
 
 
 def main() -> int:

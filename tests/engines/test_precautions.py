@@ -109,6 +109,12 @@ def test_a_trigger_on_an_equality_that_lasts_or_is_foreseen_fires(trigger, engin
     assert last(model, 2.5, "n", engine) == 1
 
 
+def test_a_state_that_rounding_noise_feeds_is_not_followed_into_its_depths(engine):
+    model = "x=0.31; x'=time^2; k:=x-0.31; a=100; a'=-k*a+b; b=0; b'=k*a-b"
+    exact = quad(lambda s: 100 * s**3 / 3 * math.exp((s**4 - 16) / 12 + s - 2), 0, 2)[0]
+    assert last(model, 2, "b", engine) == pytest.approx(exact, rel=1e-4)
+
+
 def test_a_tiny_constant_in_a_denominator_is_no_pole(engine):
     model = "x=0; x'=1-z; z=0; z'=0.1; y=0; y'=x/(x+1e-16)"
     assert last(model, 3, "y", engine) == pytest.approx(3, rel=1e-5)

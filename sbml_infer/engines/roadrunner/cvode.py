@@ -65,7 +65,6 @@ class Cvode(Runner):
         self.state_keys = [rewrite.key(name) for name in self.states]
         self._amount_keys = [rewrite.id(name) for name in self.states]
         self._places = [ids.index(name) for name in self.states]
-        self._deep = [i for i, name in enumerate(self.states) if name in safeguards.deep]
         self.regrows = np.array([symbol(x) in safeguards.structure.regrowing for x in self.states], bool)
         self._floored = np.array([symbol(x) in safeguards.floored for x in self.states], bool)
         self._signed = np.array([symbol(x) in safeguards.structure.signed for x in self.states], bool)
@@ -81,6 +80,7 @@ class Cvode(Runner):
         self._event_resolution = max(min(self._usual_resolution, event_gap / 100), FINEST_RTOL)
         self._rtol, self.atol, self._scaled = tolerances.rtol, tolerances.atol, tolerances.scaled
         self._longest_share = tolerances.longest_share
+        self._deep = [i for i, name in enumerate(self.states) if name in self.safeguards.deep]
         self._budget = USUAL_STEPS * min(tolerances.patience, ROADRUNNER_PATIENCE)
         sizes = [abs(x) for x in self.read(self.state_keys) if x]
         self._largest = max(sizes, default=1)
@@ -173,8 +173,18 @@ class Cvode(Runner):
             if self._stalls > _MOST_STALLS:
                 raise Failure(Status.DIVERGED)
             self._leap(now, goal)
+        elif self._is_lost_in_noise(now):
+            self._deep = [i for i in self._deep if not self._signed[i]]
+            self.pause(now)
+            self.restart()
         else:
             self._deepen(now)
+
+    def _is_lost_in_noise(self, now: float) -> bool:
+        """A state that a difference feeds, as k * (x - 0.31) does, has only rounding noise in its depths."""
+        start, end = self._span
+        is_crawling = self._steps >= 10 * self._burst and now - start < 0.01 * (end - start)
+        return is_crawling and self._signed[self._deep].any()
 
     def _leap(self, now: float, goal: float) -> None:
         """Take one step without error control, of a few times the clock's rounding error.

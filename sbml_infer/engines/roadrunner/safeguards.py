@@ -49,7 +49,7 @@ class Safeguards:
         ]
         finest = self.structure.finest([*outputs, *triggers], jumps)
         moving = dependents(finest.values(), lambda node: node in self.structure.slopes or node.op == "delay")
-        self.deep = [x.name for x, size in finest.items() if size is ZERO or size in moving]
+        self.deep = {x.name for x, size in finest.items() if size is ZERO or size in moving}
         self.finest = {
             x.name: rewrite.observe(rewrite.compact(size))
             for x, size in finest.items()
