@@ -52,7 +52,7 @@ class Cvode(Runner):
         self._event_times = time_events(rewrite) if equations.events else ()
         queues = any(event.delay for event in equations.events)
         super().__init__(rewrite, selected, rewrite.store_triggers() if resumes or queues else {})
-        self._events_per_step = 1.0 if rewrite.task.model.iterates else 0.05
+        self._events_per_step = 1.0 if rewrite.task.model.iterates else 0.25
         self._has_leapt = False
         self._usual_resolution = _event_resolution(rewrite)
         self._burst = 2000 if equations.events else 400  # steps between two checks for a stall
