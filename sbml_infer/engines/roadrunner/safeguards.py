@@ -58,7 +58,10 @@ class Safeguards:
 
         # From here on each delay is the parameter that stands in for it.
         delayed = {new: old.args[0] for old, new in rewrite.replaced.items() if old.op == "delay"}
-        slopes, triggers = rewrite.current(slopes), rewrite.current(triggers)
+        expanded = {
+            equations.with_rules([x])[0]: new for x, new in rewrite.replaced.items() if new in delayed
+        }
+        slopes, triggers = (rewrite.current(substitute(roots, expanded)) for roots in (slopes, triggers))
         pasts = dict(zip(delayed, rewrite.current(equations.with_rules(delayed.values())), strict=True))
         self._current = current = Structure(dict(zip(states, slopes, strict=True)) | pasts, self._is_plain)
         changing = {*current.slopes, *map(symbol, equations.evolving)}
