@@ -12,6 +12,20 @@ from sbml_infer.model.expression import COMPARISONS, ONE, Expr, apply, dependent
 EXACT = "exact "  # before an operation's name: it is computed as written, and rounds as in RoadRunner
 
 
+def without_cancelling_numbers(roots: Iterable[Expr]) -> list[Expr]:
+    """(1 + u) - 1 becomes u. As written, a small u is rounding noise, which no step can follow."""
+
+    def visit(node: Expr, args: list[Expr]) -> Expr:
+        if node.op == "add":
+            terms = [term for x in args for term in (x.args if x.op == "add" else [x])]
+            numbers = [x.value for x in terms if x.op == "number"]
+            if len(numbers) > 1 and sum(numbers) == 0:
+                return apply("add", *(x for x in terms if x.op != "number"))
+        return rebuild(node, args)
+
+    return transform(roots, visit)
+
+
 def exact_beneath_steps(roots: Iterable[Expr]) -> list[Expr]:
     """Beneath `floor` or a comparison the last bit counts: floor(10^2) must be 100, and 0.3 / 0.1 below 3."""
 

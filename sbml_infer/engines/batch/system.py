@@ -9,7 +9,7 @@ from functools import partial
 
 from sbml_infer.engines.batch.past import Past
 from sbml_infer.engines.batch.periods import Periods
-from sbml_infer.engines.batch.simplify import exact_beneath_steps
+from sbml_infer.engines.batch.simplify import exact_beneath_steps, without_cancelling_numbers
 from sbml_infer.engines.precautions import hazards, plainness, trough_brakes, well_defined
 from sbml_infer.engines.steady import must_settle
 from sbml_infer.engines.task import Task
@@ -90,6 +90,7 @@ class System:
         self._floors = {state: atol / RTOL for state, atol in zip(self.states, self.atols, strict=True)}
 
         slopes = self._meaning(equations.rates.get(x) or equations.flows[x] for x in moving) or [ZERO]
+        slopes = without_cancelling_numbers(slopes)
         outputs, triggers = self._meaning(task.outputs), [event.trigger for event in self.events]
         structure = Structure(dict(zip(self.states, slopes, strict=True)), self._is_plain)
         jumps = [self.assignment(*pair) for event in self.events for pair in event.assignments.items()]

@@ -184,7 +184,7 @@ class Cvode(Runner):
         """A state that a difference feeds, as k * (x - 0.31) does, has only rounding noise in its depths."""
         start, end = self._span
         is_crawling = self._steps >= 10 * self._burst and now - start < 0.01 * (end - start)
-        return is_crawling and self._signed[self._deep].any()
+        return is_crawling and bool(self._signed[self._deep].any())
 
     def _leap(self, now: float, goal: float) -> None:
         """Take one step without error control, of a few times the clock's rounding error.
