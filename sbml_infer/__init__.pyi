@@ -25,7 +25,9 @@ from .methods.optimize.evolution import EvolutionStrategy as EvolutionStrategy
 from .methods.optimize.search import Multistart as Multistart
 from .methods.optimize.search import Search as Search
 from .methods.smc.tempered import TemperedSmc as TemperedSmc
+from .problem.counts import Binomial as Binomial
 from .problem.noise import BoxDraper as BoxDraper
+from .problem.noise import StudentT as StudentT
 from .problem.priors import Laplace as Laplace
 from .problem.priors import LogLaplace as LogLaplace
 from .problem.priors import LogNormal as LogNormal

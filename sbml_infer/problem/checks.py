@@ -4,6 +4,7 @@ import numpy as np
 
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Error
+from sbml_infer.problem.censoring import blind_ranges
 from sbml_infer.problem.problem import Problem
 
 NO_EFFECT = 1e-3  # in units of a measurement's noise, and of the log-likelihood
@@ -38,10 +39,15 @@ def why_not_finite(problem: Problem) -> str:
 
 
 def refuse_impossible(problem: Problem) -> None:
-    """A prediction of exactly 0 under noise on a log scale, as at time 0, often stays so at any values."""
-    if not problem.likelihood.log_factor.any():
+    """A prediction of exactly 0, as at time 0, often stays so at any values. Then neither noise on a log
+    scale nor a count can give more."""
+    likelihood = problem.likelihood
+    lowest = np.where(
+        likelihood.censored, blind_ranges(problem.description.measurements)[0], problem.measured
+    )
+    if not (needs_more := ((likelihood.log_factor > 0) | likelihood.counts) & (lowest > 0)).any():
         return
-    stuck = (problem.predict(problem.space.typical) == 0) & (problem.likelihood.log_factor > 0)
+    stuck = (problem.predict(problem.space.typical) == 0) & needs_more
     if stuck.any():
         predicted = problem.predict(problem.space.draw_starts(np.random.default_rng(0), 16))
         solved = predicted[~np.isnan(predicted).all(axis=1)]
@@ -56,5 +62,5 @@ def _about_point(problem: Problem, row: int, predicted: float) -> str:
     point = problem.description.measurements.iloc[row]
     return (
         f"the model gives {predicted:g} for {point['series']} at time {point['time']:g}. "
-        "A prediction must be finite, its noise above 0, and under noise on a log scale the prediction too"
+        "A prediction must be finite, its noise above 0, and for a count or on a log scale the prediction too"
     )

@@ -31,6 +31,15 @@ class Observable:
     placeholders: tuple[str, ...] = ()  # the i-th takes its value from the measurement's `override_i`
 
 
+@dataclass(frozen=True)
+class Simulated:
+    """A formula's values at some times of an experiment, whether or not they were measured."""
+
+    formula: Expr  # with no placeholders
+    periods: tuple[Period, ...]
+    times: tuple[float, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Description:
     """An estimated or fixed parameter that is an id of the model sets that id's initial value in every
@@ -41,7 +50,8 @@ class Description:
 
     `measurements` has the columns `observable`, `experiment`, `time` (inf for the steady state), `value`,
     `series` (a label: the points of one curve from one source) and `override_0`, `override_1`, ..., whose
-    cells are numbers or ids of parameters.
+    cells are numbers, ids of parameters or names of `references`. A reference stands for the largest of its
+    simulated values. Where values can be censored, the columns `lower` and `upper` hold their blind ranges.
 
     The model's time runs during an equilibration, as in PEtab, unless there is a `clock_switch`. That is a
     free id, for the parameter by which `with_clock_switch` makes time stand still just before 0.
@@ -59,6 +69,7 @@ class Description:
     sources: tuple[Path, ...] = ()  # the files that it was read from
     digests: tuple[str, ...] = ()  # of those
     clock_switch: str = ""
+    references: dict[str, tuple[Simulated, ...]] = field(default_factory=dict)
 
     @property
     def given_ids(self) -> list[str]:

@@ -113,7 +113,8 @@ class Grid:
 
 def restated(problem: Problem, description: Description) -> Problem:
     """A problem that predicts at the points of `description`, which need no measured values."""
-    points = description.measurements.assign(value=1.0, series="").reset_index(drop=True)
+    points = description.measurements.assign(value=1.0, series="", lower=np.nan, upper=np.nan)
+    points = points.reset_index(drop=True)
     return Problem(replace(description, measurements=points), *problem.settings)
 
 

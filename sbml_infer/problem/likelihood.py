@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, Ints
-from sbml_infer.errors import Error
+from sbml_infer.arrays import Bools, Floats, Ints
+from sbml_infer.errors import Error, Unsupported
+from sbml_infer.problem.censoring import Censored, blind_ranges, scores_within
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.measurement import Jacobian
 from sbml_infer.problem.noise import NoiseFamily
 
-_Part = tuple[NoiseFamily, Sequence[Floats]]  # a family, with the y, m and width of its points
+_Part = tuple[NoiseFamily, tuple[Floats, Floats, Floats]]  # a family, with the y, m and width of its points
 _LOG_FACTORS = {"lin": 0.0, "log": 1.0, "log10": 1 / math.log(10)}
+_NEARLY_ZERO = 1e-100
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,18 @@ class Likelihood:
         observables = [description.observables[name] for name in names]
         self.measured = table["value"].to_numpy(float)
         self.log_factor = np.array([_LOG_FACTORS[o.transformation] for o in observables])[labels]
-        self.powers = np.array([o.family.power or 0 for o in observables])[labels]
+        self.counts = np.array([o.family.counts for o in observables])[labels]
+        self._table, self._blind = table, blind_ranges(table)
+        has_range = ~np.isnan(self._blind[0])
+        self._censors, self.censored = bool(has_range.any()), self._hidden(self.measured)
+        powers = np.array([o.family.power or 0 for o in observables])[labels]
+        self._is_normal = powers == 2
+        self.powers = np.where(has_range, 0, powers)  # for any data, also simulated ones
         self.least_squares = self.powers == 2
         self.integrates_widths = any(o.family.integrates_width for o in observables)
         self._logged = np.flatnonzero(self.log_factor)
+        # A prediction of 0 has no logarithm, but it lies below any limit.
+        self._floors = np.where((self.log_factor > 0) & (self._blind[0] <= 0), _NEARLY_ZERO, -np.inf)
         if len(bad := self._logged[self.measured[self._logged] <= 0]):
             row = table.iloc[bad[0]]
             raise Error(
@@ -56,8 +68,11 @@ class Likelihood:
         sizes = np.where(self.log_factor > 0, 1, np.abs(self.measured))
         self._groups: list[tuple[NoiseFamily, Ints]] = []
         for family in dict.fromkeys(o.family for o in observables):
-            points = np.flatnonzero(np.array([o.family == family for o in observables])[labels])
-            self._groups.append((family.for_data(table["series"].iloc[points], sizes[points]), points))
+            is_own = np.array([o.family == family for o in observables])[labels]
+            if len(points := np.flatnonzero(is_own & ~has_range)):
+                self._groups.append((family.for_data(table["series"].iloc[points], sizes[points]), points))
+            if len(points := np.flatnonzero(is_own & has_range)):
+                self._groups.append((self._with_ranges(family, points), points))
         self._order = np.argsort(np.concatenate([points for _, points in self._groups]))
         self.freedom = self._joined([family.freedom(len(points)) for family, points in self._groups])
 
@@ -70,13 +85,15 @@ class Likelihood:
     def scaled(self, values: Floats) -> Floats:
         """Values on the scale on which their noise is added."""
         if len(self._logged):
-            values = values.copy()
+            values = np.maximum(values, self._floors)
             values[..., self._logged] = np.log(values[..., self._logged]) * self.log_factor[self._logged]
         return values
 
     def stretch(self, predicted: Floats) -> Floats:
         """The derivative of `scaled`."""
-        return np.where(self.log_factor > 0, self.log_factor / predicted, 1)
+        return np.where(
+            predicted < self._floors, 0, np.where(self.log_factor > 0, self.log_factor / predicted, 1)
+        )
 
     def errors(self, predicted: Floats, measured: Floats | None = None) -> Floats:
         return self._data(measured) - self.scaled(predicted)
@@ -86,15 +103,17 @@ class Likelihood:
         return self._each(lambda family, *x: family.spread(*x), predicted, noise, measured)
 
     def residuals(self, predicted: Floats, noise: Floats) -> Floats:
-        return self._each(lambda family, y, m, width: (y - m) / family.spread(y, m, width), predicted, noise)
+        return self._each(lambda family, *x: family.residuals(*x), predicted, noise)
 
     def normal_scores(self, predicted: Floats, noise: Floats) -> Floats:
         """The residuals, transformed to be standard normal under any noise."""
-        return self._each(lambda family, *x: family.normal_scores(*x), predicted, noise)
+        parts = zip(self._split(predicted, noise, None), self._groups, strict=True)
+        return self._joined([scores_within(family, *x, self._shares[own]) for (family, x), (_, own) in parts])
 
     def square_weights(self, predicted: Floats, noise: Floats, measured: Floats | None = None) -> Floats:
         """The weights of the squared errors in the cost, and 0 where the noise gives no sum of squares."""
-        return np.where(self.least_squares, self.spread(predicted, noise, measured) ** -2.0, 0)
+        is_square = self._is_normal & ~(self.censored if measured is None else self._hidden(measured))
+        return np.where(is_square, self.spread(predicted, noise, measured) ** -2.0, 0)
 
     def derivatives(
         self,
@@ -105,25 +124,33 @@ class Likelihood:
         reweigh: bool,
     ) -> tuple[Floats, Floats]:
         """The gradient and the information, from the Jacobians of the predictions and of the noise."""
-
-        def terms(family: NoiseFamily, *x: Floats) -> list[Floats]:
-            on_prediction, on_noise = family.information(*x)
-            return [*family.score(*x), family.curvature(*x) if reweigh else on_prediction, on_noise]
-
-        by_group = [terms(family, *x) for family, x in self._split(predicted, noise, measured)]
-        pull, noise_pull, weights, noise_weights = map(self._joined, zip(*by_group, strict=True))
+        parts = self._split(predicted, noise, measured)
+        by_group = [(*family.score(*x), *family.weights(*x, reweigh)) for family, x in parts]
+        *terms, couplings = zip(*by_group, strict=True)
+        pull, noise_pull, weights, noise_weights = map(self._joined, terms)
         stretch = self.stretch(predicted)
         gradient, information = jacobians[0].contract(pull * stretch, weights * stretch**2)
         more = jacobians[1].contract(noise_pull, noise_weights)
+        if any(own is not None for own in couplings):
+            filled = [0 * x[1] if own is None else own for own, (_, x) in zip(couplings, parts, strict=True)]
+            weighted = jacobians[0].dense() * (self._joined(filled) * stretch)[:, :, None]
+            cross = weighted.swapaxes(1, 2) @ jacobians[1].dense()
+            information = information + cross + cross.swapaxes(1, 2)
         return gradient + more[0], information + more[1]
 
     def generate(
         self, predicted: Floats, noise: Floats, rng: np.random.Generator, noisy: bool
     ) -> tuple[Floats, Floats]:
-        """Simulated data, with or without measurement noise, and their residuals."""
+        """Simulated data, with or without measurement noise, and their residuals.
+
+        A value in its point's blind range is censored: it becomes the nearest to the measured one there.
+        """
         with np.errstate(all="ignore"):
             data = self.draw(predicted, self.draw_widths(predicted, noise, rng), rng) if noisy else predicted
-            return data, self.residuals(data, noise)
+            if self._censors:  # without noise, a value that was seen can still tell how far off the model is
+                hidden = self._hidden(data) & (noisy | self.censored)
+                data = np.where(hidden, np.clip(self.measured, *self._blind), data)
+            return data, self.errors(data) / self.spread(predicted, noise)
 
     def draw_widths(self, predicted: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
         """The `noise` of new measurements at the same points. It is random where it was integrated out."""
@@ -134,6 +161,26 @@ class Likelihood:
         values = self._each(lambda family, _, m, width: family.draw(m, width, rng), predicted, noise)
         values[..., self._logged] = np.exp(values[..., self._logged] / self.log_factor[self._logged])
         return values
+
+    def _with_ranges(self, family: NoiseFamily, points: Ints) -> NoiseFamily:
+        if family.integrates_width:
+            raise Unsupported(
+                f"'{self._table['observable'].iloc[points[0]]}' has censored values, which "
+                f"{family.name.title()} noise cannot take. Use normal noise with an estimated SD."
+            )
+        ends, factor = self._blind[:, points], self.log_factor[points]
+        with np.errstate(all="ignore"):
+            return Censored(family, *np.where(factor > 0, np.log(np.maximum(ends, 0)) * factor, ends))
+
+    def _hidden(self, measured: Floats) -> Bools:
+        return (self._blind[0] <= measured) & (measured <= self._blind[1])
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """A uniform number for each point. The data seed them, whatever the order of their rows."""
+        order = np.lexsort([self._table["time"], self.measured])
+        rng = np.random.default_rng(zlib.crc32(self.measured[order].tobytes()))
+        return rng.random(len(order))[np.argsort(order)]
 
     def _data(self, measured: Floats | None) -> Floats:
         return self._scaled_data if measured is None else self.scaled(measured)
@@ -152,11 +199,15 @@ class Likelihood:
         arrays = self._data(measured), self.scaled(predicted), noise
         if len(self._groups) == 1:  # as in most problems, which then copy nothing
             return [(self._groups[0][0], arrays)]
-        return [(family, [x.take(points, axis=-1) for x in arrays]) for family, points in self._groups]
+        y, m, width = arrays
+        return [
+            (family, (y.take(own, -1), m.take(own, -1), width.take(own, -1))) for family, own in self._groups
+        ]
 
     def _joined(self, parts: Sequence[Floats]) -> Floats:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1).take(self._order, axis=-1)
 
     def _change_of_scale(self, measured: Floats) -> Floats:
-        """Makes the density one of the measured values, not of their logarithms."""
-        return np.log(self.log_factor[self._logged] / measured[..., self._logged]).sum(axis=-1)
+        """Makes the density one of the measured values, not of their logarithms. A probability needs none."""
+        terms = np.log(self.log_factor[self._logged] / measured[..., self._logged])
+        return np.where(self._hidden(measured)[..., self._logged], 0, terms).sum(axis=-1)

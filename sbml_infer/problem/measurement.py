@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from sbml_infer.model.calculus import jacobian
 from sbml_infer.model.expression import ZERO, Evaluator, Expr, substitute, symbol, symbols
 from sbml_infer.problem.binding import OUTPUT, PARAMETER, bind
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.references import with_reference_points
 
 
 class Pattern:
@@ -33,6 +34,9 @@ class Jacobian:
 
     pattern: Pattern
     values: Floats  # (rows, k, points)
+    # (rows, the pattern's parameters, the problem's). The pattern counts references as parameters too, and
+    # these are the derivatives of both kinds.
+    chain: Floats | None = None
 
     def dense(self) -> Floats:
         """(rows, points, parameters)"""
@@ -40,7 +44,7 @@ class Jacobian:
         dense = np.zeros((rows, self.pattern.parameters, count))
         for points, columns, sums in self.pattern.blocks:
             dense[:, columns[:, None], points] = sums @ self.values.take(points, axis=2)
-        return dense.swapaxes(1, 2)
+        return dense.swapaxes(1, 2) if self.chain is None else dense.swapaxes(1, 2) @ self.chain
 
     def contract(self, slopes: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """J' slopes and J' diag(weights) J, for each row."""
@@ -51,7 +55,9 @@ class Jacobian:
             vector[:, columns] += (block @ slopes.take(points, axis=1)[:, :, None])[:, :, 0]
             weighted = block * weights.take(points, axis=1)[:, None]
             matrix[:, columns[:, None], columns] += weighted @ block.swapaxes(1, 2)
-        return vector, matrix
+        if (chain := self.chain) is None:
+            return vector, matrix
+        return (vector[:, None] @ chain)[:, 0], chain.swapaxes(1, 2) @ matrix @ chain
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class Shape:
 
 
 class Formulas:
-    """One formula for each measurement, evaluated on a table: [parameters | outputs | numbers]."""
+    """One formula for each point, evaluated on a table: [parameters | references | outputs | numbers]."""
 
     def __init__(self, shapes: list[Shape], parameters: int, cells: int) -> None:
         self.shapes = shapes
@@ -125,33 +131,71 @@ class Formulas:
 
 class MeasurementModel:
     def __init__(self, description: Description) -> None:
+        self.points, self._parameters = len(description.measurements), len(description.parameters)
+        # The points of the references follow the measurements, in the binding too.
+        description, members = with_reference_points(description)
         self._description, self.binding = description, bind(description)
-        self._position = {p.id: i for i, p in enumerate(description.parameters)}
+        self.references, self._members = list(members), list(members.values())
+        self._position = {x: i for i, x in enumerate([*(p.id for p in description.parameters), *members])}
         self._cells = int(self.binding.task.offsets[-1]) * len(self.binding.task.outputs)
         self._known: dict[float, int] = {}
-        self.prediction, self.noise = self._formulas(0), self._formulas(1)
+        measured, others = np.split(np.arange(len(description.measurements)), [self.points])
+        self.prediction, self.noise = self._formulas(0, measured), self._formulas(1, measured)
+        self.at_references = self._formulas(0, others) if members else None
         self._numbers = np.array(list(self._known), float)
-        self.points = len(description.measurements)
         self.width = self._cells + self.points + len(self._position)  # how many numbers a row needs
 
     def table(self, theta: Floats, outputs: Floats) -> Floats:
         """What `prediction` and `noise` read. `outputs` are the values of a solution."""
         numbers = self._numbers[None].repeat(len(theta), axis=0)
-        return np.concatenate([theta, outputs.reshape(len(theta), self._cells), numbers], axis=1)
+        references = np.empty((len(theta), len(self.references)))
+        table = np.concatenate([theta, references, outputs.reshape(len(theta), self._cells), numbers], axis=1)
+        if self.at_references:
+            values = self.at_references(table)
+            table[:, self._parameters : len(self._position)] = np.take_along_axis(
+                values, self._peaks(values), 1
+            )
+        return table
 
     def moments(self, theta: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """Each measurement's prediction and noise, as (rows, points)."""
         table = self.table(theta, outputs)
         return self.prediction(table), self.noise(table)
 
-    def _formulas(self, which: int) -> Formulas:
-        labels, observables = self._description.measurements["observable"].factorize()
+    def patterns(self, moved: Ints) -> list[Pattern]:
+        """For `jacobians`. `moved[direction, experiment]` is the parameter that is moved there, or -1."""
+        measured, others = np.split(moved[:, self.binding.experiment], [self.points], axis=1)
+        patterns = [self.prediction.pattern(measured), self.noise.pattern(measured)]
+        return [*patterns, self.at_references.pattern(others)] if self.at_references else patterns
+
+    def jacobians(
+        self, table: Floats, sensitivities: Floats, patterns: list[Pattern]
+    ) -> tuple[Jacobian, Jacobian]:
+        """Those of the predictions and of the noise."""
+        chain = None
+        if self.at_references:
+            count, peaks = self._parameters, self._peaks(self.at_references(table))
+            slopes = self.at_references.jacobian(table, sensitivities, patterns[2]).dense()[:, :, :count]
+            identity = np.broadcast_to(np.eye(count), (len(table), count, count))
+            chain = np.concatenate([identity, np.take_along_axis(slopes, peaks[:, :, None], 1)], axis=1)
+        return (
+            replace(self.prediction.jacobian(table, sensitivities, patterns[0]), chain=chain),
+            replace(self.noise.jacobian(table, sensitivities, patterns[1]), chain=chain),
+        )
+
+    def _peaks(self, values: Floats) -> Ints:
+        """(rows, references): the point at which each is largest."""
+        return np.stack([own[values[:, own].argmax(axis=1)] for own in self._members], axis=1)
+
+    def _formulas(self, which: int, rows: Ints) -> Formulas:
+        """The formula (0) or the noise (1) of these rows of the description."""
+        labels, observables = self._description.measurements["observable"].iloc[rows].factorize()
         alike: dict[Expr, list[tuple[Ints, Ints]]] = {}
         for observable, points in zip(observables, group(labels), strict=True):
             formula = self.binding.formulas[observable][which]
             names = symbols(formula)
             [shape] = substitute([formula], {symbol(name): symbol(str(i)) for i, name in enumerate(names)})
-            columns = np.array([self._columns(name, points) for name in names], np.int64).reshape(
+            columns = np.array([self._columns(name, rows[points]) for name in names], np.int64).reshape(
                 -1, len(points)
             )
             alike.setdefault(shape, []).append((points, columns))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats, Sums, group
+from sbml_infer.arrays import Bools, Floats, Sums, group
 from sbml_infer.errors import Error
 from sbml_infer.problem.priors import LogUniform
 from sbml_infer.problem.space import Parameter
@@ -27,6 +27,7 @@ class NoiseFamily(ABC):
     name: ClassVar[str]
     has_width: ClassVar[bool] = True  # if not, none is stated or estimated, and `width` is 1
     integrates_width: ClassVar[bool] = False  # each series has an unknown width, which is no parameter
+    counts: ClassVar[bool] = False  # measurements are whole numbers, and a table's SDs say nothing of them
     # Set if the density is exp(-|(y - m) / width|^power / power) / width, up to a constant. Fits then find
     # the width in closed form and, for a power of 2, scale factors and offsets too.
     power: ClassVar[Literal[1, 2] | None] = None
@@ -55,9 +56,30 @@ class NoiseFamily(ABC):
         """The weight that an optimiser gives each prediction, where the information would serve badly."""
         return self.information(y, m, width)[0]
 
+    def weights(
+        self, y: Floats, m: Floats, width: Floats, reweigh: bool
+    ) -> tuple[Floats, Floats, Floats | None]:
+        """The information on each prediction, on each width, and on both if they are not orthogonal.
+
+        `reweigh` asks for an optimiser's weights instead.
+        """
+        on_prediction, on_width = self.information(y, m, width)
+        return self.curvature(y, m, width) if reweigh else on_prediction, on_width, None
+
     def spread(self, y: Floats, m: Floats, width: Floats) -> Floats:
         """The unit of each point's residual."""
         return width
+
+    def residuals(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        return (y - m) / self.spread(y, m, width)
+
+    def span(self, y: Floats) -> tuple[Floats, Floats]:
+        """The ends between which `log_tails` holds the probability of the measurement `y`, if it has one."""
+        return y, y
+
+    def interior(self, m: Floats, width: Floats) -> tuple[Floats, Floats | float]:
+        """Each prediction, moved off any bound that the family sets it, and its distance from that bound."""
+        return m, math.inf
 
     def normal_scores(self, y: Floats, m: Floats, width: Floats) -> Floats:
         """Residuals that are standard normal where the model is right."""
@@ -115,7 +137,7 @@ class NormalNoise(NoiseFamily):
         return m + width * rng.standard_normal(m.shape)
 
     def normal_scores(self, y: Floats, m: Floats, width: Floats) -> Floats:
-        return (y - m) / self.spread(y, m, width)
+        return self.residuals(y, m, width)
 
 
 @dataclass(frozen=True)
@@ -136,9 +158,7 @@ class LaplaceNoise(NoiseFamily):
         return precision, precision
 
     def log_tails(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
-        beyond = -np.abs(y - m) / width - math.log(2)
-        rest = np.log1p(-np.exp(beyond))
-        return np.where(y < m, beyond, rest), np.where(y < m, rest, beyond)
+        return both_tails(-np.abs(y - m) / width - math.log(2), y < m)
 
     def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
         return m + width * rng.laplace(size=m.shape)
@@ -149,6 +169,48 @@ class LaplaceNoise(NoiseFamily):
 
     def width_of(self, sd: pd.Series) -> pd.Series:
         return sd / math.sqrt(2)
+
+
+@dataclass(frozen=True)
+class StudentT(NoiseFamily):
+    """Student's t with `nu` degrees of freedom, times the width. A gross outlier has hardly any pull."""
+
+    nu: float = 4.0
+
+    name = "student"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.nu < math.inf:
+            raise Error(f"{self}: the degrees of freedom must be a number above 0.")
+
+    def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        nu = self.nu
+        peak = math.lgamma((nu + 1) / 2) - math.lgamma(nu / 2) - math.log(nu * math.pi) / 2
+        return (peak - (nu + 1) / 2 * np.log1p(((y - m) / width) ** 2 / nu) - np.log(width)).sum(axis=-1)
+
+    def score(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        pull = (y - m) * self.curvature(y, m, width)
+        return pull, (pull * (y - m) - 1) / width
+
+    def information(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        unit = 1 / ((self.nu + 3) * width**2)
+        return (self.nu + 1) * unit, 2 * self.nu * unit
+
+    def log_tails(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
+        from scipy.special import stdtr
+
+        return both_tails(np.log(stdtr(self.nu, -np.abs(y - m) / width)), y < m)
+
+    def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
+        return m + width * rng.standard_t(self.nu, m.shape)
+
+    def curvature(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """That of a parabola that touches the cost from above, so that steps stay long far from the data."""
+        return (self.nu + 1) / (self.nu * width**2 + (y - m) ** 2)
+
+    def width_of(self, sd: pd.Series) -> pd.Series:
+        """Up to 2 degrees of freedom there is no SD, and the number is taken as the width."""
+        return sd * math.sqrt(1 - 2 / self.nu) if self.nu > 2 else sd
 
 
 @dataclass(frozen=True)
@@ -215,7 +277,15 @@ class _IntegratedVariances(NormalNoise):
 
 NORMAL, LAPLACE = NormalNoise(), LaplaceNoise()
 # The families that tables and commands can name.
-FAMILIES: dict[str, NoiseFamily] = {family.name: family for family in (NORMAL, LAPLACE, BoxDraper())}
+FAMILIES: dict[str, NoiseFamily] = {
+    family.name: family for family in (NORMAL, LAPLACE, StudentT(), BoxDraper())
+}
+
+
+def both_tails(smaller: Floats, is_below: Bools) -> tuple[Floats, Floats]:
+    """The log probabilities below a value and above it, from the smaller of the two."""
+    rest = np.log1p(-np.exp(smaller))
+    return np.where(is_below, smaller, rest), np.where(is_below, rest, smaller)
 
 
 def deviation(name: str, values: ArrayLike, transformation: str) -> Parameter:

@@ -35,6 +35,8 @@ class Nuisance:
         self._bounds, count = problem.space.bounds, len(problem.space)
         in_mean, in_noise = _uses(self._model.prediction, count), _uses(self._model.noise, count)
         passive = np.flatnonzero(~self._model.binding.affects.any(axis=0)).tolist()
+        if self._model.at_references:  # a reference would have to follow such a parameter
+            passive = sorted({*passive} - _uses(self._model.at_references, count).keys())
         self.noise = np.isin(np.arange(count), [i for i in passive if i in in_noise and i not in in_mean])
         flat = [i for i in passive if problem.space.priors[i].flat]
 

@@ -100,7 +100,7 @@ class Problem:
 
     def gradient(self, theta: Theta) -> Floats:
         """The derivatives of the log-likelihood."""
-        return self.linearize(theta).gradient
+        return self.linearize(theta, reweigh=True).gradient
 
     def jacobian(self, theta: Theta) -> Floats:
         """Derivatives of the predictions: (points, parameters) for each row."""
@@ -182,9 +182,7 @@ class Predictor:
         base, slopes = engine.differentiate(theta, self._differences)
         table = model.table(theta, base.values)
         slopes = slopes.reshape(*slopes.shape[:2], slopes.shape[2] * slopes.shape[3])
-        of_prediction = model.prediction.jacobian(table, slopes, self._patterns[0])
-        of_noise = model.noise.jacobian(table, slopes, self._patterns[1])
-        return model.prediction(table), model.noise(table), (of_prediction, of_noise)
+        return model.prediction(table), model.noise(table), model.jacobians(table, slopes, self._patterns)
 
     @cached_property
     def _differences(self) -> Differences:
@@ -194,6 +192,5 @@ class Predictor:
         return Differences(binding.task, binding.affects, self.space.bounds, floors)
 
     @cached_property
-    def _patterns(self) -> tuple[Pattern, Pattern]:
-        moved = self._differences.moved[:, self.measurement.binding.experiment]
-        return self.measurement.prediction.pattern(moved), self.measurement.noise.pattern(moved)
+    def _patterns(self) -> list[Pattern]:
+        return self.measurement.patterns(self._differences.moved)

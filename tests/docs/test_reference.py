@@ -19,7 +19,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 SECTIONS = {
     "Models and problems": "Model load from_antimony simulate, "
     "Problem load log_likelihood predict residuals gradient jacobian summary save, Stochastic",
-    "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, BoxDraper",
+    "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
+    "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",
     "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test",
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, PopulationMcmc, Tempering, "

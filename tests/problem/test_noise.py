@@ -12,12 +12,17 @@ import sbml_infer as si
 from sbml_infer.problem.noise import LAPLACE, NORMAL, NoiseFamily
 from tests.docs.snippets import architecture_example
 
-STUDENT = architecture_example("NoiseFamily")["Student"](4)
+LOGISTIC, STUDENT = architecture_example("NoiseFamily")["Logistic"](), si.StudentT(4)
 
 EACH = pytest.mark.parametrize(
     ("family", "truth"),
-    [(NORMAL, stats.norm), (LAPLACE, stats.laplace), (STUDENT, lambda m, width: stats.t(4, m, width))],
-    ids=["normal", "laplace", "student"],
+    [
+        (NORMAL, stats.norm),
+        (LAPLACE, stats.laplace),
+        (STUDENT, lambda m, width: stats.t(4, m, width)),
+        (LOGISTIC, stats.logistic),
+    ],
+    ids=["normal", "laplace", "student", "logistic"],
 )
 Y, M, WIDTH = (
     np.array([-30, -1.2, 0.3, 2.5, 25]),
@@ -74,10 +79,10 @@ def test_each_observable_keeps_its_own_family_among_interleaved_rows():
 
 
 def test_a_family_from_outside_is_fitted_stored_sampled_and_never_exported_as_another(tmp_path):
-    values = 20 * np.exp(-0.7 * TIMES) + 0.3 * np.random.default_rng(0).standard_t(4, len(TIMES))
-    problem = si.Problem(MODEL, pd.DataFrame({"time": TIMES, "x": values}), ["k"], noise=STUDENT)
+    values = 20 * np.exp(-0.7 * TIMES) + 0.3 * np.random.default_rng(0).logistic(size=len(TIMES))
+    problem = si.Problem(MODEL, pd.DataFrame({"time": TIMES, "x": values}), ["k"], noise=LOGISTIC)
     best = minimize(
-        lambda p: -stats.t.logpdf(values, 4, 20 * np.exp(-p[0] * TIMES), p[1]).sum(),
+        lambda p: -stats.logistic.logpdf(values, 20 * np.exp(-p[0] * TIMES), p[1]).sum(),
         [0.7, 0.3],
         method="Nelder-Mead",
     )
@@ -85,13 +90,13 @@ def test_a_family_from_outside_is_fitted_stored_sampled_and_never_exported_as_an
     fit = si.load(tmp_path / "run")
     assert fit.best.tolist() == pytest.approx(best.x, rel=2e-3)
     assert fit.problem.log_likelihood(best.x) == pytest.approx(-best.fun, abs=1e-3)
-    assert "student (sd_x)" in fit.problem.summary()
+    assert "logistic (sd_x)" in fit.problem.summary()
 
     at_best = si.Posterior.from_particles(problem, np.tile(best.x, (4000, 1)), np.zeros(4000))
     band = at_best.predict([1], draws=4000).bands(0.9).iloc[0]
     half = (band["predictive upper"] - band["predictive lower"]) / 2
-    assert half == pytest.approx(best.x[1] * stats.t.ppf(0.95, 4), rel=0.1)  # normal noise gives 23% less
-    with pytest.raises(si.Unsupported, match="PEtab has no student noise"):
+    assert half == pytest.approx(best.x[1] * stats.logistic.ppf(0.95), rel=0.1)  # normal noise gives 44% less
+    with pytest.raises(si.Unsupported, match="PEtab has no logistic noise"):
         problem.save(tmp_path / "petab")
 
 

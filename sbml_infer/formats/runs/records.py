@@ -22,8 +22,8 @@ from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Run
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
-from sbml_infer.problem import noise, priors
-from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem import counts, noise, priors
+from sbml_infer.problem.description import Description, Observable, Simulated
 from sbml_infer.problem.space import Parameter, Space
 from sbml_infer.problem.stochastic import Stochastic
 from sbml_infer.runs.checkpoint import Checkpoint, Plan
@@ -97,10 +97,15 @@ SCHEMAS = [
         "description",
         Description,
         "model parameters observables experiments measurements fixed name time_unit notes sources digests "
-        "clock_switch",
-        # Before version 3, time ran during every equilibration, and the stored results rest on that.
-        upgrades=(_box_draper_to_observables, lambda old: old | {"clock_switch": ""}),
+        "clock_switch references",
+        upgrades=(
+            _box_draper_to_observables,
+            # Before version 3, time ran during every equilibration, and the stored results rest on that.
+            lambda old: old | {"clock_switch": ""},
+            lambda old: old | {"references": {}},
+        ),
     ),
+    Schema("simulated values", Simulated, "formula periods times"),
     Schema("parameter", Parameter, "id prior nominal log_scale start"),
     Schema(
         "observable",
@@ -111,6 +116,10 @@ SCHEMAS = [
     Schema("period", Period, "start changes"),
     Schema("normal noise", noise.NormalNoise, ""),
     Schema("laplace noise", noise.LaplaceNoise, ""),
+    Schema("student noise", noise.StudentT, "nu"),
+    Schema("poisson noise", counts.PoissonNoise, ""),
+    Schema("negative binomial noise", counts.NegativeBinomial, ""),
+    Schema("binomial noise", counts.Binomial, "trials"),
     Schema("box-draper noise", noise.BoxDraper, "nu s0"),
     Schema("stochastic problem", Stochastic, "problem"),
     Schema("user target", UserTarget, "kind parameters", {"kind": "name"}),

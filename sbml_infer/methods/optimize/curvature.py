@@ -40,7 +40,9 @@ class Curvature:
     @classmethod
     def at(cls, target: Target, best: Floats, information: Floats) -> Curvature:
         if isinstance(target, Problem):
-            return cls(target.space, best, information, nuisance_of(target).noise, len(target.measured))
+            censored = target.likelihood.censored  # which say little about the noise
+            points = len(censored) if censored.all() else int((~censored).sum())
+            return cls(target.space, best, information, nuisance_of(target).noise, points)
         return cls(target.space, best, information)
 
     @cached_property

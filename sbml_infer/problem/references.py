@@ -1,0 +1,52 @@
+"""References: simulated values by which relative measurements are divided."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.arrays import Ints
+from sbml_infer.engines.task import Period
+from sbml_infer.model.expression import ONE, Expr
+from sbml_infer.problem.description import Description, Observable
+
+
+def used_references(description: Description) -> list[str]:
+    """Those that a measurement names."""
+    if not description.references:
+        return []
+    named = {
+        x for _, cells in description.measurements.filter(like="override_").items() for x in cells.unique()
+    }
+    return [name for name in description.references if name in named]
+
+
+def with_reference_points(description: Description) -> tuple[Description, dict[str, Ints]]:
+    """The problem with the points of its references after its measurements, and which of those new points
+    each reference has. They join a measured experiment that runs alike, and so cost no solve."""
+    if not (names := used_references(description)):
+        return description, {}
+    experiments, table = dict(description.experiments), description.measurements
+    labels = {_course(experiments[label]): label for label in table["experiment"].unique()}
+    formulas: dict[Expr, str] = {}
+    rows: list[tuple[str, str, float]] = []
+    members = {}
+    for name in names:
+        first = len(rows)
+        for part in description.references[name]:
+            label = labels.setdefault(_course(part.periods), f"of reference {len(labels)}")
+            experiments[label] = part.periods
+            observable = formulas.setdefault(part.formula, f"of reference {len(formulas)}")
+            rows += [(observable, label, time) for time in part.times]
+        members[name] = np.arange(first, len(rows))
+    observables = description.observables | {name: Observable(x, ONE) for x, name in formulas.items()}
+    points = pd.concat([table, pd.DataFrame(rows, columns=["observable", "experiment", "time"])])
+    return replace(
+        description, observables=observables, experiments=experiments, measurements=points
+    ), members
+
+
+def _course(periods: tuple[Period, ...]) -> tuple:
+    return tuple((period.start, frozenset(period.changes.items())) for period in periods)
