@@ -126,6 +126,8 @@ class Kernel:
                 self.phase.lane(lane)[0] = STOPPED
                 self.copy(self.parameters.lane(lane), memory["theta"] + row * width, width)
                 self.copy(mine := self.period.lane(lane), memory["periods"] + period * columns, columns)
+                for column in self.periods.lookups:
+                    mine[column] = memory["theta"][row * width + mine.whole(column)]
                 self.due.lane(lane)[0] = memory["times"][mine.whole(table.FIRST_OUTPUT)]
                 with code.when(self.given["has_spans"] > 0):
                     mine[table.START], mine[table.END] = (

@@ -10,7 +10,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.task import Period, Task
-from sbml_infer.model.expression import Expr, apply, symbol
+from sbml_infer.model.expression import Expr, apply, substitute, symbol, symbols
 
 # The columns of the table that the kernel reads. Each period's settings follow them.
 START, END, FIRST_STEP, FIRST_OUTPUT, LAST_OUTPUT, LOAD, SAVE, SETTINGS = range(8)
@@ -60,6 +60,9 @@ class Periods:
         )
         self.times = np.concatenate([*(experiment.times for experiment in task.experiments), [math.inf]])
         self._settings: dict[Expr, list[float]] = {}
+        self._parameters = {name: index for index, name in enumerate(task.parameters)}
+        # The columns that hold the index of a parameter. A job puts its row's value in their place.
+        self.lookups: list[int] = []
 
     @property
     def settings(self) -> list[Expr]:
@@ -77,12 +80,16 @@ class Periods:
 
         What differs between the nodes is a setting in the table, so the code does not grow with their number.
         """
-        changes = [node.period.changes.get(name) for node in self.nodes]
-        mine = [change for change, node in zip(changes, self.nodes, strict=True) if bool(node.depth) == later]
-        numbers = {change for change in mine if change and change.op == "number"}
+        changes = [
+            node.period.changes.get(name) if bool(node.depth) == later else None for node in self.nodes
+        ]
+        changes = self._merged(changes)
+        numbers = {change for change in changes if change and change.op == "number"}
         given = numbers.pop() if len(numbers) == 1 else None
         if numbers:
-            given = self._setting(f"@value {name}", [change.value if change else 0 for change in changes])
+            given = self._setting(
+                f"@value {later} {name}", [change.value if change else 0 for change in changes]
+            )
         kinds = [given if change and change.op == "number" else change for change in changes]
         options = list(
             dict.fromkeys(k for k, node in zip(kinds, self.nodes, strict=True) if bool(node.depth) == later)
@@ -90,9 +97,8 @@ class Periods:
         values = [meaning(option) if option else default for option in options]
         result = values[0]
         if len(options) > 1:
-            which = self._setting(
-                f"@kind {later} {name}", [options.index(k) if k in options else 0 for k in kinds]
-            )
+            positions = {option: index for index, option in enumerate(options)}
+            which = self._setting(f"@kind {later} {name}", [positions.get(k, 0) for k in kinds])
             for index, value in enumerate(values[1:], 1):
                 result = apply("select", apply("eq", which, index), value, result)
         return result
@@ -108,6 +114,25 @@ class Periods:
                 [start, node.end, 1e-3 * span, node.outputs.start, node.outputs.stop, load, node.slot]
             )
         return np.column_stack([rows, *self._settings.values()]).astype(float, order="C")
+
+    def _merged(self, changes: list[Expr | None]) -> list[Expr | None]:
+        """Formulas that differ only in their parameters, as those of cell lines do, become one."""
+        alike: dict[Expr, dict[Expr, list[str]]] = {}
+        for change in filter(None, dict.fromkeys(changes)):
+            names = [name for name in symbols(change) if name in self._parameters]
+            [shape] = substitute([change], {symbol(x): symbol(f"@slot {i}") for i, x in enumerate(names)})
+            alike.setdefault(shape, {})[change] = names
+        merged: dict[Expr | None, Expr] = {}
+        for members in alike.values():
+            first, *others = members
+            looked_up = {}
+            for slot, name in enumerate(members[first]):
+                if any(members[other][slot] != name for other in others):
+                    self.lookups.append(SETTINGS + len(self._settings))
+                    indices = [self._parameters[members[x][slot]] if x in members else 0 for x in changes]
+                    looked_up[symbol(name)] = self._setting(f"@parameter {len(self.lookups)}", indices)
+            merged |= dict.fromkeys(members, substitute([first], looked_up)[0])
+        return [merged.get(change) for change in changes]
 
     def _setting(self, name: str, values: Sequence[float]) -> Expr:
         self._settings[symbol(name)] = list(values)

@@ -204,3 +204,20 @@ def test_a_row_does_not_depend_on_its_company(model):
     alone = np.concatenate([solver.solve(row, 10**4, 30).values for row in theta[:, None]])
     np.testing.assert_array_equal(alone, together.values)
     np.testing.assert_array_equal(solver.solve(theta[::-1], 10**4, 30).values[::-1], together.values)
+
+
+def test_experiments_with_parameters_of_their_own_share_one_formula():
+    def grouped(count):
+        names = [f"k{i}" for i in range(count)]
+        periods = [
+            [Period(0.0, {"k": symbol("$" + name)}), Period(1.0, {"x": symbol("x") + symbol("$" + other)})]
+            for name, other in zip(names, reversed(names), strict=True)
+        ]
+        return engine("x' = -k * x; x = 1; k = 9", [2], ["x"], names, periods=[*periods, [Period()]])
+
+    few, many = grouped(2), grouped(30)
+    k = np.random.default_rng(0).uniform(0.1, 2, (3, 30))
+    found = many.solve(k).values[:, :, 0]
+    np.testing.assert_allclose(found[:, :-1], (np.exp(-k) + k[:, ::-1]) * np.exp(-k), 1e-7)
+    np.testing.assert_allclose(found[:, -1], math.exp(-18), 1e-3)
+    assert few.engine._system.initial == many.engine._system.initial
