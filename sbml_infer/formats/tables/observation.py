@@ -129,9 +129,11 @@ def _widths(
     return widths
 
 
-def scale_parameter(name: str, ratio: float) -> Parameter:
+def scale_parameter(name: str, ratio: float, nominal: float = math.nan) -> Parameter:
     """A factor near `ratio`. Its bounds are whole decades, so that similar models get the same prior."""
     ratio = ratio if 0 < ratio < math.inf else 1.0
     decade = round(math.log10(ratio))
     prior = LogUniform(10.0 ** (decade - SCALE_DECADES), 10.0 ** (decade + SCALE_DECADES))
-    return Parameter(name, prior, float(f"{ratio:.3g}"), True)
+    return Parameter(
+        name, prior, float(f"{nominal if prior.lower < nominal < prior.upper else ratio:.3g}"), True
+    )

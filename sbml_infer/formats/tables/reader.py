@@ -27,6 +27,8 @@ from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.sources import with_sources
 from sbml_infer.problem.space import Parameter
 
+SCALE_PROBES = 24
+
 
 def describe(
     model: Model,
@@ -158,14 +160,24 @@ def _measurements(table: Table, labels: pd.Series, overrides: list[pd.DataFrame]
 def _centred_scales(
     description: Description, scales: dict[str, pd.Index], points: pd.Index
 ) -> dict[str, Parameter]:
-    """Blots and models differ by any power of ten, so one simulation says where each factor belongs."""
+    """Blots and models differ by any power of ten, so simulations say where each factor belongs.
+
+    The file's values of estimated parameters may be placeholders, and give each factor only its nominal one.
+    Its prior follows the draw from the priors that needs the least scaling, among the best shaped.
+    """
     problem = Problem(description, engine="roadrunner")
-    predicted, measured = np.abs(problem.predict(problem.nominal)), np.abs(problem.measured)
-    nominal = dict(zip(problem.parameter_ids, problem.nominal, strict=True))
-    centred = {}
+    space, measured = problem.space, np.abs(problem.measured)
+    offsets = np.random.default_rng(0).random((SCALE_PROBES, len(space))) - 0.5
+    theta = space.start_quantile(0.5 + np.linspace(0, 1, SCALE_PROBES)[:, None] * offsets)
+    theta = np.vstack([theta, space.nominal])
+    predicted, ratios, unlike = np.abs(problem.predict(theta)), {}, np.zeros(len(theta))
     for name, members in scales.items():
         rows = points.get_indexer(members)
+        curves, data = predicted[:, rows], measured[rows]
         with np.errstate(all="ignore"):
-            ratio = nominal[name] * measured[rows].sum() / predicted[rows].sum()
-        centred[name] = scale_parameter(name, ratio if 0 < ratio < np.inf else measured[rows].max())
-    return centred
+            ratio = theta[:, space.index(name)] * data.sum() / curves.sum(axis=1)
+            unlike += np.fmin(1 - (curves @ data) ** 2 / np.vecdot(curves, curves) / (data @ data), 1)
+        ratios[name] = np.where((ratio > 0) & (ratio < np.inf), ratio, data.max())
+    is_alike = unlike[:-1] <= 2 * unlike[:-1].min() + 0.01 * len(scales)
+    chosen = np.where(is_alike, np.abs(np.log([*ratios.values()])).sum(axis=0)[:-1], np.inf).argmin()
+    return {name: scale_parameter(name, ratio[chosen], ratio[-1]) for name, ratio in ratios.items()}
