@@ -53,6 +53,9 @@ class Description:
     cells are numbers, ids of parameters or names of `references`. A reference stands for the largest of its
     simulated values. Where values can be censored, the columns `lower` and `upper` hold their blind ranges.
 
+    `groups` name the parts of the data that have parameters of their own, such as cell lines. Each gives,
+    by id of the model, the parameter that stands for it there. The experiments state the same.
+
     The model's time runs during an equilibration, as in PEtab, unless there is a `clock_switch`. That is a
     free id, for the parameter by which `with_clock_switch` makes time stand still just before 0.
     """
@@ -70,6 +73,7 @@ class Description:
     digests: tuple[str, ...] = ()  # of those
     clock_switch: str = ""
     references: dict[str, tuple[Simulated, ...]] = field(default_factory=dict)
+    groups: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def given_ids(self) -> list[str]:

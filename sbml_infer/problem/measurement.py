@@ -162,6 +162,11 @@ class MeasurementModel:
         table = self.table(theta, outputs)
         return self.prediction(table), self.noise(table)
 
+    def reference_values(self, theta: Floats, outputs: Floats) -> dict[str, float]:
+        """By name, for one row."""
+        row = self.table(theta[None], outputs[None])[0]
+        return {name: float(row[self._position[name]]) for name in self.references}
+
     def patterns(self, moved: Ints) -> list[Pattern]:
         """For `jacobians`. `moved[direction, experiment]` is the parameter that is moved there, or -1."""
         measured, others = np.split(moved[:, self.binding.experiment], [self.points], axis=1)

@@ -14,6 +14,7 @@ from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import ONE, Expr, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
+from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Observable, start_of, timed
 
 STEPS = np.arange(400, 1001)  # the fewest of these that put every measured time on the grid
@@ -77,9 +78,9 @@ def courses(estimates: Estimates) -> list[Course]:
     settling = _settling_times(estimates, task)
     found: list[Course] = []
     names = Ids(ignore_case=True)  # as some file systems do
-    groups = table.groupby("experiment", sort=False)
+    groups = table.groupby("experiment", sort=False)  # the task may end with more, for its references
     for experiment, stated, (label, own) in zip(
-        task.experiments, task.stated_experiments, groups, strict=True
+        task.experiments, task.stated_experiments, groups, strict=False
     ):
         periods = timed(stated.periods)
         start = start_of(periods)
@@ -139,7 +140,7 @@ def _settling_times(estimates: Estimates, task: Task) -> dict[Experiment, float]
 
 def _curves(estimates: Estimates, points: pd.DataFrame, floors: pd.Series) -> tuple[Curve, ...]:
     """One for each observable and each set of overrides, such as a gel's scale factor."""
-    equations, parameters = estimates.description.model.equations, estimates.parameters
+    equations, parameters = estimates.description.model.equations, estimates.parameters | estimates.references
     outside = {symbol(name): number(x) for name, x in parameters.items() if name not in equations.initial}
     ids = Ids([*equations.ids, *equations.functions, *(event.id for event in equations.events)])
     curves = []
@@ -155,7 +156,7 @@ def _curves(estimates: Estimates, points: pd.DataFrame, floors: pd.Series) -> tu
             [stated] = substitute([observable.formula], given)
             [formula] = substitute([stated], outside)
             title = f"{name} ({', '.join(map(str, cells))})" if sets.ngroups > 1 else name
-            measured = same.set_index("time")["value"]
+            measured = same.set_index("time")["value"].mask(is_censored(same))
             own_id = ids.new(title[:LONGEST_NAME], "observed")
             curves.append(Curve(own_id, title, formula, stated, measured, floors[name]))
     return tuple(curves)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import math
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ import pandas as pd
 from sbml_infer import __version__
 from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.profiles import ProfilesRecord
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.export.solver import Solver
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.records import Record
@@ -35,6 +36,7 @@ class Estimates:
         self.log_likelihood = float(self._calibration.log_likelihood)
         self.space = self._calibration.problem.space
         self.has_model = problem_of(self._calibration.problem) is not None
+        self.group: str | None = None  # whose own parameters the calibrated model holds too
         self.sources = [x.description for x in map(problem_of, record.targets().values()) if x]
         if not np.isfinite(self.best).all():
             raise Error("The result has no best point to export. Resume its run, or see its summary for why.")
@@ -60,10 +62,29 @@ class Estimates:
         return self.description.fixed | dict(zip(self.space.ids, self.best.tolist(), strict=True))
 
     @cached_property
+    def references(self) -> dict[str, float]:
+        """What relative measurements are divided by, at the best point."""
+        return self.problem.measurement.reference_values(self.best, self.solver.fitted)
+
+    @property
+    def homes(self) -> dict[str, str]:
+        """For each id of the calibrated model that holds a parameter, that parameter."""
+        initial = self.description.model.equations.initial
+        own = {} if self.group is None else self.description.groups[self.group]
+        return {name: name for name in self.parameters if name in initial} | own
+
+    @property
     def values(self) -> dict[str, float]:
         """What the calibrated model holds, by id."""
-        initial = self.description.model.equations.initial
-        return self._shared_by_experiments() | {k: x for k, x in self.parameters.items() if k in initial}
+        return self._shared_by_experiments() | {name: self.parameters[x] for name, x in self.homes.items()}
+
+    def of_group(self, label: str) -> Estimates:
+        if label not in self.description.groups:
+            raise unknown(label, self.description.groups, "a group with parameters of its own")
+        _ = self.solver, self.provenance  # which all groups then share
+        own = copy.copy(self)
+        own.group = label
+        return own
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,7 @@ from warnings import catch_warnings
 import numpy as np
 import pandas as pd
 
-from sbml_infer.errors import Error, Unsupported, unknown
+from sbml_infer.errors import Error, Unsupported, listing, unknown
 from sbml_infer.formats.export import tables
 from sbml_infer.formats.export.antimony import calibrated_antimony, renamed_ids
 from sbml_infer.formats.export.archive import experiment_files, write_archive
@@ -28,9 +28,10 @@ from sbml_infer.formats.export.sbml import calibrated_sbml
 from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.formats.sheets.sheet import delimited
+from sbml_infer.model.editing import Ids
 from sbml_infer.model.model import Model
 from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.sources import staged
+from sbml_infer.problem.sources import digest, staged
 
 COPASI_ERROR = 1e-3  # the most that COPASI may differ by, as a share of a curve's peak
 
@@ -41,6 +42,7 @@ class Options:
     approximate: float | None = None  # the error allowed to an ODE approximation of a delay model
     verify: str | None = None  # another simulator that must reproduce the curves
     table: str | None = None  # which one a CSV or TSV file holds
+    group: str | None = None  # the one whose model is written, where groups have parameters of their own
 
 
 Writer = Callable[["Export", Path], None]
@@ -78,6 +80,9 @@ class Export:
                 endings = ", ".join(other for other, (_, its) in FORMATS.items() if name in its)
                 raise Error(f"The option '{name}' has no effect on a {ending} file. It applies to {endings}.")
         self.options, self.estimates = Options(**options), estimates
+        if self.options.group is not None:
+            self.estimates = estimates.of_group(str(self.options.group))
+        self.beside: list[str] = []  # the names of further models, one for each group
         self.verified: pd.DataFrame | None = None
         self._check_options()
 
@@ -97,9 +102,10 @@ class Export:
 
     def advice(self) -> list[str]:
         is_runnable = "approximate" in FORMATS[self.path.suffix.lower()][1]
+        lines = [f"Each group's own values are in: {listing(self.beside)}."] * bool(self.beside)
         if is_runnable and has_delay(self.runnable.model):
-            return ["RoadRunner and COPASI cannot solve its delays. For them, add --approximate 0.001."]
-        return []
+            lines.append("RoadRunner and COPASI cannot solve its delays. For them, add --approximate 0.001.")
+        return lines
 
     def verification(self) -> list[str]:
         if self.verified is None:
@@ -142,12 +148,35 @@ class Export:
         """An archive's files for each experiment, by name."""
         return experiment_files(self.estimates, self.runnable.model, self._expected, self.warnings)
 
-    def sbml(self, model: Model, warnings: Sequence[str] = ()) -> str:
+    def sbml(self, model: Model, warnings: Sequence[str] = (), estimates: Estimates | None = None) -> str:
         """`model` with the estimates written in, after it has been checked."""
-        text = calibrated_sbml(self.estimates, model, self.options.uncertainty, warnings)
+        estimates = estimates or self.estimates
+        text = calibrated_sbml(estimates, model, self.options.uncertainty, warnings)
         check_validity(text, model)
-        check_model(self.estimates, Model(text, self.path.name), model)
+        check_model(estimates, Model(text, self.path.name), model)
         return text
+
+    def groups(self, file: Path) -> dict[Path, Estimates]:
+        """Each group's estimates, by the file beside `file` that they go to."""
+        labels = self.estimates.description.groups if self.estimates.group is None else ()
+        names = Ids(ignore_case=True)  # as some file systems do
+        return {
+            file.with_stem(file.stem + names.new(f"g {label}")[1:]): self.estimates.of_group(label)
+            for label in labels
+        }
+
+    def write_models(self, file: Path, write: Callable[[Estimates, Path, list[str]], None]) -> None:
+        """The model of each group, and then the one that they share. `write` also takes opening notes."""
+        notes = []
+        for own, estimates in self.groups(file).items():
+            write(estimates, own, self.warnings)
+            self.beside.append(own.name)
+            # By this digest, a later export knows that it may replace the file.
+            notes.append(
+                f"The group '{estimates.group}' is in {own.name}, SHA-256 {digest(own.read_bytes())}."
+            )
+        shared = ["This model lacks the values that differ between groups."] * bool(notes)
+        write(self.estimates, file, [*self.warnings, *shared, *notes])
 
     def _verify(self) -> None:
         self.verified = errors_in_copasi(self.experiments, self._expected)
@@ -159,20 +188,25 @@ class Export:
             )
 
 
-@file_format(".xml", ".sbml", options=("uncertainty", "approximate", "verify"))
+@file_format(".xml", ".sbml", options=("uncertainty", "approximate", "verify", "group"))
 def _sbml(job: Export, file: Path) -> None:
-    file.write_bytes(job.sbml(job.runnable.model, job.warnings).encode())
+    def write(estimates: Estimates, path: Path, notes: list[str]) -> None:
+        path.write_bytes(job.sbml(job.runnable.model, notes, estimates).encode())
+
+    job.write_models(file, write)
 
 
-@file_format(".ant", options=("uncertainty", "approximate"))
+@file_format(".ant", options=("uncertainty", "approximate", "group"))
 def _antimony(job: Export, file: Path) -> None:
+    job.write_models(file, partial(_write_antimony, job))
+
+
+def _write_antimony(job: Export, estimates: Estimates, file: Path, notes: list[str]) -> None:
     model = job.runnable.model
-    file.write_bytes(
-        calibrated_antimony(job.estimates, model, job.options.uncertainty, job.warnings).encode()
-    )
+    file.write_bytes(calibrated_antimony(estimates, model, job.options.uncertainty, notes).encode())
     try:
         reloaded = Model.load(file)
-        check_model(job.estimates, reloaded, model, renamed_ids(model, reloaded))
+        check_model(estimates, reloaded, model, renamed_ids(model, reloaded))
     except Error as error:
         fault = str(error).splitlines()[0].rstrip(".")
         raise Mismatch(f"{fault}. Antimony cannot state every SBML model: export this one to .xml") from None
@@ -182,6 +216,8 @@ def _antimony(job: Export, file: Path) -> None:
 def _archive(job: Export, file: Path) -> None:
     estimates = job.estimates
     contents = {"model.xml": job.sbml(estimates.description.model)}
+    for path, own in job.groups(Path("model.xml")).items():
+        contents[path.name] = job.sbml(estimates.description.model, estimates=own)
     if job.options.approximate:
         contents["ode_approximation.xml"] = job.sbml(job.runnable.model, job.warnings)
     contents |= job.experiments

@@ -56,13 +56,19 @@ def with_estimates(estimates: Estimates, model: Model, uncertainty: bool) -> tup
 
 
 def _remarks(estimates: Estimates, model: Model, changed: Mapping[str, float], varied: set[str]) -> list[str]:
-    document = model.document()
+    document, homes = model.document(), estimates.homes
+    held = {*estimates.values, *homes.values()}
     listed = {
+        f"This is the model of the group '{estimates.group}'. Its own values are": [
+            f"{name} = {parameter}" for name, parameter in homes.items() if name != parameter
+        ],
         "These estimates belong to the observables or experiments, and are not ids of the model": [
-            name for name in estimates.space.ids if name not in estimates.values
+            name for name in estimates.space.ids if name not in held
         ],
         "The problem also sets these values": [
-            f"{name} = {exact(value)}" for name, value in changed.items() if name not in estimates.space.ids
+            f"{name} = {exact(value)}"
+            for name, value in changed.items()
+            if homes.get(name) not in estimates.space.ids
         ],
         "Experiments change these ids; a COMBINE archive (.omex) has a model for each": sorted(varied),
         "Values took the place of these initial assignments": [
@@ -114,7 +120,8 @@ def add_uncertainty(markup: Markup, estimates: Estimates) -> None:
     name = f"{ns}:name" if root.get("version") == "1" else "name"
 
     written = False
-    for parameter in estimates.description.parameters:
+    estimated = {parameter.id: parameter for parameter in estimates.description.parameters}
+    for home, parameter in ((x, estimated[own]) for x, own in estimates.homes.items() if own in estimated):
         stated = {PRIOR: _prior(parameter.prior, ns), ESTIMATE: _spread(estimates, parameter.id, ns)}
         lines = [
             line
@@ -122,8 +129,8 @@ def add_uncertainty(markup: Markup, estimates: Estimates) -> None:
             if content
             for line in nest(f"{ns}:uncertainty", content, f'{name}="{title}"')
         ]
-        if lines and parameter.id in found:
-            _attach(markup, found[parameter.id].element, lines, ns)
+        if lines and home in found:
+            _attach(markup, found[home].element, lines, ns)
             written = True
     if written and not declared:
         markup.set(root, f"xmlns:{ns}", NAMESPACE)

@@ -28,8 +28,11 @@ def table(estimates: Estimates, name: str) -> pd.DataFrame:
     if name == "draws":
         return pd.DataFrame(estimates.draws, columns=estimates.space.ids)
     points, problem = estimates.description.measurements, estimates.problem
+    censored = problem.likelihood.censored
+    ranges = {end: points[end].where(censored) for end in ("lower", "upper") if censored.any()}
     return points[["observable", "experiment", "series", "time"]].assign(
-        measured=problem.measured,
+        measured=np.where(censored, np.nan, problem.measured),
+        **ranges,
         fitted=problem.predict(estimates.best),
         residual=problem.residuals(estimates.best),
     )

@@ -29,7 +29,7 @@ _COLUMNS = {
         "observableId observableName observableFormula observableTransformation observablePlaceholders",
         "noiseFormula noiseDistribution noisePlaceholders",
         "preequilibrationConditionId simulationConditionId experimentId measurement time",
-        "observableParameters noiseParameters datasetId replicateId",
+        "observableParameters noiseParameters datasetId replicateId measurementType censoringBounds",
         "conditionId conditionName targetId targetValue petabEntityId modelEntityId",
     )
     for name in names.split()

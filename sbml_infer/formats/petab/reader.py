@@ -15,6 +15,7 @@ import pandas as pd
 
 from sbml_infer.engines.task import Experiment, Period
 from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.petab.censoring import BOUNDS, read_ranges
 from sbml_infer.formats.petab.experiments import Experiments, v1_experiments, v2_experiments
 from sbml_infer.formats.petab.files import Files, read_files
 from sbml_infer.formats.petab.formulas import NUMBER, Names, parse_formula, split
@@ -23,6 +24,7 @@ from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.model.settable import refuse_computed
+from sbml_infer.problem.censoring import stand_in, with_shared_ranges
 from sbml_infer.problem.description import Description, Observable, series_labels, start_of
 from sbml_infer.problem.noise import LAPLACE, NORMAL, NoiseFamily
 from sbml_infer.problem.sources import with_sources
@@ -86,19 +88,23 @@ def _measurements(
     files: Files, labels: pd.Series, experiments: Experiments, declared: dict[str, Declared], names: Names
 ) -> pd.DataFrame:
     data = files.measurements
-    data.require("measurement")
+    lower, upper = read_ranges(data)
+    if np.isnan(lower).all():
+        data.require("measurement")
     data.require_known("observableId", declared, f"an observable in {files.observables.name}")
     time, value = read_numbers(data, ("time", "measurement")).values()
+    value = np.where(np.isnan(lower), value, stand_in(lower, upper))
     data.refuse(np.isnan(time), "time", "is {}. Give each row its time.")
     data.refuse(~np.isfinite(value), "measurement", "is {}, and PEtab allows no gaps. Delete the row.")
     starts = {label: start_of(periods) for label, periods in experiments.items()}
     data.refuse(time < labels.map(starts), "time", "is {}, before its experiment starts.")
     logarithmic = [name for name, d in declared.items() if d.observable.transformation != "lin"]
-    data.refuse(
-        data["observableId"].isin(logarithmic) & (value <= 0),
-        "measurement",
-        "is {}, which noise on a log scale cannot give. Use the linear scale, or delete the row.",
-    )
+    for column, is_own in (("measurement", np.isnan(lower)), (BOUNDS, ~np.isnan(lower))):
+        data.refuse(
+            data["observableId"].isin(logarithmic) & (value <= 0) & is_own,
+            column,
+            "is {}, which noise on a log scale cannot give. Use the linear scale, or delete the row.",
+        )
 
     keys = zip(
         data["observableId"], data["observableParameters"], data["noiseParameters"], labels, strict=True
@@ -123,7 +129,7 @@ def _measurements(
     )
     frame["series"] = series_labels(frame, [frame.pop("series")])
     cells = pd.DataFrame([dict(enumerate(row)) for row in overrides], dtype=object)
-    return frame.join(cells.add_prefix("override_"))
+    return with_shared_ranges(frame.join(cells.add_prefix("override_")).assign(lower=lower, upper=upper))
 
 
 def _overrides(

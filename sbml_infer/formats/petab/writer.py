@@ -15,13 +15,16 @@ import pandas as pd
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab import portable
+from sbml_infer.formats.petab.censoring import ELSEWHERE, censoring_columns
 from sbml_infer.formats.petab.experiments import Changes, v1_constants
 from sbml_infer.formats.petab.formulas import formula_text
 from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
 from sbml_infer.formats.petab.reader import FAMILIES
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
+from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.references import used_references
 from sbml_infer.problem.sources import digest, staged
 
 Tables = dict[str, pd.DataFrame]
@@ -38,7 +41,12 @@ def write_petab(
     if nominal is not None:
         moved = (replace(p, nominal=float(nominal[p.id])) for p in description.parameters)
         description = replace(description, parameters=tuple(moved))
-    lost = []
+    if used_references(description):
+        raise Unsupported(
+            "PEtab cannot divide a simulation by its value elsewhere, as relative_to does. "
+            "Export SBML or an archive instead, or estimate scale factors with scale_per."
+        )
+    lost = [ELSEWHERE] * bool(is_censored(description.measurements).any())
     for name, observable in description.observables.items():
         if observable.family.integrates_width:
             lost.append(
@@ -192,7 +200,7 @@ def _observations(description: Description, columns: pd.DataFrame, version: int,
     table["datasetId"] = points["series"].map(
         {x: datasets.new(str(x), "series") for x in points["series"].unique()}
     )
-    return {"observable": pd.DataFrame(rows), "measurement": table}
+    return {"observable": pd.DataFrame(rows), "measurement": table.join(censoring_columns(points))}
 
 
 def _observable_row(name: str, observable: Observable, version: int) -> tuple[Row, dict[str, list[int]]]:

@@ -97,12 +97,12 @@ SCHEMAS = [
         "description",
         Description,
         "model parameters observables experiments measurements fixed name time_unit notes sources digests "
-        "clock_switch references",
+        "clock_switch references groups",
         upgrades=(
             _box_draper_to_observables,
             # Before version 3, time ran during every equilibration, and the stored results rest on that.
             lambda old: old | {"clock_switch": ""},
-            lambda old: old | {"references": {}},
+            lambda old: old | {"references": {}, "groups": {}},
         ),
     ),
     Schema("simulated values", Simulated, "formula periods times"),

@@ -37,8 +37,10 @@ def data_order(target: Target) -> Ints:
 def _data(target: Target) -> Floats:
     values = target.measured if isinstance(target, Generative) else np.empty(0)
     problem = problem_of(target)
-    times = problem.description.measurements["time"].to_numpy(float) if problem else np.zeros(len(values))
-    return np.column_stack([values, times])
+    if not problem:
+        return np.column_stack([values, np.zeros((len(values), 2))])
+    times = problem.description.measurements["time"].to_numpy(float)
+    return np.column_stack([values, times, problem.likelihood.censored])
 
 
 def _difference(one: Floats, other: Floats) -> str | None:
@@ -48,7 +50,9 @@ def _difference(one: Floats, other: Floats) -> str | None:
     if not same[:, 0].all():
         row = same[:, 0].argmin()
         return f"the value {min(one[row, 0], other[row, 0]):.12g} is in only one, or more often in one"
-    if not same.all():
+    if not same[:, 1].all():
         row = same[:, 1].argmin()
         return f"the value {one[row, 0]:g} is at time {one[row, 1]:g} in one, but at {other[row, 1]:g}"
+    if not same.all():
+        return f"the value {one[same[:, 2].argmin(), 0]:g} is a limit in one, and a measurement in the other"
     return None

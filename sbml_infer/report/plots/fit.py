@@ -18,12 +18,13 @@ from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS
-from sbml_infer.report.plots.predictions import simulates
+from sbml_infer.report.plots.predictions import draw_measurements, simulates
 
 
 @plot(FitRecord, ProfilesRecord, BootstrapRecord, title="Data and fit", when=simulates, order=10)
 def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
-    """The measurements, with bars of one unit of noise either way, and the model at the best point."""
+    """The measurements, with bars of one unit of noise either way, and the model at the best point. An open
+    triangle marks the limit of a censored value, and points to where the value lies."""
     problem = deterministic(result.problem)
     table = problem.description.measurements.reset_index(drop=True)
     misses = pd.Series(problem.residuals(result.theta) ** 2).groupby(table["series"], sort=False).mean()
@@ -38,7 +39,7 @@ def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
         x = rows["time"] if over_time else np.arange(1, len(rows) + 1)
         many = len(rows) > 2000
         axes.vlines(x, *bars[:, rows.index], color=style.GREY, linewidth=0.6, rasterized=many)
-        axes.plot(x, rows["value"], "o", color=style.BLACK, markersize=2.5, rasterized=many)
+        draw_measurements(axes, x, rows)
         axes.plot(curve.index if over_time else x, curve, "-" if over_time else "_", color=style.BLUE)
         axes.set(
             title=style.label(name),
@@ -52,7 +53,7 @@ def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
 
 def _bars(problem: Problem, theta: Floats) -> Floats:
     likelihood, (predicted, noise) = problem.likelihood, problem.predictor.moments(theta)
-    noise = likelihood.spread(predicted, noise)
+    noise = np.where(likelihood.censored, 0, likelihood.spread(predicted, noise))
     offsets, factor = np.outer([-1, 1], noise), likelihood.log_factor
     with np.errstate(all="ignore"):
         return np.where(factor > 0, problem.measured * np.exp(offsets / factor), problem.measured + offsets)

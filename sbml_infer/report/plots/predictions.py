@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,6 +15,7 @@ from matplotlib.ticker import EngFormatter
 from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Estimate
+from sbml_infer.problem.censoring import blind_ranges, is_censored
 from sbml_infer.problem.grid import Grid, is_curve
 from sbml_infer.problem.misfit import largest_sums
 from sbml_infer.problem.problem import Problem
@@ -53,8 +54,8 @@ def bands(posterior: PosteriorRecord, series: Sequence[str] | None = None, level
     table = prediction.bands(level)
     for name, rows, curve, axes in panels:
         _draw_bands(axes, table.loc[name], _abscissa(rows), curve, level)
-        _draw_measurements(axes, _abscissa(rows), rows["value"])
-    return _with_legend(figure, panels[0].axes)
+        draw_measurements(axes, _abscissa(rows), rows)
+    return _with_legend(figure)
 
 
 @plot(PosteriorRecord, title="Predictions by chain", when=_simulates_chains, order=42)
@@ -72,7 +73,7 @@ def bands_by_chain(
             edges = band[["credible lower", "credible upper"]]
             axes.plot(x, edges, "--" if curve else "_", color=style.color(chain), linewidth=0.5)
     for _, rows, _, axes in panels:
-        _draw_measurements(axes, _abscissa(rows), rows["value"])
+        draw_measurements(axes, _abscissa(rows), rows)
     return figure
 
 
@@ -124,9 +125,9 @@ def forecast(prediction: PredictionRecord, measurements: pd.DataFrame | None, le
             band = table.loc[name].sort_index()
             _draw_bands(axes, band, band.index, len(band) > 1, level)
             if measurements is not None and len(rows := measurements[measurements["output"] == name]):
-                _draw_measurements(axes, rows["time"], rows["value"])
+                draw_measurements(axes, rows["time"], rows)
             axes.set(title=style.label(name), xlabel=style.time_label(prediction.time_unit))
-        return _with_legend(caution(figure, prediction.converged), panels[0])
+        return _with_legend(caution(figure, prediction.converged))
 
 
 def _panels(
@@ -177,13 +178,25 @@ def _draw_bands(axes: Axes, band: pd.DataFrame, points: np.ndarray, curve: bool,
     )
 
 
-def _draw_measurements(axes: Axes, x: np.ndarray, values: pd.Series) -> None:
-    axes.plot(x, values, "o", color=style.BLACK, markersize=2.5, label="measured")
+def draw_measurements(axes: Axes, x: np.ndarray, rows: pd.DataFrame) -> None:
+    """A censored value is an open triangle at each of its limits, which points into its range."""
+    x, censored, (lower, upper) = np.asarray(x), is_censored(rows), blind_ranges(rows)
+    look: dict[str, Any] = {"color": style.BLACK, "rasterized": len(rows) > 2000}
+    axes.plot(x[~censored], rows["value"][~censored], "o", markersize=2.5, label="measured", **look)
+    for marker, limits in (("v", upper), ("^", lower)):
+        if (shown := censored & np.isfinite(limits)).any():
+            axes.plot(x[shown], limits[shown], marker, fillstyle="none", mew=0.7, label="censored", **look)
+    if (closed := censored & np.isfinite(upper - lower)).any():
+        axes.vlines(x[closed], lower[closed], upper[closed], linewidth=0.6, linestyle=":", **look)
 
 
-def _with_legend(figure: Figure, axes: Axes) -> Figure:
-    columns = 4 if figure.get_figwidth() > 4.5 else 2
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=columns)
+def _with_legend(figure: Figure) -> Figure:
+    columns = 5 if figure.get_figwidth() > 4.5 else 2
+    handles: dict[str, Any] = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            handles.setdefault(label, handle)
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns)
     return figure
 
 
