@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from sbml_infer.api.model import Model
+from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, unknown
 from sbml_infer.problem import problem as plain
+from sbml_infer.problem import revisions
 from sbml_infer.problem.noise import FAMILIES, BoxDraper
 from sbml_infer.problem.overview import overview_text, problem_overview
 
@@ -68,6 +74,31 @@ class Problem(plain.Problem):
     @cached_property
     def model(self) -> Model:
         return Model._of(self.description.model)
+
+    def fix(self, values: Mapping[str, float] | str | Iterable[str]) -> Problem:
+        """A new problem with these parameters held: at the values given, or else at their nominal ones."""
+        from sbml_infer.formats.tables.estimates import current_values, expanded
+
+        now = current_values(self.description)
+        given = dict(values) if isinstance(values, Mapping | pd.Series) else dict.fromkeys(as_list(values))
+        held = {}
+        for name, value in expanded(given, self.description).items():
+            value = now.get(name, 0) if value is None else value
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise Error(f"'{name}' cannot be fixed at {value!r}. Give one finite number.")
+            held[name] = float(value)
+        return self.from_description(revisions.with_fixed(self.description, held), *self.settings)
+
+    def free(self, priors: Mapping[str, Any] | str | Iterable[str]) -> Problem:
+        """A new problem that also estimates these parameters. One that is estimated gets the new prior."""
+        from sbml_infer.formats.tables.estimates import as_requests, freed
+
+        parameters = freed(self.description, as_requests(priors))
+        return self.from_description(revisions.with_estimated(self.description, parameters), *self.settings)
+
+    def drop(self, names: str | Iterable[str]) -> Problem:
+        """A new problem without these observables, experiments or series, and their own parameters."""
+        return self.from_description(revisions.without(self.description, as_list(names)), *self.settings)
 
     def summary(self) -> str:
         """What was understood: species, parameters and their priors, conditions and data."""

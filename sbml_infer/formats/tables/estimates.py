@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from numbers import Real
 from typing import Any
@@ -15,6 +16,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.model.distrib import Distribution, read_distributions
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds, refuse_computed
+from sbml_infer.problem.description import Description
 from sbml_infer.problem.priors import LogUniform, Prior, Uniform, as_prior, named_prior, truncated
 from sbml_infer.problem.space import Parameter
 
@@ -33,51 +35,94 @@ def is_pattern(name: str) -> bool:
 
 
 def choose_parameters(
-    model: Model, requests: dict[str, Any], own: dict[str, Parameter | None], taken: Collection[str]
+    model: Model,
+    requests: dict[str, Any],
+    own: dict[str, Parameter | None],
+    taken: Collection[str],
+    copies: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[list[Parameter], list[str]]:
     """The estimated parameters, and notes on them.
 
     `own` are the problem's parameters that the model lacks, with their defaults. The experiment sets `taken`.
+    An id's `copies` stand for it in parts of the data, and have its prior unless they are given one.
     """
+    copies = copies or {}
+    sources = {copy: name for name, some in copies.items() for copy in some}
+    closed = {*taken} - copies.keys()
+    own = {name: default for name, default in own.items() if name not in closed}
+    outside = [*own, *(name for name in sources if name not in closed)]
     values = initial_values(model)
-    carried = read_distributions(model) if not requests or None in requests.values() else {}
+    carried = read_distributions(model) if not requests or copies or None in requests.values() else {}
     if not requests:
         requests = dict.fromkeys(name for name in carried if name in values and name not in taken)
     chosen: dict[str, Any] = {}
     notes = []
     for pattern in filter(is_pattern, requests):
-        matches = _matches(pattern, model, [name for name in values if name not in taken], own)
+        matches = _matches(pattern, model, [name for name in values if name not in closed], outside)
         for name in matches:
             if (
                 requests[pattern] is None
-                and name not in {*own, *carried, *requests}
+                and name not in {*outside, *carried, *requests}
                 and not abs(values[name]) > 0
             ):
                 notes.append(f"'{name}' is {values[name]:g} and stays so. To estimate it, give it a range.")
             else:
                 chosen[name] = requests[pattern]
     for name in requests:
-        if name in taken:
+        if name in closed:
             raise Error(f"'{name}' is set by the experiment, so it cannot be estimated too.")
         refuse_computed(model, [name])
         if not is_pattern(name):
-            if name not in values and name not in own:
-                raise unknown(name, [*values, *own], f"an id in {model.name}")
+            if name not in values and name not in outside:
+                raise unknown(name, [*values, *outside], f"an id in {model.name}")
             chosen[name] = requests[name]
 
-    parameters = []
-    for name in dict.fromkeys([*(x for key in requests for x in chosen if _fits(x, key)), *own]):
-        default, request = own.get(name), chosen.get(name)
-        value = default.nominal if default else values.get(name, math.nan)
-        if request is None and default:
-            parameters.append(default)
+    asked = [x for key in requests for x in chosen if _fits(x, key)]
+    order = [*asked, *(name for name in copies if name not in own), *own]
+    parameters, has_defaults = [], False
+    for name in dict.fromkeys(x for first in order for x in (first, *copies.get(first, ()))):
+        if name in taken or not (name in chosen or name in outside):
             continue
-        if request is None and name in carried:
-            request = _carried(carried[name])
-        parameters.append(_parameter(name, _prior(name, request, value), value))
-    if any(request is None and name not in {*own, *carried} for name, request in chosen.items()):
+        source = sources.get(name, name)
+        default, request = own.get(source), chosen.get(source) if chosen.get(name) is None else chosen[name]
+        value = default.nominal if default else values.get(source, math.nan)
+        has_defaults |= request is None and source not in own and source not in carried
+        parameter = default if request is None and default else _requested(source, request, value, carried)
+        parameters.append(replace(parameter, id=name))
+    if has_defaults:
         notes.append(f"Default priors reach {DEFAULT_FOLD}-fold to either side of the model's value.")
     return parameters, notes
+
+
+def current_values(description: Description) -> dict[str, float]:
+    """By id, the nominal value of all that can be fixed or estimated."""
+    given = description.fixed | {p.id: p.nominal for p in description.parameters}
+    model = description.model
+    return initial_values(model, {x: given[x] for x in given if x in model.equations.initial}) | given
+
+
+def expanded(requests: dict[str, Any], description: Description) -> dict[str, Any]:
+    """By id. A pattern stands for the problem's parameters that it matches, or else for the model's."""
+    found: dict[str, Any] = {}
+    for pattern in filter(is_pattern, requests):
+        free = [name for name in description.model.equations.initial if name not in description.changed_ids]
+        names = [name for name in description.given_ids if _fits(name, pattern)]
+        found |= dict.fromkeys(names or _matches(pattern, description.model, free, ()), requests[pattern])
+    return found | {name: request for name, request in requests.items() if not is_pattern(name)}
+
+
+def freed(description: Description, requests: dict[str, Any]) -> list[Parameter]:
+    """The parameters that `requests` add to a problem, or give another prior."""
+    values, estimated = current_values(description), {p.id for p in description.parameters}
+    carried = read_distributions(description.model)
+    parameters = []
+    for name, request in expanded(requests, description).items():
+        refuse_computed(description.model, [name])
+        if name not in values:
+            raise unknown(name, values, "a parameter of the problem or its model")
+        if request is not None or name not in estimated:
+            parameters.append(_requested(name, request, values[name], carried))
+    return parameters
 
 
 def names_any(model: Model, name: str) -> bool:
@@ -100,6 +145,12 @@ def _matches(pattern: str, model: Model, free: list[str], own: Collection[str]) 
     if any(name in plain for name in found):
         return [name for name in found if name in plain]
     return found
+
+
+def _requested(name: str, request: Any, value: float, carried: Mapping[str, Distribution]) -> Parameter:
+    if request is None and name in carried:
+        request = _carried(carried[name])
+    return _parameter(name, _prior(name, request, value), value)
 
 
 def _prior(name: str, request: Any, value: float) -> Prior:

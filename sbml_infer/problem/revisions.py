@@ -1,0 +1,89 @@
+"""A problem restated with other parameters, or with fewer measurements."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.expression import symbols
+from sbml_infer.model.settable import refuse_computed
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.references import used_references
+from sbml_infer.problem.space import Parameter
+
+
+def with_fixed(description: Description, values: Mapping[str, float]) -> Description:
+    _require_effect(description, values)
+    parameters = tuple(p for p in description.parameters if p.id not in values)
+    return replace(description, parameters=parameters, fixed=description.fixed | dict(values))
+
+
+def with_estimated(description: Description, parameters: Sequence[Parameter]) -> Description:
+    """Those that were estimated before keep their place."""
+    new = {p.id: p for p in parameters}
+    _require_effect(description, new)
+    fixed = {name: value for name, value in description.fixed.items() if name not in new}
+    estimated = {p.id: p for p in description.parameters} | new
+    return replace(description, parameters=tuple(estimated.values()), fixed=fixed)
+
+
+def without(description: Description, names: Collection[str]) -> Description:
+    """Without the measurements of these observables, experiments or series, and the parameters that only
+    they had."""
+    table, columns = description.measurements, ["observable", "experiment", "series"]
+    known = {column: set(table[column]) for column in columns}
+    gone = table["value"].isna()
+    for name in names:
+        kinds = [column for column in columns if name in known[column]]
+        if not kinds:
+            choices = dict.fromkeys(x for column in columns for x in table[column].unique())
+            raise unknown(name, choices, "an observable, an experiment or a series of the problem")
+        if kinds[:2] == columns[:2]:
+            raise Error(f"'{name}' is both an observable and an experiment. Name its series instead.")
+        gone |= table[kinds[0]] == name
+    if gone.all():
+        raise Error(f"Without {', '.join(names)}, no measurement is left.")
+    table = table[~gone].reset_index(drop=True)
+    observables, experiments = set(table["observable"]), set(table["experiment"])
+    smaller = replace(
+        description,
+        measurements=table,
+        observables={name: x for name, x in description.observables.items() if name in observables},
+        experiments={name: x for name, x in description.experiments.items() if name in experiments},
+    )
+    idle = _mentioned(description) - _mentioned(smaller) - description.model.equations.initial.keys()
+    return replace(
+        smaller,
+        parameters=tuple(p for p in description.parameters if p.id not in idle),
+        fixed={name: value for name, value in description.fixed.items() if name not in idle},
+        references={name: description.references[name] for name in used_references(smaller)},
+        groups={label: own for label, own in description.groups.items() if idle.isdisjoint(own.values())},
+    )
+
+
+def _mentioned(description: Description) -> set[str]:
+    """The ids in formulas, overrides and the values that experiments set."""
+    parts = [part for name in used_references(description) for part in description.references[name]]
+    courses = [*description.experiments.values(), *(part.periods for part in parts)]
+    formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
+    formulas += [x for periods in courses for period in periods for x in period.changes.values()]
+    cells = description.measurements.filter(like="override_").to_numpy().ravel()
+    return {*symbols(*formulas, *(part.formula for part in parts)), *(x for x in cells if isinstance(x, str))}
+
+
+def _require_effect(description: Description, names: Collection[str]) -> None:
+    model, given = description.model, description.given_ids
+    refuse_computed(model, names)
+    firsts = [periods[0].changes if periods else {} for periods in description.experiments.values()]
+    for name in names:
+        if name in given:
+            continue
+        if name not in model.equations.initial:
+            raise unknown(name, [*given, *model.equations.initial], "a parameter of the problem or its model")
+        if all(name in changes for changes in firsts) and name not in _mentioned(description):
+            instead = symbols(*(changes[name] for changes in firsts))
+            advice = f" It takes its values from: {', '.join(instead)}." * bool(instead)
+            raise Error(
+                f"Every experiment sets '{name}', so a value of its own would have no effect.{advice}"
+            )
