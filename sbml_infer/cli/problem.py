@@ -15,7 +15,7 @@ from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text,
 from sbml_infer.errors import Error
 
 _PETAB = (".yaml", ".yml")
-_TABLES = (".csv", ".tsv", ".tab", ".dat", ".xlsx", ".xlsm", ".xls", ".ods")
+_TABLES = (".csv", ".tsv", ".tab", ".dat", ".gdat", ".cdat", ".exp", ".dta", ".xlsx", ".xlsm", ".xls", ".ods")
 
 
 def _option(panel: str, metavar: str, text: str) -> Any:
@@ -64,7 +64,8 @@ class ProblemSource:
         None
     )
     time_unit: Annotated[str | None, _reading("UNIT", "The model's unit of time: s, min, h or d.")] = None
-    ignore: Annotated[Repeated, _reading("COLUMN", "A column to leave out.")] = None
+    ignore: Annotated[Repeated, _reading("COLUMN", "A column or an observable to leave out.")] = None
+    missing: Annotated[Repeated, _reading("TEXT", "A cell that stands for no value, such as n.d.")] = None
     sheet: Annotated[str | None, _reading("NAME", "The sheet of the workbook.")] = None
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark, '.' or ','.")] = None
     engine: Annotated[str, _solver("NAME", "auto (the default), roadrunner or batch.")] = "auto"
@@ -163,6 +164,7 @@ class ProblemSource:
             "time": self.time and number_or_text(self.time),
             "time_unit": self.time_unit,
             "ignore": self.ignore,
+            "missing": self.missing,
             "sheet": self.sheet,
             "decimal": self.decimal,
         }

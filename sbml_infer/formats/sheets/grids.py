@@ -7,9 +7,11 @@ import io
 import posixpath
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from datetime import datetime, timedelta
+from itertools import accumulate, islice, pairwise
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -20,14 +22,13 @@ import pandas as pd
 
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.sheets.numbers import is_number
-from sbml_infer.formats.sheets.sheet import Sheet, tidy
+from sbml_infer.formats.sheets.sheet import Sheet, tidy, unique_headers
 
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
 HEADER_WITHIN = 100  # rows that are not blank
+_DAY_0 = datetime(1899, 12, 31)
 _LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
-# Scripts write formulas without results, and openpyxl reads those as blanks.
-_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
 
 Row = tuple[int, list[Any]]  # its number in an editor, and its cells
 Recognize = Callable[[str], bool]  # is this text a header that the caller knows?
@@ -58,10 +59,10 @@ def frame_sheet(frame: pd.DataFrame) -> Sheet:
 
 
 def _from_text(name: str, content: bytes, recognize: Recognize) -> Sheet:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise Error(f"{name} is not text in a known encoding. Save it as CSV (UTF-8) or .xlsx.")
 
     def rows(separator: str) -> Iterator[Row]:
@@ -70,7 +71,7 @@ def _from_text(name: str, content: bytes, recognize: Recognize) -> Sheet:
 
     def merit(separator: str) -> tuple[bool, tuple[int, int]]:
         """Spaces also stand within headers, so they separate only where nothing else does."""
-        score, _ = _find_header(rows(separator), recognize)
+        score = _find_header(rows(separator), recognize)[0]
         return separator != " " and score[0] > 0 and score[1] > 1, score
 
     try:
@@ -105,11 +106,11 @@ def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str 
             if wanted not in sheets:
                 raise unknown(wanted, sheets, f"a sheet of {name}")
             place = name if len(sheets) == 1 else f"{name} (sheet {wanted})"
-            markup = _worksheet_markup(package, wanted)
-            if cell := _UNCOMPUTED.search(markup):
+            workbook, markup = _markup(package, wanted)
+            if cell := _uncomputed(workbook, markup):
                 raise Error(
-                    f"{place}: cell {cell[1].decode()} holds a formula but not its result. "
-                    "Open the workbook in a spreadsheet program and save it."
+                    f"{place}: cell {cell} holds a formula but not its result. "
+                    "Open the workbook in a spreadsheet program, have it recalculate, and save it."
                 )
             merges = _merges(markup)
             return _below_header(place, lambda: _filled(_worksheet_rows(sheets[wanted], merges)), recognize)
@@ -117,8 +118,8 @@ def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str 
         raise Error(f"{name} cannot be read as a workbook ({error}). Save it again as .xlsx.") from None
 
 
-def _worksheet_markup(package: ZipFile, title: str) -> bytes:
-    """A sheet's XML, which openpyxl does not hand out. Links lead to the workbook, and on to its sheets."""
+def _markup(package: ZipFile, title: str) -> tuple[bytes, bytes]:
+    """The XML of the workbook and of a sheet, which openpyxl does not hand out. Links lead to both."""
 
     def links(part: str, key: str) -> dict[str, str]:
         folder, file = posixpath.split(part)
@@ -128,7 +129,19 @@ def _worksheet_markup(package: ZipFile, title: str) -> bytes:
 
     book = links("", "Type")[f"{_LINKS}/officeDocument"]
     sheets = {x.get("name"): x for x in fromstring(package.read(book)).iterfind("{*}sheets/{*}sheet")}
-    return package.read(links(book, "Id")[sheets[title].attrib[f"{{{_LINKS}}}id"]])
+    return package.read(book), package.read(links(book, "Id")[sheets[title].attrib[f"{{{_LINKS}}}id"]])
+
+
+def _uncomputed(workbook: bytes, markup: bytes) -> str | None:
+    """The first formula that a script wrote: with no result, or with 0 and a request to recalculate."""
+    if not re.search(rb"[<:]f[ />]", markup):
+        return None
+    is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', workbook)
+    for cell in fromstring(markup).iterfind("{*}sheetData/{*}row/{*}c[{*}f]"):
+        result = cell.findtext("{*}v") or ""
+        if result in ("", "0") if is_stale else not result and cell.get("t") != "str":
+            return cell.get("r", "?")
+    return None
 
 
 def _only_table(name: str, sheets: dict[str, Any], recognize: Recognize) -> str:
@@ -159,7 +172,8 @@ def _worksheet_rows(sheet: Any, merges: dict[int, list[tuple[int, int, int]]]) -
     sheet.reset_dimensions()
     spanning: list[tuple[int, int, int, Any]] = []
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        row = list(values)
+        # A cell that shows 26 hours as a time of day holds a date in January 1900.
+        row = [x - _DAY_0 if isinstance(x, datetime) and x.year == 1900 else x for x in values]
         for left, right, bottom in merges.get(number, ()):
             value = row[left] if left < len(row) else None
             spanning.append((left, right if isinstance(value, str) else left + 1, bottom, value))
@@ -185,41 +199,74 @@ def _filled(rows: Iterable[tuple[int, Sequence[Any]]]) -> Iterator[Row]:
 def _cell(value: Any) -> Any:
     if value is None:
         return ""
+    if isinstance(value, timedelta):
+        return str(pd.Timedelta(value))
     return value if type(value) in (float, int) else float(value) if isinstance(value, Real) else str(value)
 
 
-def _find_header(rows: Iterator[Row], recognize: Recognize) -> tuple[tuple[int, int], int]:
-    """The best row's score (known headers, then different cells), and its position."""
-    scores = [
-        (sum(recognize(cell) for cell in set(row) if isinstance(cell, str)), len(set(row)))
-        for _, row in islice(rows, HEADER_WITHIN)
-    ]
-    known = [count for count, _ in scores]
-    position = known.index(max(known)) if scores else 0
-    return (scores[position] if any(known) else (0, 0)), position
+def _is_comment(row: Sequence[Any]) -> bool:
+    return str(row[0]).startswith("#")
+
+
+def _find_header(rows: Iterator[Row], recognize: Recognize) -> tuple[tuple[int, int], int, list[Any]]:
+    """The best row's score (known headers, then different cells), its position, and its cells."""
+    top = [row for _, row in islice(rows, HEADER_WITHIN)]
+    headers = [_after_hash(row, top[i:]) if _is_comment(row) else row for i, row in enumerate(top)]
+    known = [sum(recognize(cell) for cell in set(row) if isinstance(cell, str)) for row in headers]
+    if not any(known):
+        return (0, 0), 0, headers[0] or top[0] if top else []
+    position = known.index(max(known))
+    return (known[position], len(set(headers[position]))), position, headers[position]
+
+
+def _after_hash(row: list[Any], rest: list[list[Any]]) -> list[Any]:
+    """BioNetGen, COPASI and NumPy write the header as a comment. It stands above numbers, and is as wide."""
+    below = next((other for other in rest if not _is_comment(other)), [])
+    if not any(map(is_number, below)):
+        return [] if below or row[0] != "#" else row
+    width = max(len(other) for other in rest if not _is_comment(other))
+    if first := row[0].lstrip("# "):
+        row = [first, *row[1:]]
+    elif len(row) > width:
+        row = row[1:]
+    is_last = rest[1] is below
+    return row if len(row) == width or (is_last and len(row) > width) else []
 
 
 def _below_header(
     name: str, rows: Callable[[], Iterator[Row]], recognize: Recognize, separator: str = ""
 ) -> Sheet:
-    body = rows()
-    above = [row for _, row in islice(body, _find_header(rows(), recognize)[1])]
-    _, header = next(body, (0, []))
+    _, position, header = _find_header(rows(), recognize)
     if not header:
         raise Error(f"{name} is empty.")
+    body = rows()
+    *above, (_, written) = islice(body, position + 1)
+    for (number, row), (_, below) in pairwise(above):
+        is_header = not _is_comment(row) and sum(isinstance(x, str) and recognize(x) for x in row) > 1
+        if is_header and all(map(is_number, below)):
+            raise Error(
+                f"{name}, row {number}: it heads another table than the one below. Give both one header."
+            )
     # Tables that were pasted together repeat their header.
-    data = (row for row in body if row[1] != header)
-    return _assemble(name, [tidy(str(cell)) for cell in header], data, separator, above[-1] if above else [])
+    data = (row for row in body if row[1] != written)
+    captions = above[-1][1] if above and not _is_comment(above[-1][1]) else []
+    sheet = _assemble(name, [tidy(str(cell)) for cell in header], data, separator, captions)
+    return replace(sheet, left_out=sheet.left_out + Counter({"rows above the header": len(above)}))
 
 
 def _assemble(
     name: str, header: list[str], rows: Iterable[Row], separator: str = "", above: Sequence[Any] = ()
 ) -> Sheet:
-    numbers, cells, width = [], [], len(header)
+    cells: list[list[Any]] = []
+    numbers, width = [], len(header)
+    left_out: Counter[str] = Counter()
     for number, row in rows:
-        if str(row[0]).startswith("#") and not any(map(is_number, row)):
+        # A label such as "#1" begins a row of data.
+        if _is_comment(row) and (not any(map(is_number, row)) or (separator == " " and row[0] == "#")):
+            left_out["rows of comments"] += 1
             continue
-        if len(row) > len(header) and separator:
+        # Prism's second row of headers is wider than its first.
+        if len(row) > width and separator and (cells or any(map(is_number, row))):
             raise Error(
                 f"{name}, row {number}: it has {len(row)} cells under {len(header)} headers. "
                 f"Name every column, and put quotes around cells that hold a '{separator}'."
@@ -231,23 +278,14 @@ def _assemble(
             raise Error(f"{name} is over the limit of {MAX_CELLS:,} cells for a table.")
     for row in cells:
         row += [""] * (width - len(row))
-    header = header + [""] * (width - len(header))
-    index = pd.MultiIndex.from_product([[name], numbers])
-    frame = pd.DataFrame(cells, index, range(width), dtype=object)
-    headers: dict[str, str] = {}
-    captions, caption = {}, ""
-    texts = {tidy(str(cell)) for cell in above} - {""}
-    for position, text in enumerate(header):
-        caption = tidy(str(above[position])) or caption if position < len(above) else caption
-        if text or (frame[position] != "").any():
-            unique = text if text and text not in headers else f"{text} (column {position + 1})".strip()
-            headers[unique], captions[unique] = text, caption
-        else:
-            del frame[position]
-    sheet = Sheet(name, frame.set_axis(list(headers), axis=1), headers, separator)
+    every = unique_headers(header + [""] * (width - len(header)))
+    frame = pd.DataFrame(cells, pd.MultiIndex.from_product([[name], numbers]), list(every), dtype=object)
+    headers = {column: text for column, text in every.items() if text or (frame[column] != "").any()}
+    texts = [tidy(str(cell)) for cell in above]
+    carried: Iterable[str] = accumulate(texts + [""] * width, lambda left, text: text or left)
+    spanning = dict(zip(every, carried, strict=False))
+    sheet = Sheet(name, frame[list(headers)], headers, separator, left_out=left_out)
+    if len(titles := {*texts} - {""}) == 1:
+        return replace(sheet, title=titles.pop())
     # Above headers that all differ, several texts are a line such as "Operator: AB, Date: 3 May".
-    return (
-        replace(sheet, title=texts.pop())
-        if len(texts) == 1
-        else replace(sheet, captions=captions if len(set(header)) < len(header) else {})
-    )
+    return replace(sheet, captions={x: spanning[x] for x in headers} if len({*header}) < len(header) else {})

@@ -13,7 +13,8 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.formats.sheets.sheet import Sheet
 
-MISSING = {"", "na", "n/a", "n.a.", "#n/a", "nan", "nd", "n.d.", "null", "none", "-", "--"}
+# "n.d." is not among them: it may mean "not detected", and leaving out low values biases a fit.
+MISSING = {"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "-", "--"}
 MISSING |= {"\u2013", "\u2014"}  # en and em dashes
 _INFINITE = re.compile(r"[+-]?inf(inity)?|\u221e|ss|steady([ _-]?state)?")
 _TYPOGRAPHY = str.maketrans(
@@ -30,7 +31,12 @@ _WITH_MARK = {
 }
 
 
-def read_numbers(sheet: Sheet, columns: Iterable[str], decimal: str | None = None) -> dict[str, Floats]:
+def read_numbers(
+    sheet: Sheet,
+    columns: Iterable[str],
+    decimal: str | None = None,
+    remedy: str = "Correct it, or leave the cell blank.",
+) -> dict[str, Floats]:
     """Missing values are NaN. `decimal` settles the mark; without it the table must show which it uses."""
     if decimal not in (None, *_OTHER):
         raise Error(f"The decimal mark is '{decimal}'. Use '.' or ','.")
@@ -45,7 +51,7 @@ def read_numbers(sheet: Sheet, columns: Iterable[str], decimal: str | None = Non
     def complaint(text: str) -> str:
         by_mark = readings[text]
         if not by_mark:
-            return "is {}, which is not a number. Correct it, or leave the cell blank."
+            return f"is {{}}, which is not a number. {remedy}"
         if mark not in by_mark:
             return f"is {{}}, but the table's decimal mark is '{mark}'. Use one mark throughout."
         if decimal or grouped or not ("." in text or "," in text) or len(by_mark) == 1:

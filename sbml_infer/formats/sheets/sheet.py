@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +27,7 @@ class Sheet:
     separator: str = ""
     captions: dict[str, str] = field(default_factory=dict)  # by column: what stands above its header
     title: str = ""  # the row above the header, if it is one text
+    left_out: Counter[str] = field(default_factory=Counter)  # how many of each kind, for the summary
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -75,8 +77,16 @@ def tidy(text: str) -> str:
 
 
 def plain(text: str) -> str:
-    """Without what people vary when they type a name."""
-    return re.sub(r"[\s_-]", "", tidy(text)).rstrip(".:").casefold()
+    """Without what people vary when they type a name. The sign in `CD4-` is no hyphen."""
+    return re.sub(r"[\s_]|(?<=\w)-(?=\w)", "", tidy(text)).rstrip(".:").casefold()
+
+
+def unique_headers(texts: Iterable[str]) -> dict[str, str]:
+    """The headers by column. One that is blank or repeats gains its position."""
+    headers: dict[str, str] = {}
+    for position, text in enumerate(texts, 1):
+        headers[text if text and text not in headers else f"{text} (column {position})".strip()] = text
+    return headers
 
 
 @contextmanager

@@ -2,46 +2,22 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
-from sbml_infer.formats.sheets.numbers import is_number, read_numbers
-from sbml_infer.formats.sheets.sheet import Sheet, plain
-from sbml_infer.formats.tables.headers import Matcher, is_repeat, replicate_of, role, sd_of, split_unit
-from sbml_infer.formats.tables.units import seconds
-
-_TOTALS = {"total", "totals", "grandtotal", "sum", "mean", "average", "avg", "median", "sd", "sem", "stdev"}
-_WITH_UNIT = re.compile(r"([\d.,]+)\s*([^\W\d]+\.?)")
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """The names that a table may use for what it measured."""
-
-    observed: Matcher  # names that the user defined
-    ids: Matcher
-    constants: Collection[str]  # a column named after one of these sets it
-    suggestions: list[str]
-
-    def measured(self, text: str) -> str | None:
-        return self.observed(text) or self.ids(text)
-
-
-@dataclass
-class Layout:
-    """What each column of a sheet is for."""
-
-    roles: dict[str, str] = field(default_factory=dict)  # role -> column
-    values: dict[str, str] = field(default_factory=dict)  # column -> observable, in a wide table
-    sds: dict[str, str] = field(default_factory=dict)  # column of values -> column of their SD
-    settings: dict[str, str] = field(default_factory=dict)  # constant of the model -> column
-    unused: list[str] = field(default_factory=list)
+from sbml_infer.formats.sheets.numbers import is_number
+from sbml_infer.formats.sheets.sheet import Sheet, plain, tidy
+from sbml_infer.formats.tables.columns import Layout
+from sbml_infer.formats.tables.conventions import is_repeat
+from sbml_infer.formats.tables.headers import Label, Vocabulary, role
+from sbml_infer.formats.tables.leftovers import STACK
+from sbml_infer.model.expression import Expr
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +25,11 @@ class Table:
     sheet: Sheet
     model_ids: set[str]
     points: pd.DataFrame  # row, column, sd_column, observable, time, value, sd, series
+    formulas: dict[str, Expr]  # of the observables, unless the user gives one
     settings: pd.DataFrame  # for each point, the values that its row gives to ids
-    groups: pd.DataFrame  # for each point, its labels in the columns that group the scale factors
+    groups: pd.DataFrame  # for each point, its labels in the columns that options group by
+    times: Floats  # for each row of the sheet, also one without a measurement
+    numbers: dict[str, Floats]  # likewise, the columns that options read, by the option's name for each
     notes: list[str]
     warnings: list[str]  # notes that the user must not miss
     time_unit: str  # of the points, if the table or the user states any
@@ -61,151 +40,93 @@ class Table:
             self.sheet.refuse(np.isin(np.arange(len(self.sheet)), wrong["row"]), str(column), why)
 
 
-def find_layout(sheet: Sheet, vocabulary: Vocabulary, taken: Collection[str], needs_time: bool) -> Layout:
-    """`taken` are the columns to which the user's options give a meaning."""
-    free = {column: header for column, header in sheet.headers.items() if column not in taken}
-    layout = Layout()
-    candidates: dict[str | None, list[str]] = {}
-    for column, header in free.items():
-        candidates.setdefault(role(header), []).append(column)
-    is_long = "observable" in candidates and "value" in candidates
-    for wanted in ["time"] * needs_time + ["observable", "value", "sd"] * is_long + ["series"]:
-        columns = candidates.get(wanted, [])
-        # `T` may be a species, and `time` an id of the model.
-        columns = [c for c in columns if not vocabulary.measured(free[c])] or columns[:1]
-        if len(columns) > 1:
+@dataclass
+class Observed:
+    """What the columns of values measure."""
+
+    names: dict[str, np.ndarray] = field(default_factory=dict)  # by column, for each row; "" if nothing
+    formulas: dict[str, Expr] = field(default_factory=dict)
+    labels: dict[str, Label] = field(default_factory=dict)  # by their text
+    unmatched: Counter[str] = field(default_factory=Counter)  # rows, by their label
+
+
+def find_observed(sheet: Sheet, layout: Layout, vocabulary: Vocabulary, ignored: Collection[str]) -> Observed:
+    """`ignored` are labels of a long table. Two different labels never become one observable."""
+    observed = Observed()
+    first: dict[str, tuple[str, Label, str]] = {}
+
+    def name_of(text: str, label: Label, caption: str = "") -> str:
+        name, observed.formulas[name] = vocabulary.observable(label)
+        observed.labels[text] = label
+        caption = "" if is_repeat(caption) or vocabulary(caption) else caption
+        other, its_label, its_caption = first.setdefault(name, (text, label, caption))
+        if plain(caption) != plain(its_caption):
             raise Error(
-                f"{sheet.name}: '{columns[0]}' and '{columns[1]}' could both be the {wanted}. --ignore one."
+                f"{sheet.name}: '{other}' and '{text}' both hold {name}, but are headed '{its_caption}' and "
+                f"'{caption}'. {STACK}. If they are replicates, head them alike."
             )
-        if columns:
-            layout.roles[wanted] = columns[0]
-            del free[columns[0]]
-    if needs_time and "time" not in layout.roles:
-        raise Error(
-            f"{sheet.name} has no column 'time'. Its columns are: {', '.join(sheet.headers)}. "
-            "Name the column with --time, or give the time of all rows there."
-        )
-
-    others = {}
-    for column, header in free.items():
-        name = vocabulary.ids(header)
-        if name and name in vocabulary.constants and not vocabulary.observed(header):
-            if layout.settings.setdefault(name, column) != column:
-                raise Error(f"{sheet.name}: '{layout.settings[name]}' and '{column}' both set {name}.")
-        elif (
-            not is_long
-            and not _is_sd(header, vocabulary)
-            and (name := vocabulary.measured(replicate_of(header)))
-        ):
-            layout.values[column] = name
-        else:
-            others[column] = header
-    for column, header in others.items():
-        if owner := _owner_of_sd(column, header, sheet, layout, vocabulary):
-            layout.sds[owner] = column
-        else:
-            layout.unused.append(column)
-    if "observable" in candidates and not (is_long or layout.values):
-        raise Error(f"{sheet.name} has a column of observables, but none named 'value'. Rename that column.")
-    if not is_long and not layout.values:
-        reason = (
-            unknown(next(iter(others), ""), vocabulary.suggestions, "an id of the model") if others else ""
-        )
-        raise Error(
-            f"{sheet.name} has no column of measurements. {reason} Name columns after ids, define them with "
-            "--observe NAME=FORMULA, or use the columns time, observable and value."
-        )
-    return layout
-
-
-def _is_sd(header: str, vocabulary: Vocabulary) -> bool:
-    """ "ERK (SD)" looks like ERK in some unit."""
-    return role(split_unit(header)[1]) == "sd" and vocabulary.measured(split_unit(header)[0]) is not None
-
-
-def _owner_of_sd(
-    column: str, header: str, sheet: Sheet, layout: Layout, vocabulary: Vocabulary
-) -> str | None:
-    """The column of values that is named, or else the one to the left."""
-    columns = list(sheet.headers)
-    left = columns[columns.index(column) - 1]
-    if (text := sd_of(header)) and (name := vocabulary.measured(text)):
-        owners = [c for c, observable in layout.values.items() if observable == name and c not in layout.sds]
-        return left if left in owners else next(iter(owners), None)
-    return left if role(header) == "sd" and left in layout.values else None
-
-
-def without_remarks(sheet: Sheet, layout: Layout, vocabulary: Vocabulary) -> tuple[Sheet, str, pd.Series]:
-    """The sheet without remarks, totals and a second row of headers; its times' unit; the remarks."""
-    time = layout.roles.get("time", "")
-    unit = split_unit(sheet.headers.get(time, ""))[1]
-    cells = sheet.cells.to_numpy()
-    filled = cells != ""
-    keep = np.ones(len(sheet), bool)
-    for row in np.flatnonzero(filled.sum(axis=1) == 1):
-        keep[row] = is_number(cells[row, filled[row].argmax()])
-    remarks = pd.Series([row[row != ""][0] for row in cells[~keep]], sheet.cells.index[~keep], object)
-    for row in np.flatnonzero(keep)[::-1]:
-        column = filled[row].argmax()
-        word = str(cells[row, column])
-        if plain(word) not in _TOTALS or vocabulary.measured(word) or (cells[:, column] == word).sum() > 1:
-            break
-        keep[row] = False
-    if len(sheet) and not any(map(is_number, cells[0])):
-        below = str(sheet[time].iloc[0]).strip("()[]")
-        if seconds(below):
-            keep[0], unit = False, below
-        elif keep[0] and not below and all(map(is_repeat, cells[0, filled[0]])):
-            keep[0] = False
-        elif keep[0] and time and not below:
+        if label != its_label:
             raise Error(
-                f"{sheet.name} has a second row of headers. Join the two, as in 'pERK' and 'pERK SD'."
+                f"{sheet.name}: '{other}' and '{text}' would both be {name}. If they are replicates, write "
+                f"them alike. If not, use --observe '{text}=FORMULA' or --ignore '{text}'."
             )
-    return replace(sheet, cells=sheet.cells[keep]), unit, remarks
+        return name
 
-
-def without_time_units(sheet: Sheet, time: str) -> tuple[Sheet, np.ndarray]:
-    """The sheet with "5 min" as "5", and each row's own unit, if it has one."""
-    codes, cells = pd.factorize(sheet[time].to_numpy())
-    units = np.full(len(cells), "", object)
-    for code, cell in enumerate(cells):
-        if isinstance(cell, str) and (match := _WITH_UNIT.fullmatch(cell)) and seconds(match[2]):
-            cells[code], units[code] = match.groups()
-    return replace(
-        sheet, cells=sheet.cells.assign(**{time: pd.Series(cells[codes], sheet.cells.index, object)})
-    ), units[codes]
+    for column, label in layout.values.items():
+        if label:
+            name = name_of(column, label, sheet.captions.get(column, ""))
+            observed.names[column] = np.full(len(sheet), name, object)
+            continue
+        texts = pd.Series(sheet.labels(layout.roles["observable"]), dtype=object)
+        names = dict.fromkeys(["", *map(tidy, ignored)], "")
+        for text, rows in texts[~texts.isin(names)].value_counts(sort=False).items():
+            if (label := vocabulary(text)) and label.statistic in ("", "mean") and not label.is_initial:
+                names[text] = name_of(text, label)
+                continue
+            vocabulary.refuse_brackets(text, sheet.name)
+            if label:
+                raise Error(
+                    f"{sheet.name}: '{text}' is no measurement. Give it a column, or --ignore '{text}'."
+                )
+            names[text], observed.unmatched[text] = "", rows
+        if not first:
+            known = "an id of the model, nor defined with --observe"
+            sheet.require_known(layout.roles["observable"], [*vocabulary.names, *ignored], known)
+        is_bare = (texts == "").to_numpy() & sheet[column].map(is_number).to_numpy(bool)
+        sheet.refuse(is_bare, layout.roles["observable"], "is blank beside a value.")
+        observed.names[column] = texts.map(names).to_numpy(object)
+    if not layout.values:
+        if any(role(sheet.headers[column]) == "observable" for column in layout.unused):
+            raise Error(
+                f"{sheet.name} has a column of observables, but none named 'value'. Rename that column."
+            )
+        reason = [unknown(column, vocabulary.names, "an id of the model") for column in layout.unused]
+        raise Error(
+            f"{sheet.name} has no column of measurements. {reason[0] if reason else ''} Name columns "
+            "after ids, define them with --observe NAME=FORMULA, or use the columns time, observable, value."
+        )
+    return observed
 
 
 def read_points(
-    sheet: Sheet, layout: Layout, vocabulary: Vocabulary, also: Collection[str], decimal: str | None
-) -> tuple[pd.DataFrame, dict[str, Floats], list[str]]:
-    """Points (row, column, observable, value, sd), the numbers in `also`, and unknown observables."""
-    if "value" in layout.roles:
-        texts = sheet.labels(layout.roles["observable"])
-        names = {text: vocabulary.measured(text) for text in pd.unique(texts)}
-        unmatched = [text for text, name in names.items() if text and name is None]
-        if not any(names.values()):
-            sheet.require_known(
-                layout.roles["observable"],
-                vocabulary.suggestions,
-                "an id of the model, nor defined with --observe",
-            )
-        observables = {layout.roles["value"]: pd.Series(texts).map(names).to_numpy()}
-        sds = {layout.roles["value"]: layout.roles["sd"]} if "sd" in layout.roles else {}
-    else:
-        observables, sds, unmatched = dict(layout.values), layout.sds, []
-    numbers = read_numbers(sheet, [*also, *observables, *sds.values()], decimal)
-    parts = []
-    for column, observable in observables.items():
-        value, sd = numbers[column], numbers.get(sds.get(column, ""), np.nan)
+    sheet: Sheet, layout: Layout, names: Mapping[str, np.ndarray], numbers: Mapping[str, Floats]
+) -> tuple[pd.DataFrame, list[str]]:
+    """The points (row, column, observable, value, sd, sd_column), missing ones too, and notes on them."""
+    parts, notes = [], []
+    for column, observable in names.items():
+        value, statistics = numbers[column], layout.statistics.get(column, {})
         sheet.refuse(np.isinf(value), column, "is {}. Correct it, or leave the cell blank.")
-        if "value" in layout.roles:
-            sheet.refuse(
-                (texts == "") & ~np.isnan(value), layout.roles["observable"], "is blank beside a value."
+        spread = statistics.get("sem") or statistics.get("sd", "")
+        sd = numbers.get(spread, np.nan)
+        if "sem" in statistics and "sd" in statistics:
+            notes.append(f"The SD of '{column}' is '{spread}', and '{statistics['sd']}' is not used.")
+        elif "sd" in statistics and (count := statistics.get("count")):
+            is_wrong = ~np.isnan(value + sd) & ~(numbers[count] >= 1)
+            sheet.refuse(is_wrong, count, "is {}. Give the number of replicates behind each mean.")
+            sd = sd / np.sqrt(np.fmax(numbers[count], 1))
+            notes.append(
+                f"'{column}' holds means, so their SD is '{spread}' over the square root of '{count}'."
             )
         part = pd.DataFrame({"value": value, "sd": sd, "observable": observable, "column": column})
-        parts.append(part.assign(sd_column=sds.get(column, "")).dropna(subset=["value", "observable"]))
-    points = pd.concat(parts).rename_axis("row").reset_index()
-    if points.empty:
-        raise Error(f"{sheet.name} has no measurements.")
-    return points, numbers, unmatched
+        parts.append(part.assign(sd_column=spread)[observable != ""])
+    return pd.concat(parts).rename_axis("row").reset_index(), notes

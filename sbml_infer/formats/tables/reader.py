@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from sbml_infer.formats.tables.observation import Noise, observe_points, scale_p
 from sbml_infer.formats.tables.points import Table
 from sbml_infer.formats.tables.table import Data, Reading, read_table
 from sbml_infer.model.editing import Ids
-from sbml_infer.model.expression import has_operation, symbol, symbols
+from sbml_infer.model.expression import has_operation, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
 from sbml_infer.model.usage import stated_math
@@ -44,6 +44,7 @@ def describe(
     time: str | float | None = None,
     time_unit: str | None = None,
     ignore: str | Iterable[str] = (),
+    missing: str | float | Sequence[str | float] = (),
     sheet: str | None = None,
     decimal: str | None = None,
 ) -> Description:
@@ -54,7 +55,7 @@ def describe(
             raise Error(f"{option}={given!r}: give a dict by name, as in {option}={{'name': ...}}.")
     requests, groups = as_requests(priors), as_list(scale_per or ())
     fixed = {name: float(value) for name, value in settings.items() if not isinstance(value, str)}
-    reading = Reading(time, time_unit, sheet, decimal, as_list(ignore or ()))
+    reading = Reading(time, time_unit, sheet, decimal, as_list(ignore or ()), np.atleast_1d(missing).tolist())
     input_columns = {name: str(source) for name, source in inputs.items() if not _is_table(source)}
     table = read_table(
         data,
@@ -72,7 +73,7 @@ def describe(
         raise Error(f"'{both[0]}' is set both to a number and by a column of {table.sheet.name}. Keep one.")
     extra_ids = [name for name in (*requests, *settings) if not is_pattern(name)]
     formulas = {
-        name: model.parse(observe[name], extra_ids) if name in observe else symbol(name)
+        name: model.parse(observe[name], extra_ids) if name in observe else table.formulas[name]
         for name in measured
         if name in observe or name not in input_columns.values()
     }
@@ -140,9 +141,7 @@ def _is_table(source: Data) -> bool:
 
 
 def _read_input(name: str, source: Data, model: Model, reading: Reading, main: Table) -> pd.DataFrame:
-    table = read_table(
-        source, model, [name], {}, [], Reading(time_unit=reading.time_unit, decimal=reading.decimal)
-    )
+    table = read_table(source, model, [name], {}, [], replace(reading, time=None, sheet=None, ignore=()))
     main.notes.extend(table.notes)
     main.warnings.extend(table.warnings)
     return table.points[table.points["observable"] == name]

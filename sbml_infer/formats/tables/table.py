@@ -1,9 +1,15 @@
-"""A lab table, read in the light of a model and of the user's options."""
+"""A lab table, read in the light of a model and of the user's options.
+
+Every column has one use: an option names it, or `columns.py` knows it by a name or a convention. Any other is
+judged by `leftovers.py`. Whatever is left out is counted in a note.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
@@ -11,25 +17,24 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Bools, Floats
-from sbml_infer.errors import Error, suggestion, unknown
+from sbml_infer.errors import Error, listing, suggestion
 from sbml_infer.formats.sheets.grids import frame_sheet, read_sheet
-from sbml_infer.formats.sheets.sheet import Sheet
-from sbml_infer.formats.tables import treatments
-from sbml_infer.formats.tables.headers import Matcher, role, split_unit
-from sbml_infer.formats.tables.points import (
-    Table,
-    Vocabulary,
-    find_layout,
-    read_points,
-    without_remarks,
-    without_time_units,
-)
-from sbml_infer.formats.tables.units import time_factors, unit_of_model
+from sbml_infer.formats.sheets.numbers import read_numbers
+from sbml_infer.formats.sheets.sheet import Sheet, plain, tidy
+from sbml_infer.formats.tables import leftovers
+from sbml_infer.formats.tables.columns import Layout, find_column, find_columns, find_layout
+from sbml_infer.formats.tables.conventions import STATISTICS, look_up
+from sbml_infer.formats.tables.headers import Vocabulary, role, split_brackets, word
+from sbml_infer.formats.tables.points import Observed, Table, find_observed, read_points
+from sbml_infer.formats.tables.rows import event_rows, with_one_header, without_remarks
+from sbml_infer.formats.tables.times import in_model_unit, require_unit, split_units
 from sbml_infer.model.model import Model
-from sbml_infer.model.settable import constants
 
 Data: TypeAlias = str | PathLike[str] | pd.DataFrame
+
+_NO_NUMBER = (
+    "Correct it. If it means that nothing was measured, and not that little was found, use --missing {}."
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Reading:
     time_unit: str | None = None
     sheet: str | None = None
     decimal: str | None = None
-    ignore: Collection[str] = ()
+    ignore: Collection[str] = ()  # columns, or observables of a long table
+    missing: Collection[str | float] = ()  # cells that stand for no value, beside the usual ones
 
 
 def read_table(
@@ -50,119 +56,153 @@ def read_table(
     settings: Mapping[str, str],
     groups: Collection[str],
     reading: Reading,
+    *,
+    numbers: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Table:
-    """`settings` maps ids to the columns that set them, and `observed` are names beside the model's ids."""
-    vocabulary = Vocabulary(
-        Matcher(observed), Matcher.of_model(model), set(constants(model)), [*observed, *model.equations.ids]
-    )
-    named = [*settings.values(), *groups, *reading.ignore, *[reading.time] * isinstance(reading.time, str)]
-    sheet = _open(data, vocabulary, Matcher(map(str, named)), reading.sheet)
-    columns = {name: _column(sheet, str(name)) for name in named}
-    layout = find_layout(sheet, vocabulary, set(columns.values()), needs_time=reading.time is None)
-    if isinstance(reading.time, str):
-        layout.roles["time"] = columns[reading.time]
-    for name in settings.keys() & layout.settings.keys():
-        layout.unused.append(layout.settings.pop(name))
+    """`observed` are names beside the model's ids. The other arguments name the columns that options use.
+
+    `settings` maps ids to the columns that set them, and `groups` hold labels. The columns `numbers` are
+    read for every row, and so are those of `optional` that the table has and the model does not.
+    """
+    require_unit(reading.time_unit)
+    vocabulary = Vocabulary(model, observed)
+    time_name = [reading.time] if isinstance(reading.time, str) else []
+    named = [*settings.values(), *groups, *numbers, *time_name]
+    sheet = _open(data, vocabulary, [*named, *reading.ignore], reading.sheet)
+    sheet, remarks = without_remarks(with_one_header(sheet), vocabulary)
+    columns = {name: find_column(sheet, str(name)) for name in named}
+    labels = {
+        x
+        for column, text in sheet.headers.items()
+        if role(text) == "observable"
+        for x in sheet.labels(column)
+    }
+    ignored = [find_column(sheet, str(name)) for name in reading.ignore if tidy(str(name)) not in labels]
+    layout = find_layout(sheet, vocabulary, {*columns.values(), *ignored}, settings, reading.time is None)
+    if time_name:
+        layout.roles["time"] = columns[time_name[0]]
+    spare = {*layout.unused, *layout.roles.values()}
+    present = {name: x for name in optional for x in find_columns(sheet, name) if x in spare}
+    read = {name: columns[name] for name in numbers} | present
+    unused = [column for column in layout.unused if column not in read.values()]
+    for column in unused:
+        vocabulary.refuse_brackets(sheet.headers[column], sheet.name)
     setters = {name: columns[column] for name, column in settings.items()} | layout.settings
-    treatments.refuse_in_headers(sheet, layout.values)
-    sheet, unit, remarks = without_remarks(sheet, layout, vocabulary)
-    units = np.empty(0, object)
-    if time := layout.roles.get("time"):
-        sheet, units = without_time_units(sheet, time)
-    points, numbers, unmatched = read_points(
-        sheet, layout, vocabulary, [*filter(None, [time]), *setters.values()], reading.decimal
-    )
+    measured = find_observed(sheet, layout, vocabulary, reading.ignore)
+
+    left_out = sheet.left_out.copy()
+    is_event = np.zeros(len(sheet), bool)
+    for reason, rows in event_rows(sheet, layout.roles, layout.roles.get("EVID") in read.values()).items():
+        left_out[reason] += int((rows & ~is_event).sum())
+        is_event |= rows
+    names = {column: np.where(is_event, "", cells) for column, cells in measured.names.items()}
+    cells = _cells_of_values(sheet, layout, names, reading.missing)
+    cells |= {column: sheet[column] for column in (*setters.values(), *read.values())}
+    cells |= {x: sheet[x].mask(sheet[x] == "").ffill().fillna("") for x in layout.filled_down}
+    if time := layout.roles.get("time", ""):
+        brackets = split_brackets(sheet.headers[time])[1]
+        cells[time], units = split_units(
+            sheet, time, brackets, layout.roles.get("unit of time"), bool(time_name)
+        )
+    values = read_numbers(replace(sheet, cells=pd.DataFrame(cells)), cells, reading.decimal, _NO_NUMBER)
+    points, notes = read_points(sheet, layout, names, values)
+    left_out["missing values"] += int(points["value"].isna().sum())
+    points = points.dropna(subset="value").reset_index(drop=True)
+    if points.empty:
+        raise Error(f"{sheet.name} has no measurements.")
 
     rows = points["row"].to_numpy()
     is_measured = np.isin(np.arange(len(sheet)), rows)
     for column in setters.values():
-        sheet.refuse(is_measured & ~np.isfinite(numbers[column]), column, "is {}. Give each row its value.")
-    notes: list[str] = []
-    is_converted = False
+        sheet.refuse(is_measured & ~np.isfinite(values[column]), column, "is {}. Give each row its value.")
+    grouping = {group: sheet.labels(columns[group]) for group in groups}
+    for group, texts in grouping.items():
+        sheet.refuse(is_measured & (texts == ""), columns[group], "is blank. Give each row its label.")
+    warnings = [_unused(f"{sheet.name}: the column", column, vocabulary) for column in unused]
+    warnings += [_unused(f"{sheet.name}: the observable", name, vocabulary) for name in measured.unmatched]
     if time:
-        times, notes = _times(
-            sheet, time, numbers[time], np.where(units == "", unit, units), is_measured, model, reading
+        times, unit, on_time = in_model_unit(
+            sheet, time, values[time], units, is_measured, model, reading.time_unit
         )
-        points["time"] = times[rows]
-        is_converted = (times != numbers[time])[rows].any()
+        # Many published models declare seconds and mean minutes.
+        is_doubtful = not reading.time_unit and (times != values[time])[rows].any()
+        (warnings if is_doubtful else notes).extend(on_time)
     elif float(reading.time or 0) >= 0:
-        points["time"] = float(reading.time or 0)
+        times, unit = np.full(len(sheet), float(reading.time or 0)), reading.time_unit or ""
     else:
         raise Error(f"The time is {reading.time}, but simulations start at time 0.")
-    points["series"] = sheet.labels(layout.roles.get("series", ""))[rows]
-    labels = {group: sheet.labels(columns[group]) for group in groups}
-    for group, cells in labels.items():
-        sheet.refuse(is_measured & (cells == ""), columns[group], "is blank. Give each row its label.")
+    points["time"], points["series"] = times[rows], sheet.labels(layout.roles.get("series", ""))[rows]
+    left_out += Counter({f"rows of '{name}'": count for name, count in measured.unmatched.items()})
+    left_out += Counter({"unused columns": len(unused)})
 
     table = Table(
         sheet,
         set(model.equations.ids),
         points,
-        pd.DataFrame({name: numbers[column][rows] + 0.0 for name, column in setters.items()}, points.index),
-        pd.DataFrame({group: cells[rows] for group, cells in labels.items()}, points.index),
-        notes=notes,
-        warnings=[_unused(f"{sheet.name}: the column", column, vocabulary) for column in layout.unused]
-        + [_unused(f"{sheet.name}: the observable", name, vocabulary) for name in unmatched],
-        time_unit=unit_of_model(model, reading.time_unit, unit or next(filter(None, units), "")),
+        measured.formulas,
+        pd.DataFrame({name: values[column][rows] + 0.0 for name, column in setters.items()}, points.index),
+        pd.DataFrame({group: texts[rows] for group, texts in grouping.items()}, points.index),
+        times,
+        {name: values[column] for name, column in read.items()},
+        [*notes, *_notes(sheet, measured, setters.values(), left_out)],
+        warnings,
+        unit,
     )
-    if is_converted and not reading.time_unit:  # many published models declare seconds and mean minutes
-        table.warnings.extend(notes)
-        table.notes.clear()
-    species = {column: name for column, name in layout.values.items() if name not in observed}
-    treatments.refuse_in_columns(table, layout.unused, species)
-    treatments.refuse_in_rows(table, remarks)
-    used = {**layout.values, **dict.fromkeys(setters.values())}
-    if with_unit := [column for column in used if split_unit(sheet.headers[column])[1]]:
-        table.notes.append(
-            f"Numbers are taken as they stand, with no change of unit, in: {', '.join(with_unit)}."
-        )
+    keys = [points[key] for key in ("column", "observable", "series")]
+    keys += [cells for frame in (table.settings, table.groups) for _, cells in frame.items()]
+    pooling = leftovers.Pooling(sheet, points, points.groupby(keys, dropna=False).ngroup())
+    leftovers.refuse_columns(pooling, unused, vocabulary)
+    leftovers.refuse_doses(pooling, {x: y.id for x, y in layout.values.items() if y and y.id not in observed})
+    leftovers.refuse_titles(pooling, remarks)
     return table
 
 
-def _times(
-    sheet: Sheet,
-    column: str,
-    times: Floats,
-    units: np.ndarray,
-    is_measured: Bools,
-    model: Model,
-    reading: Reading,
-) -> tuple[Floats, list[str]]:
-    """In the model's unit."""
-    sheet.refuse(is_measured & np.isnan(times), column, "is {}. Give each row its time.")
-    sheet.refuse(is_measured & (times < 0), column, "is {}, but simulations start at time 0.")
-    if (units != "").any():
-        is_bare = is_measured & (units == "") & (times > 0) & (times < np.inf)
-        sheet.refuse(is_bare, column, "is {} with no unit, while other rows have one. Add it.")
-    factors, notes = time_factors([unit for unit in pd.unique(units) if unit], model, reading.time_unit)
-    times = times.copy()
-    for unit, factor in factors.items():
-        # Rounding keeps 0.1 h on the 6 min at which an event fires.
-        times[units == unit] = [float(f"{time * factor:.14g}") for time in times[units == unit]]
-    return times, notes
-
-
-def _open(data: Data, vocabulary: Vocabulary, named: Matcher, worksheet: str | None) -> Sheet:
+def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], worksheet: str | None) -> Sheet:
     if isinstance(data, pd.DataFrame):
         return frame_sheet(data)
     if not isinstance(data, str | PathLike):
         raise Error(f"The data are a {type(data).__name__}. Give the path of a table, or a DataFrame.")
-    return read_sheet(
-        Path(data), lambda text: bool(role(text) or named(text) or vocabulary.measured(text)), worksheet
-    )
+    names = {plain(str(name)) for name in named}
+
+    def recognize(text: str) -> bool:
+        is_named = plain(text) in names or word(text) in names
+        is_known = role(text) or look_up(STATISTICS, word(text))
+        return bool(
+            text and (is_named or is_known or vocabulary(text) or vocabulary(split_brackets(text)[0]))
+        )
+
+    return read_sheet(Path(data).expanduser(), cache(recognize), worksheet)
 
 
-def _column(sheet: Sheet, name: str) -> str:
-    if name in sheet.headers:
-        return name
-    matches = Matcher([name])
-    found = [column for column, header in sheet.headers.items() if matches(header)]
-    if len(found) > 1:
-        raise Error(f"{sheet.name}: '{name}' could be '{found[0]}' or '{found[1]}'. Write it in full.")
-    if not found:
-        raise unknown(name, sheet.headers, f"a column of {sheet.name}")
-    return found[0]
+def _cells_of_values(
+    sheet: Sheet, layout: Layout, names: Mapping[str, np.ndarray], missing: Collection[str | float]
+) -> dict[str, pd.Series]:
+    """The columns of values and of their statistics, blank wherever they measure nothing."""
+    marks = [tidy(str(mark)).removesuffix(".0").casefold() for mark in missing]
+    cells = {}
+    for values, observable in names.items():
+        for column in (values, *layout.statistics.get(values, {}).values()):
+            is_blank = observable == ""
+            if marks:
+                is_blank |= np.isin(
+                    [text.removesuffix(".0").casefold() for text in sheet.labels(column)], marks
+                )
+            cells[column] = sheet[column].mask(is_blank, "")
+    return cells
+
+
+def _notes(sheet: Sheet, measured: Observed, setters: Collection[str], left_out: Counter[str]) -> list[str]:
+    loose = [f"'{text}' as {label.id}" for text, label in measured.labels.items() if not label.is_exact]
+    with_unit = [text for text, label in measured.labels.items() if label.unit]
+    with_unit += [column for column in setters if split_brackets(sheet.headers[column])[1]]
+    lists = {
+        "Read without regard to case and spacing": loose,
+        "Numbers are taken as they stand, with no change of unit, in": with_unit,
+        f"Left out of {sheet.name}": [f"{kind} ({count:,})" for kind, count in left_out.items() if count],
+    }
+    return [f"{opening}: {listing(items, 30)}." for opening, items in lists.items() if items]
 
 
 def _unused(what: str, name: str, vocabulary: Vocabulary) -> str:
-    return f"{what} '{name}' matches nothing and is not used.{suggestion(name, vocabulary.suggestions)}"
+    return f"{what} '{name}' matches nothing and is not used.{suggestion(name, vocabulary.names)}"

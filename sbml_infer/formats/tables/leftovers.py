@@ -1,0 +1,125 @@
+"""What no option and no convention accounts for. It is refused if it may change what other cells mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.errors import Error
+from sbml_infer.formats.sheets.numbers import MISSING, is_number
+from sbml_infer.formats.sheets.sheet import Sheet, at
+from sbml_infer.formats.tables.conventions import (
+    NOTES,
+    QUALIFIERS,
+    SAMPLES,
+    STATISTICS,
+    TREATMENTS,
+    is_repeat,
+    look_up,
+)
+from sbml_infer.formats.tables.headers import Vocabulary, readings, word
+
+STACK = "Stack the parts in one table, with a column for --set that tells them apart"
+_INITIAL = re.compile(r"(.+?)[ _]?(?:0|t0|init(?:ial)?)|init(?:ial)?[ _](.+)", re.IGNORECASE)
+_NOTHING = MISSING | {"0", "0.", "0.0", "no", "false"}
+
+
+@dataclass(frozen=True)
+class Pooling:
+    """The points of a sheet, and which of them would count as one curve."""
+
+    sheet: Sheet
+    points: pd.DataFrame
+    curves: pd.Series  # a number for each point
+
+    def labels(self, column: str) -> pd.Series:
+        return pd.Series(self.sheet.labels(column)[self.points["row"]], self.points.index)
+
+    def tells_apart(self, labels: pd.Series) -> bool:
+        """Each level of a treatment occurs at most times; the values of another measurement do not recur."""
+        if (count := labels.nunique()) < 2:
+            return False
+        return bool(labels.groupby([self.curves, self.points["time"]]).nunique().median() > max(1, count / 2))
+
+
+def refuse_columns(pooling: Pooling, unused: Collection[str], vocabulary: Vocabulary) -> None:
+    sheet = pooling.sheet
+    for column in unused:
+        if why := _why_it_matters(pooling, column, unused, vocabulary):
+            name = column if re.fullmatch(r"\w+", column) else f"'{column}'"
+            why = why.replace("{column}", name)
+            raise Error(f"{sheet.name}: the column '{column}' {why}, or use --ignore {name}.")
+
+
+def _why_it_matters(pooling: Pooling, column: str, unused: Collection[str], vocabulary: Vocabulary) -> str:
+    sheet, labels = pooling.sheet, pooling.labels(column)
+    header, cells = sheet.headers[column], {*sheet.labels(column)}
+    name, left = word(header), list(sheet.headers)[list(sheet.headers).index(column) - 1]
+    if {cell.lower() for cell in cells} <= _NOTHING and not re.fullmatch("valid|include|keep|use", name):
+        return ""
+    for pattern, remedy in QUALIFIERS.items():
+        if re.fullmatch(pattern, name):
+            return f"changes what its rows mean. {remedy}"
+    if (
+        (match := _INITIAL.fullmatch(header))
+        and (label := vocabulary(match[1] or match[2]))
+        and label.is_exact
+    ):
+        return f"may be the initial value of {label.id}. Say so with --set {label.id}={{column}}"
+    if look_up(STATISTICS, name) in ("sd", "sem"):
+        return "" if left in unused else "stands beside no values. Name them, as in 'pERK SD'"
+    are_numbers = all(is_number(cell) for cell in cells - {""})
+    if not header and are_numbers and column != next(iter(sheet.headers)):
+        return "holds numbers but has no header. Give it one"
+    is_note = re.fullmatch(NOTES, name) or (not header and "" in cells and not are_numbers)
+    is_numbered = (
+        re.fullmatch(SAMPLES, name) and len({re.sub(r"\d+|\b[^\W\d]\b", "", x) for x in labels}) == 1
+    )
+    if is_note or is_numbered or any(label.statistic for label in readings(header)):
+        return ""
+    varies = labels.groupby(pooling.curves).nunique().max() > 1
+    # Measured values that recur, such as zeros at the start, are a minority.
+    recurs = labels.nunique() <= pooling.points["row"].nunique() / 2
+    if varies and (recurs or re.fullmatch(TREATMENTS, name) or pooling.tells_apart(labels)):
+        return (
+            "tells apart rows that would otherwise be one experiment. "
+            "Say what it means with --set ID={column} or --scale-per {column}"
+        )
+    return ""
+
+
+def refuse_doses(pooling: Pooling, species: Mapping[str, str]) -> None:
+    """Doses may stand in a column that is named after what was added. `species` are the ids by column."""
+    points = pooling.points
+    if points["time"].nunique() < 2 or points["column"].nunique() < 2:
+        return
+    for column, name in species.items():
+        # Small counts recur too, but they do not skip whole numbers.
+        levels = np.sort(points["value"][points["column"] == column].unique())
+        if not (np.diff(levels) == 1).all() and pooling.tells_apart(pooling.labels(column)):
+            raise Error(
+                f"{pooling.sheet.name}: '{column}' has the same few values at most times, as doses do. Say "
+                f"which it is: --set '{name}={column}' for a dose, or else --observe {name}={name}."
+            )
+
+
+def refuse_titles(pooling: Pooling, remarks: pd.Series) -> None:
+    """`remarks` are the rows of text alone, by their place. Some may be the titles of stacked blocks."""
+    sheet, points = pooling.sheet, pooling.points
+    titles = remarks[[not (is_repeat(text) or text.startswith("*")) for text in remarks]]
+    if titles.empty:
+        return
+    numbers = sheet.cells.index.get_level_values(1)[points["row"]]
+    blocks = np.searchsorted([place[1] for place in titles.index], numbers)
+    labels = np.array([sheet.title, *titles], object)[blocks]
+    spans = points["time"].groupby([pooling.curves, labels]).agg(["min", "max"]).sort_values("min")
+    if (spans["min"] <= spans["max"].groupby(level=0).shift()).any():
+        with at(titles.index[blocks.max() - 1]):
+            raise Error(
+                f"'{titles.iloc[blocks.max() - 1]}' heads rows that repeat the times above it. {STACK}. "
+                "If they are replicates, delete this row."
+            )
