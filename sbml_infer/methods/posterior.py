@@ -43,8 +43,9 @@ class PosteriorRecord(Record):
     # the proposal's "scale" and "eigenvalues".
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     log_evidence: float | None = None
-    log_evidence_error: float | None = None
+    log_evidence_error: float | None = None  # infinite where `log_evidence` is only a lower bound
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # the signs that mass is missing, whatever R-hat says
 
     @classmethod
     def from_particles(
@@ -99,12 +100,15 @@ class PosteriorRecord(Record):
 
     @property
     def ess(self) -> pd.Series:
-        """Each parameter's effective sample size."""
-        return pd.Series(self.diagnosis.ess, self.problem.space.ids, name="ESS")
+        """Each parameter's effective sample size. Draws that may miss part of the posterior have none."""
+        return pd.Series(np.nan if self.doubts else self.diagnosis.ess, self.problem.space.ids, name="ESS")
 
     @property
     def converged(self) -> bool:
-        """Whether the chains met their goal, or the particles are worth enough independent draws."""
+        """Whether the chains met their goal, or the particles are worth enough independent draws, and no
+        check has found signs of missing mass."""
+        if self.doubts:
+            return False
         if self.goal is None:
             return self.diagnosis.smallest_ess >= FEW_PARTICLES
         judged = self.diagnosis if self.goal.of == "parameters" else self.prediction_diagnosis

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
-from sbml_infer.problem.priors import LogNormal, Normal, Prior
+from sbml_infer.problem.priors import Improper, LogNormal, Normal, Prior
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Parameter:
     nominal: float
     log_scale: bool  # algorithms move in its logarithm; needs a prior that stays above 0
     start: Prior | None = None  # where fits start, if not from the prior
+    invented: bool = field(default=False, compare=False)  # nobody stated its prior, so it may be widened
 
 
 class Space:
@@ -81,6 +82,16 @@ class Space:
         nominal = np.clip(self.nominal, *self.bounds)
         usable = np.isfinite(self.position(nominal))
         return nominal if usable.all() else np.where(usable, nominal, self.start_quantile(0.5))
+
+    @property
+    def is_proper(self) -> bool:
+        return not any(isinstance(prior, Improper) for prior in self.priors)
+
+    @cached_property
+    def prior_sd(self) -> Floats:
+        """Of the positions from which fits start: that of a normal distribution with their quartiles."""
+        lower, upper = self.position(self.start_quantile([[0.25], [0.75]]))
+        return (upper - lower) / 1.349
 
     def reflected(self, position: Floats) -> Floats:
         """Mirrored back inside the bounds, which keeps a symmetric proposal symmetric."""

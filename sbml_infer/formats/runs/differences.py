@@ -90,6 +90,8 @@ def _problems(old: Problem, new: Problem, what: str) -> Iterator[str]:
 def _fields(old: Any, new: Any, what: str) -> Iterator[str]:
     for field in dataclasses.fields(old):
         before, now = getattr(old, field.name), getattr(new, field.name)
+        if not field.compare:
+            continue
         if not field.metadata.get("budget"):
             yield from differences(before, now, f"{what}.{field.name}")
         elif not _has_grown(before, now):

@@ -106,7 +106,12 @@ SCHEMAS = [
         ),
     ),
     Schema("simulated values", Simulated, "formula periods times"),
-    Schema("parameter", Parameter, "id prior nominal log_scale start"),
+    Schema(
+        "parameter",
+        Parameter,
+        "id prior nominal log_scale start invented",
+        upgrades=(lambda old: old | {"invented": False},),
+    ),
     Schema(
         "observable",
         Observable,
@@ -146,8 +151,9 @@ SCHEMAS = [
         "posterior",
         PosteriorRecord,
         "run problem chains log_likelihoods best_theta log_likelihood diagnosis prediction_diagnosis goal "
-        "steps history log_evidence log_evidence_error notes",
+        "steps history log_evidence log_evidence_error notes doubts",
         {"history": "sample_stats"},
+        upgrades=(lambda old: old | {"doubts": ()},),
     ),
     Schema("diagnosis", Diagnosis, "rhat ess"),
     Schema("convergence", Convergence, "of rhat ess"),
