@@ -26,6 +26,7 @@ from .methods.optimize.search import Multistart as Multistart
 from .methods.optimize.search import Search as Search
 from .methods.smc.tempered import TemperedSmc as TemperedSmc
 from .problem.counts import Binomial as Binomial
+from .problem.interventions import Experiment as Experiment
 from .problem.noise import BoxDraper as BoxDraper
 from .problem.noise import StudentT as StudentT
 from .problem.priors import Laplace as Laplace
@@ -42,7 +43,7 @@ from .results.fit import Bootstrap as Bootstrap
 from .results.fit import Fit as Fit
 from .results.fit import Profiles as Profiles
 from .results.posterior import Posterior as Posterior
-from .results.posterior import Prediction as Prediction
+from .results.prediction import Prediction as Prediction
 from .results.result import Result as Result
 from .results.sensitivity import Sensitivity as Sensitivity
 from .results.sensitivity import Sobol as Sobol

@@ -1,4 +1,4 @@
-"""What a posterior predicts on a grid, with its bands."""
+"""Simulations of many draws on a grid, with their bands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from sbml_infer.problem.problem import Problem
 class PredictionRecord:
     """`values` and `noisy` are (chains, draws, points), and NaN for a draw on which the solver failed."""
 
-    points: pd.MultiIndex  # the output, or series, and the time of each
+    points: pd.Index  # as in `Grid`
     values: Floats  # the model's
     noisy: Floats  # as a new measurement would come out; NaN for an output with no noise model
     steps: np.ndarray | None  # of the chains, at each draw
@@ -48,8 +48,8 @@ class PredictionRecord:
         require_level(level)
         ends = [(1 - level) / 2, (1 + level) / 2]
         columns = ["median", "credible lower", "credible upper", "predictive lower", "predictive upper"]
-        quantiles = np.vstack([_quantiles(self.values, [0.5, *ends]), _quantiles(self.noisy, ends)])
-        return pd.DataFrame(quantiles.T, self.points, columns)
+        found = np.vstack([quantiles(self.values, [0.5, *ends]), quantiles(self.noisy, ends)])
+        return pd.DataFrame(found.T, self.points, columns)
 
     def rhat(self) -> pd.Series:
         """Each point's R-hat: NaN where all draws agree, as at time 0."""
@@ -72,5 +72,6 @@ def deterministic(target: Target) -> Problem:
     return target
 
 
-def _quantiles(values: Floats, probabilities: Sequence[float]) -> Floats:
+def quantiles(values: Floats, probabilities: Sequence[float]) -> Floats:
+    """Of each point, along the last axis, without the draws that are NaN there."""
     return pd.DataFrame(values.reshape(-1, values.shape[-1])).quantile(probabilities).to_numpy()

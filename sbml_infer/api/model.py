@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
@@ -11,13 +12,17 @@ from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats, Ints, as_list
 from sbml_infer.engines.auto import AutoEngine
-from sbml_infer.engines.task import Experiment, Period, Rows, Status, Task
-from sbml_infer.errors import Error
+from sbml_infer.engines.task import Experiment as Course
+from sbml_infer.engines.task import Rows, Status, Task
+from sbml_infer.errors import Error, listing
 from sbml_infer.model import model as plain
-from sbml_infer.model.expression import symbol
-from sbml_infer.model.settable import require_numbers
+from sbml_infer.model.expression import symbol, symbols
+from sbml_infer.model.settable import as_numbers
+from sbml_infer.problem.binding import PARAMETER, bound_periods
+from sbml_infer.problem.interventions import Experiment, intervene, require_experiment
 
 MAX_VALUES = 500_000_000
+PROBES = 8  # rows by which the engine is chosen
 
 
 class Model(plain.Model):
@@ -36,71 +41,105 @@ class Model(plain.Model):
         self,
         times: ArrayLike,
         outputs: Sequence[str] | None = None,
-        values: Mapping[str, float] | None = None,
+        values: Mapping[str, ArrayLike] | pd.DataFrame | None = None,
         *,
-        engine: str = "roadrunner",
+        experiment: Experiment | None = None,
+        engine: str | None = None,
         rtol: float | None = None,
         atol: float | None = None,
         stochastic: bool = False,
         runs: int | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """Formulas in `outputs` (every species by default) at `times`, starting from time 0.
+        """Formulas in `outputs` (every species by default) at `times`, from time 0, with the changes of
+        `experiment`. Lists in `values`, or a DataFrame, are rows to simulate: the index is then (row, time).
 
+        The engine is by default RoadRunner for one row, and "auto" for a list of rows.
         A `stochastic` simulation counts molecules. With a number of `runs`, the index is (run, time).
         """
-        if stochastic and (engine != "roadrunner" or rtol is not None or atol is not None):
+        if stochastic and (engine not in (None, "roadrunner") or rtol is not None or atol is not None):
             raise Error("A stochastic simulation is exact, and takes no engine, rtol or atol.")
         if not stochastic and (runs is not None or seed is not None):
             raise Error("runs and seed apply only to a simulation with stochastic=True.")
         for what, number, least in (("runs", runs, 1), ("seed", seed, 0)):
             if number is not None and not (isinstance(number, Integral) and number >= least):
                 raise Error(f"{what} must be a whole number, at least {least}, not {number!r}.")
-        task, theta, names, index = simulation_task(self, times, outputs, values or {})
+        values = {} if values is None else values
+        task, theta, names, index = simulation_task(self, times, outputs, values, experiment)
+        has_rows = any(np.ndim(value) for _, value in values.items())
+        if len(theta) * (runs or 1) * len(index) * len(names) > MAX_VALUES:
+            raise Error(
+                f"That is more than the limit of {MAX_VALUES:,} values. "
+                "Ask for fewer rows, runs, times or outputs."
+            )
         if stochastic:
-            table = _stochastic_runs(task, theta, index, runs or 1, seed)
+            table = _stochastic_runs(task, theta.repeat(runs or 1, axis=0), seed)
         else:
-            solver = AutoEngine(task, theta, engine, rtol, atol)
-            solution = solver.solve(theta)
-            if status := Status(solution.status[0]):
-                raise Error(f"The simulation of {self.name} failed: {solver.explain(status, theta[0])}.")
-            table = solution.values[0, index]
+            table = _solved(task, theta, engine or ("auto" if has_rows else "roadrunner"), rtol, atol)
+        levels = {"row": range(len(theta))} if has_rows else {}
+        levels |= {"run": range(runs)} if runs else {}
         rows = pd.Index(task.experiments[0].times[index], name="time")
-        if runs:
-            rows = pd.MultiIndex.from_product([range(runs), rows], names=["run", "time"])
-        return pd.DataFrame(table, rows, names)
+        if levels:
+            rows = pd.MultiIndex.from_product([*levels.values(), rows], names=[*levels, "time"])
+        return pd.DataFrame(table[:, index].reshape(len(rows), len(names)), rows, names)
 
 
 def simulation_task(
-    model: plain.Model, times: ArrayLike, outputs: Sequence[str] | None, values: Mapping[str, float]
+    model: plain.Model,
+    times: ArrayLike,
+    outputs: Sequence[str] | None,
+    values: Mapping[str, ArrayLike] | pd.DataFrame,
+    experiment: Experiment | None = None,
 ) -> tuple[Task, Floats, list[str], Ints]:
-    """The task, its one row of parameters, its outputs' names, and each time's place in its solution."""
+    """The task, its rows of parameters, its outputs' names, and each time's place in its solution."""
     asked = np.atleast_1d(np.asarray(times, float))
     if asked.ndim != 1 or not len(asked) or not (asked >= 0).all():
         raise Error("times must be a list of numbers, none below 0: a simulation starts at time 0.")
-    equations = model.equations
-    require_numbers(model, values)
+    equations, columns = model.equations, as_numbers(model, values)
+    lengths = {name: len(column) for name, column in columns.items() if column.ndim}
+    if len(set(lengths.values())) > 1:
+        counts = listing([f"{name} has {count}" for name, count in lengths.items()])
+        raise Error(f"The lists in values are rows, and need the same length: {counts}.")
+    theta = np.empty((max(lengths.values(), default=1), len(columns)))
+    for i, column in enumerate(columns.values()):
+        theta[:, i] = column
     if outputs is None:
         outputs = list(equations.species) or [*equations.evolving, *equations.rules]
     names = as_list(outputs)
     grid, index = np.unique(asked, return_inverse=True)
-    period = Period(0.0, {name: symbol(f"${name}") for name in values})
-    parameters = tuple(f"${name}" for name in values)
-    task = Task(model, parameters, (Experiment((period,), grid),), tuple(map(model.parse, names)))
-    return task, np.array([list(values.values())], float), names, index
+    given = {name: symbol(PARAMETER + name) for name in columns}
+    periods = intervene(model, (), [require_experiment(experiment, "experiment=")], given)
+    course = Course(bound_periods(model, periods, given), grid)
+    task = Task(model, tuple(symbols(*given.values())), (course,), tuple(map(model.parse, names)))
+    return task, theta, names, index
 
 
-def _stochastic_runs(task: Task, theta: Floats, index: Ints, runs: int, seed: int | None) -> Floats:
-    """The outputs at the times in `index`, one run below the other."""
+def _solved(task: Task, theta: Floats, engine: str, rtol: float | None, atol: float | None) -> Floats:
+    """A row that fails is NaN, unless all do."""
+    solver = AutoEngine(task, theta[:: -(-len(theta) // PROBES)], engine, rtol, atol)
+    width = max(int(task.offsets[-1]) * len(task.outputs), 1)
+    parts = solver.in_blocks(lambda rows: solver.solve(theta[rows]), len(theta), width)
+    status = np.concatenate([part.status for part in parts])
+    if len(failed := np.flatnonzero(status)):
+        cause = solver.explain(Status(status[failed[0]]), theta[failed[0]])
+        if len(failed) == len(theta):
+            raise Error(f"The simulation of {task.model.name} failed: {cause}.")
+        rows = listing(list(map(str, failed)))
+        warnings.warn(
+            f"The simulation failed in these rows, which are NaN: {rows}. In the first, {cause}.",
+            stacklevel=3,
+        )
+    return np.concatenate([part.values for part in parts])
+
+
+def _stochastic_runs(task: Task, theta: Floats, seed: int | None) -> Floats:
+    """One run for each row."""
     from sbml_infer.engines.roadrunner.gillespie import MAX_REACTIONS, GillespieEngine
 
-    if runs * len(index) * len(task.outputs) > MAX_VALUES:
-        raise Error(
-            f"That is more than the limit of {MAX_VALUES:,} values. Ask for fewer runs, times or outputs."
-        )
     engine, tables = GillespieEngine(task), []
-    for own_seed in np.random.default_rng(seed).integers(2**32, size=(runs, 1)):
-        solution = engine.solve(Rows(theta, own_seed))
+    seeds = np.random.default_rng(seed).integers(2**32, size=(len(theta), 1))
+    for row, own_seed in zip(theta, seeds, strict=True):
+        solution = engine.solve(Rows(row[None], own_seed))
         if solution.status[0]:
             cause = (
                 f"it took more than {MAX_REACTIONS:,} reactions; simulate so many molecules deterministically"
@@ -108,5 +147,5 @@ def _stochastic_runs(task: Task, theta: Floats, index: Ints, runs: int, seed: in
                 else "a rate became negative or undefined; write each direction as a reaction of its own"
             )
             raise Error(f"The stochastic simulation of {task.model.name} failed: {cause}.")
-        tables.append(solution.values[0, index])
+        tables.append(solution.values)
     return np.concatenate(tables)

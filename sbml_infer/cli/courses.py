@@ -3,7 +3,9 @@
 import json
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from enum import StrEnum
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,8 +20,17 @@ _TABLES, _PLOTS = (".csv", ".tsv"), (".png", ".pdf", ".svg")
 Times = Annotated[str | None, option(None, "The times, in the model's unit.", metavar="T,T,...")]
 Outputs = Annotated[Repeated, option(None, "An id or a formula to show.", metavar="FORMULA")]
 Values = Annotated[
-    Repeated, option(None, "Change a parameter or an initial value.", "--set", metavar="ID=NUMBER")
+    Repeated,
+    option(
+        None,
+        "Change a parameter or an initial value. Several numbers, with commas, are a scan.",
+        "--set",
+        metavar="ID=NUMBER",
+    ),
 ]
+_SPELLING = (
+    "'k=0.2*k' holds from the very start; 'L=0@30' and 'D=D+5@0,12' act at times. Join changes by ';'."
+)
 Destination = Annotated[
     Path | None, option(None, "Write a table (.csv, .tsv) or a plot (.png, .pdf, .svg).", metavar="FILE")
 ]
@@ -29,8 +40,25 @@ def _given_times(times: str | None) -> list[float] | None:
     return [number(text, "--times") for text in times.split(",")] if times else None
 
 
-def _given_values(values: Repeated) -> dict[str, float]:
-    return {name: number(text, f"--set {name}") for name, text in pairs(values, "--set").items()}
+def _given_values(values: Repeated) -> dict[str, Any]:
+    lists = {
+        name: [number(x, f"--set {name}") for x in text.split(",")]
+        for name, text in pairs(values, "--set").items()
+    }
+    return {name: numbers if len(numbers) > 1 else numbers[0] for name, numbers in lists.items()}
+
+
+def _given_experiments(texts: Repeated, measured: Collection[str]) -> Any:
+    """As `predict` takes them. The name of a measured one may itself look like a label or a change."""
+    asked: dict[str, Any] = {}
+    for text in texts or ():
+        label, has_label, rest = (part.strip() for part in text.partition(":"))
+        if text in measured or not has_label:
+            label, rest = text, text
+        if label in asked:
+            raise Error(f"--experiment gives '{label}' twice. Give each its own name, as in 'NAME: CHANGES'.")
+        asked[label] = rest if rest in measured or (rest and "=" not in rest) else si.Experiment.parse(rest)
+    return asked if len(asked) > 1 else next(iter(asked.values()), None)
 
 
 def _require_destination(out: Path | None, as_json: bool) -> None:
@@ -69,11 +97,17 @@ def simulate(
     times: Times = None,
     output: Outputs = None,
     values: Values = None,
+    experiment: Annotated[str | None, option(None, f"Changes. {_SPELLING}", metavar="CHANGES")] = None,
     out: Destination = None,
     as_json: Json = False,
     engine: Annotated[
-        str, option("The solver", "roadrunner (the default), batch or auto.", metavar="NAME")
-    ] = "roadrunner",
+        str | None,
+        option(
+            "The solver",
+            "roadrunner, batch or auto. Default: roadrunner, and auto for a scan.",
+            metavar="NAME",
+        ),
+    ] = None,
     rtol: Rtol = None,
     atol: Atol = None,
 ) -> None:
@@ -90,9 +124,21 @@ def simulate(
         )
     _require_destination(out, as_json)
     grid = _given_times(times) or np.linspace(0, until or 100, points or 101)
+    given = _given_values(values)
+    scans = {name: numbers for name, numbers in given.items() if isinstance(numbers, list)}
+    rows = dict(zip(scans, zip(*product(*scans.values()), strict=True), strict=True))
     course = si.Model.load(model).simulate(
-        grid, output, _given_values(values), engine=engine, rtol=rtol, atol=atol
+        grid,
+        output,
+        given | rows,
+        experiment=si.Experiment.parse(experiment or ""),
+        engine=engine,
+        rtol=rtol,
+        atol=atol,
     )
+    if rows:
+        levels = [*(np.repeat(x, len(grid)) for x in rows.values()), course.index.get_level_values("time")]
+        course = course.set_axis(levels).rename_axis([*rows, "time"])
 
     def plot() -> Any:
         from sbml_infer.report.plots.predictions import time_courses
@@ -102,28 +148,64 @@ def simulate(
     _write(course.reset_index(allow_duplicates=True), plot, out, as_json)
 
 
+Contrast = StrEnum("Contrast", ["difference", "ratio"])
+
+
 def predict(
-    run: Annotated[Path, typer.Argument(help="The run folder of `sample` or `select`.", show_default=False)],
+    run: Annotated[
+        Path, typer.Argument(help="The run folder of a fit, a posterior or a choice.", show_default=False)
+    ],
     output: Outputs = None,
     times: Times = None,
     experiment: Annotated[
-        str | None, option(None, "The experiment whose conditions apply. Default: the first.", metavar="NAME")
+        Repeated,
+        option(
+            None,
+            f"A measured experiment's name, or changes, after an optional 'NAME:'. {_SPELLING} "
+            "Repeat it for several.",
+            metavar="CHANGES",
+        ),
+    ] = None,
+    like: Annotated[
+        str | None,
+        option(None, "The measured experiment that changes add to. Default: the first.", metavar="NAME"),
     ] = None,
     values: Values = None,
-    level: Annotated[float, typer.Option(help="The probability within the bands.")] = 0.9,
+    compare: Annotated[Contrast | None, option(None, "Set each other experiment against the first.")] = None,
+    derive: Annotated[
+        Repeated, option(None, "In place of curves: peak, peak_time, auc or ec50.", metavar="QUANTITY")
+    ] = None,
+    level: Annotated[
+        float | None, option(None, "The bands' level. Default: 0.95 for a fit, and 0.9 for a posterior.")
+    ] = None,
     out: Destination = None,
     as_json: Json = False,
 ) -> None:
-    """Predict with a posterior's bands: by default, the observables over the measured span."""
+    """Predict with bands: by default, the observables over the measured span."""
+    import pandas as pd
+
+    from sbml_infer.analysis.predictions import deterministic
     from sbml_infer.runs.display import say
 
     _require_destination(out, as_json)
+    if derive and out and out.suffix.lower() in _PLOTS:
+        raise Error(f"--derive gives a table. Let --out end in {' or '.join(_TABLES)}.")
     result = si.load(run)
-    posterior = result.posterior if isinstance(result, si.Choice) else result
-    if not isinstance(posterior, si.Posterior):
-        raise Error(f"Bands need a posterior. Make one with: sbml-infer sample {run}")
-    prediction = posterior.predict(_given_times(times), output, experiment, _given_values(values))
-    for line in prediction.cautions():
+    if not hasattr(result, "predict"):
+        raise Error(
+            f"{run} holds no fit, posterior or choice to predict from. Make one with `fit` or `sample`."
+        )
+    asked = _given_experiments(
+        experiment, deterministic(result.calibration().problem).description.experiments
+    )
+    prediction = result.predict(_given_times(times), output, asked, _given_values(values), like=like)
+    if compare:
+        prediction = prediction.ratio() if compare == "ratio" else prediction.difference()
+    for line in (*prediction.cautions(), *prediction.experiments()):
         say(line)
-    table = prediction.bands(level).dropna(axis=1, how="all").reset_index()
+    if derive:
+        parts = [prediction.derive(name, level).reset_index().assign(quantity=name) for name in derive]
+        table = pd.concat(parts, ignore_index=True)
+    else:
+        table = prediction.bands(level).dropna(axis=1, how="all").reset_index()
     _write(table, lambda: prediction.plot(level=level), out, as_json)

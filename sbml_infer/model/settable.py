@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from numbers import Real
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing, unknown
 from sbml_infer.model.expression import Evaluator, number, rebuild, symbols, transform
 from sbml_infer.model.model import Model
@@ -49,11 +52,18 @@ def refuse_computed(model: Model, names: Iterable[str]) -> None:
             )
 
 
-def require_numbers(model: Model, values: Mapping[str, float]) -> None:
-    require_settable(model, values)
+def as_numbers(model: Model, values: Mapping[str, ArrayLike]) -> dict[str, Floats]:
+    """The value of each id: one number, or a list of them."""
+    if not hasattr(values, "items"):
+        raise Error(f"values={values!r}: give numbers by id, as in values={{'k': 2}}.")
+    require_settable(model, list(values.keys()))
+    found = {}
     for name, value in values.items():
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
-            raise Error(f"The value of '{name}' is {value!r}. Give one number.")
+        cells = np.asarray(value, object)
+        if cells.ndim > 1 or not cells.size or not all(isinstance(x, Real | np.bool_) for x in cells.flat):
+            raise Error(f"The value of '{name}' is {value!r}. Give one number, or a list of numbers.")
+        found[name] = cells.astype(float)
+    return found
 
 
 def require_settable(model: Model, names: Collection[str]) -> None:

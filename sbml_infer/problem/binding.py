@@ -26,8 +26,10 @@ from sbml_infer.model.expression import (
     symbols,
     walk,
 )
+from sbml_infer.model.model import Model
 from sbml_infer.model.settable import refuse_computed
 from sbml_infer.problem.description import Description, substituted
+from sbml_infer.problem.interventions import current_ids
 
 # These prefixes keep symbols apart from any id of a model.
 PARAMETER, OUTPUT, OVERRIDE = "$", "@", "#"
@@ -58,7 +60,8 @@ def bind(description: Description) -> Binding:
         times, index = np.unique(measured_at[rows], return_inverse=True)
         time[rows] = offset + index
         offset += len(times)
-        experiments.append(Experiment(_periods(description, description.experiments[name], values), times))
+        periods = bound_periods(description.model, description.experiments[name], values)
+        experiments.append(Experiment(periods, times))
 
     outputs: dict[Expr, int] = {}
     formulas = _formulas(description, table["observable"].unique(), values, outputs)
@@ -67,13 +70,14 @@ def bind(description: Description) -> Binding:
     return Binding(task, formulas, experiment, time, _affects(task))
 
 
-def _periods(
-    description: Description, periods: tuple[Period, ...], values: dict[str, Expr]
-) -> tuple[Period, ...]:
-    equations = description.model.equations
+def bound_periods(model: Model, periods: tuple[Period, ...], values: dict[str, Expr]) -> tuple[Period, ...]:
+    """The periods of a description as those of a task, in which its parameters have these `values`."""
+    equations = model.equations
     meanings = {symbol(name): value for name, value in values.items()}
+    read = current_ids(value for period in periods for value in period.changes.values())
+    meanings |= {node: symbol(name) for node, name in read.items()}
     first, *later = (Period(p.start, substituted(p.changes, meanings)) for p in periods or (Period(),))
-    refuse_computed(description.model, [*values, *(name for period in periods for name in period.changes)])
+    refuse_computed(model, [*values, *(name for period in periods for name in period.changes)])
     defaults = {name: value for name, value in values.items() if name in equations.initial}
     changes = first.changes
     if any(not name.startswith(PARAMETER) for name in symbols(*changes.values())):

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats, as_list
-from sbml_infer.engines.task import Period
-from sbml_infer.errors import Error, unknown
-from sbml_infer.model.expression import ONE, number, symbols
-from sbml_infer.model.settable import require_numbers
-from sbml_infer.problem.description import Description, Observable, start_of, timed
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import unknown
+from sbml_infer.model.expression import symbols
+from sbml_infer.problem.description import Description, start_of
 from sbml_infer.problem.problem import Problem
 
 CURVE_TIMES = 61
@@ -25,51 +23,7 @@ class Grid:
     problem: Problem
     # Its measurements are the points. Their series name the measured series whose noise each shares, if any.
     description: Description
-    points: pd.MultiIndex  # the output, or series, and the time of each
-
-    @classmethod
-    def at_times(
-        cls,
-        problem: Problem,
-        times: ArrayLike | None,
-        outputs: Sequence[str] | None,
-        experiment: str | None,
-        values: Mapping[str, float],
-    ) -> Grid:
-        """Each output at each time: by default, the measured observables over the measured span.
-
-        `experiment` is by default the first one measured. `values` apply from its first timed period on.
-        An observable takes its overrides from its first measurement, in that experiment if it has one there.
-        """
-        description, table = problem.description, problem.description.measurements
-        names = as_list(table["observable"].unique() if outputs is None else outputs)
-        if times is None:
-            span = table["time"][np.isfinite(table["time"])]
-            times = np.linspace(min(0, span.min()), span.max(), CURVE_TIMES) if len(span) else [np.inf]
-        times = np.ravel(np.asarray(times, float))
-        if not (len(times) and names):
-            raise Error("There is nothing to predict: give at least one time and one output.")
-        experiment = table["experiment"].iloc[0] if experiment is None else experiment
-        periods = _periods(description, experiment, values, times)
-        ordered = table.sort_values("experiment", key=lambda names: names != experiment, kind="stable")
-        examples = (
-            ordered.drop_duplicates("observable").set_index("observable").filter(regex="^series$|^override_")
-        )
-        observables = {}
-        for name in names:
-            if not (known := description.observables.get(name)):
-                observables[name] = Observable(description.model.parse(name, description.given_ids), ONE)
-            elif name in examples.index:
-                observables[name] = known
-            else:
-                observables[name] = Observable(known.formula, ONE, placeholders=known.placeholders)
-        points = examples.reindex(np.repeat(names, len(times))).rename_axis("observable").reset_index()
-        points = points.assign(experiment=experiment, time=np.tile(times, len(names)))
-        stated = replace(
-            description, observables=observables, experiments={experiment: periods}, measurements=points
-        )
-        index = pd.MultiIndex.from_frame(points[["observable", "time"]], names=["output", "time"])
-        return cls(problem, stated, index)
+    points: pd.Index  # those of a question, or the series and the time of each
 
     @classmethod
     def along_series(cls, problem: Problem, series: Sequence[str], times: int = CURVE_TIMES) -> Grid:
@@ -94,13 +48,17 @@ class Grid:
         index = pd.MultiIndex.from_frame(points[["series", "time"]])
         return cls(problem, replace(description, measurements=points), index)
 
+    @cached_property
+    def on_points(self) -> Problem:
+        return restated(self.problem, self.description)
+
     def predict(self, theta: Floats) -> Floats:
         """The model's value at each point."""
-        return restated(self.problem, self.description).predict(theta)
+        return self.on_points.predict(theta)
 
     def simulate(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The model's values, and new measurements of them: NaN where there is no noise model."""
-        problem, on_grid = self.problem, restated(self.problem, self.description)
+        problem, on_grid = self.problem, self.on_points
         series = self.description.measurements["series"]
         values, noise = on_grid.predictor.moments(theta)
         with np.errstate(all="ignore"):
@@ -131,16 +89,3 @@ def _stated_noise(description: Description, rows: pd.DataFrame) -> pd.DataFrame:
     used = symbols(observable.formula)
     columns = [f"override_{i}" for i, name in enumerate(observable.placeholders) if name not in used]
     return rows[columns].apply(pd.to_numeric, errors="coerce").dropna(axis=1)
-
-
-def _periods(
-    description: Description, experiment: str, values: Mapping[str, float], times: Floats
-) -> tuple[Period, ...]:
-    if not (isinstance(experiment, str) and experiment in description.experiments):
-        raise unknown(experiment, description.experiments, "an experiment of the problem")
-    require_numbers(description.model, values)
-    periods = timed(description.experiments[experiment])
-    start, given = start_of(periods), {name: number(x) for name, x in values.items()}
-    if not (times >= start).all():
-        raise Error(f"The experiment '{experiment}' starts at time {start:g}. Ask for no earlier time.")
-    return tuple(Period(start, {**p.changes, **given}) if p.start == start else p for p in periods)

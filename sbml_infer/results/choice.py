@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.methods.optimize.objective import estimates_noise
-from sbml_infer.methods.posterior import FEW_PARTICLES
+from sbml_infer.methods.posterior import FEW_PARTICLES, PosteriorRecord
 from sbml_infer.methods.records import Record
 from sbml_infer.methods.selection.choice import ChoiceRecord
 from sbml_infer.methods.target import Generative
 from sbml_infer.problem.misfit import FALSE_ALARMS, sentences
 from sbml_infer.results.posterior import Posterior
-from sbml_infer.results.result import Result
+from sbml_infer.results.prediction import PredictsFromDraws
 
 # Kass and Raftery's scale: the Bayes factor at which each reading begins.
 READINGS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
@@ -25,7 +25,7 @@ DOUBT = 0.05  # a p-value below this is no misfit yet, but worth a remark
 MANY_FAILURES = 0.01
 
 
-class Choice(ChoiceRecord[Posterior], Result):
+class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
     """Rival models' probabilities, from equal ones beforehand. Errors are Monte Carlo standard errors."""
 
     @classmethod
@@ -75,6 +75,14 @@ class Choice(ChoiceRecord[Posterior], Result):
         if self.decided and len(self.problems[self.winner].space):
             tables[f"Parameters of {self.winner}"] = self.posterior.parameter_table()
         return tables
+
+    def _posteriors(self, draws: int) -> dict[str, tuple[PosteriorRecord, float]]:
+        shares = self.probabilities
+        return {
+            name: (posterior, float(shares[name]))
+            for name, posterior in self.posteriors.items()
+            if name == self.winner or round(shares[name] * draws)
+        }
 
 
 def _reading(log_factor: float) -> str:

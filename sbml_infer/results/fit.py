@@ -3,16 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from sbml_infer.analysis.answers import Answer, FromFit, FromRefits
 from sbml_infer.analysis.bootstrap import BootstrapRecord
+from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.profiles import ProfilesRecord
-from sbml_infer.errors import listing
-from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, NO_FREEDOM
+from sbml_infer.analysis.region import Region
+from sbml_infer.errors import Error, listing
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, NO_FREEDOM, Curvature
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import units
-from sbml_infer.results.result import Result
+from sbml_infer.problem.question import Question
+from sbml_infer.results.prediction import PredictsFromFit
 
 
-class Fit(FitRecord, Result):
+class Fit(FitRecord, PredictsFromFit):
     """The best point, and where each search ended."""
 
     def verdict(self) -> list[str]:
@@ -37,6 +41,9 @@ class Fit(FitRecord, Result):
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"Estimates, with 95% intervals from the curvature": self.intervals()}
 
+    def _answer(self, question: Question) -> Answer:
+        return FromFit(question, Region(deterministic(self.problem), self.curvature, self.good))
+
     def _confirmation(self) -> str:
         if self.repeats > 1:
             return f"{self.repeats} of {len(self.costs)} independent searches reached it."
@@ -58,7 +65,7 @@ class Fit(FitRecord, Result):
         return [space.ids[i] for i in np.flatnonzero(distance < 1e-4 * np.minimum(units(space), error))]
 
 
-class Profiles(ProfilesRecord, Result):
+class Profiles(ProfilesRecord, PredictsFromFit):
     """The best fit for each value of each profiled parameter."""
 
     def verdict(self) -> list[str]:
@@ -73,8 +80,12 @@ class Profiles(ProfilesRecord, Result):
     def tables(self) -> dict[str, pd.DataFrame]:
         return {f"Estimates, with {100 * self.level:g}% profile intervals": self.intervals()}
 
+    def _answer(self, question: Question) -> Answer:
+        problem = deterministic(self.problem)
+        return FromFit(question, Region(problem, FitRecord.at(problem, self.theta).curvature, self.points))
 
-class Bootstrap(BootstrapRecord, Result):
+
+class Bootstrap(BootstrapRecord, PredictsFromFit):
     """Fits to data sets that were simulated from the best fit."""
 
     def verdict(self) -> list[str]:
@@ -88,6 +99,13 @@ class Bootstrap(BootstrapRecord, Result):
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"Estimates, with 95% bootstrap intervals": self.intervals()}
+
+    def _answer(self, question: Question) -> Answer:
+        if not len(self.refits):
+            raise Error("This bootstrap has no refits yet. Let its run go on first.")
+        problem = deterministic(self.problem)
+        region = Region(problem, Curvature.at(problem, self.theta, self.information), self.refits)
+        return FromRefits(question, region, self.refits)
 
 
 def _identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:

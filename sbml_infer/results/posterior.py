@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.posterior import PosteriorRecord
-from sbml_infer.problem.grid import Grid
+from sbml_infer.methods.target import ALONE
 from sbml_infer.problem.misfit import ONE_SIDED
 from sbml_infer.problem.priors import Improper
 from sbml_infer.problem.space import Space
-from sbml_infer.results.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from sbml_infer.results.prediction import PredictsFromDraws
 
 STRONG_CORRELATION = 0.7
 # Of the prior's probability on one side of the median, draws that follow the prior leave little beyond their
@@ -28,7 +22,7 @@ STRONG_CORRELATION = 0.7
 GAP = 0.2
 
 
-class Posterior(PosteriorRecord, Result):
+class Posterior(PosteriorRecord, PredictsFromDraws):
     """Equally weighted draws: from Markov chains, or resampled particles, which form one chain."""
 
     def verdict(self) -> list[str]:
@@ -78,45 +72,8 @@ class Posterior(PosteriorRecord, Result):
             tables["Normalised error by series"] = systematic_errors(self.series_errors, self.misfits())
         return tables
 
-    def predict(
-        self,
-        times: ArrayLike | None = None,
-        outputs: Sequence[str] | None = None,
-        experiment: str | None = None,
-        values: Mapping[str, float] | None = None,
-        *,
-        draws: int = 1000,
-        seed: int = 0,
-    ) -> Prediction:
-        """Bands of observables (all that were measured, by default) or of formulas over the model's ids.
-
-        They are simulated in `experiment` (the first, by default) with `values` changed, for about `draws`
-        draws. An observable takes its scale and its noise from its first measurement there, or else anywhere.
-        """
-        grid = Grid.at_times(deterministic(self.problem), times, outputs, experiment, values or {})
-        return Prediction.of(self, grid, draws, seed)
-
-
-class Prediction(PredictionRecord):
-    """Simulations of a posterior's draws."""
-
-    def plot(self, measurements: pd.DataFrame | None = None, level: float = 0.9) -> Figure:
-        """The bands, beside any `measurements` with the columns output, time and value."""
-        from sbml_infer.report.plots.predictions import forecast
-
-        return forecast(self, measurements, level)
-
-    def cautions(self) -> list[str]:
-        lines = [] if self.converged else ["NOT CONVERGED: do not trust these bands."]
-        if self.failed:
-            lines.append(f"The solver failed on {self.failed:.1%} of the draws, which the bands leave out.")
-        return lines
-
-    def __repr__(self) -> str:
-        table = self.bands().assign(**{"R-hat": self.rhat()}).dropna(axis=1, how="all")
-        return "\n".join(
-            [*self.cautions(), "90% bands", table.to_string(float_format="{:.4g}".format, max_rows=60)]
-        )
+    def _posteriors(self, draws: int) -> dict[str, tuple[PosteriorRecord, float]]:
+        return {ALONE: (self, 1.0)}
 
 
 def correlated_pairs(space: Space, correlations: Floats) -> pd.DataFrame:

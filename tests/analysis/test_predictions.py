@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.analysis.predictions import PredictionRecord
 from sbml_infer.problem.grid import Grid
 from tests.methods.mcmc import line
 from tests.problem.variants import variant
@@ -17,7 +18,7 @@ ERROR = 4 * np.sqrt(0.05 * 0.95 / DRAWS) / stats.norm.pdf(Z)  # of a normal 5% q
 
 def along_series(posterior, times=61, draws=1000):
     series = posterior.problem.description.measurements["series"].unique()
-    return si.Prediction.of(posterior, Grid.along_series(posterior.problem, series, times), draws)
+    return PredictionRecord.of(posterior, Grid.along_series(posterior.problem, series, times), draws)
 
 
 @pytest.fixture(scope="module")

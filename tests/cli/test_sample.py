@@ -62,7 +62,7 @@ def test_a_run_folder_stands_for_its_problem_and_predicts(tmp_path, monkeypatch,
     (tmp_path / "data.csv").write_text("time,x,x_sd\n1,2,0.1\n")
     command("fit ramp.ant data.csv --estimate k=uniform:0:10 --out fitted --seed 1")
     assert "in place of the problem" in command("profile fitted --out fitted", 2).err
-    assert "sbml-infer sample fitted" in command("predict fitted", 2).err
+    assert "estimate,lower,upper" in command("predict fitted --times 3").out
     command("sample fitted --out sampled --seed 1")
     assert si.load("sampled").run.start == "the result in fitted"
     bands = json.loads(command("predict sampled --times 3 --set x=1 --level 0.6827 --json").out)

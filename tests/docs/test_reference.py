@@ -17,7 +17,7 @@ from sbml_infer.cli.running import Running
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 # Each section's names. After a class come the members that users need.
 SECTIONS = {
-    "Models and problems": "Model load from_antimony simulate, "
+    "Models and problems": "Model load from_antimony simulate, Experiment parse, "
     "Problem load log_likelihood predict residuals gradient jacobian summary save, Stochastic",
     "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
     "StudentT, Binomial, BoxDraper",
@@ -26,8 +26,9 @@ SECTIONS = {
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, PopulationMcmc, Tempering, "
     "AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
     "Results": "Result summary verdict tables to_dict plot report export, "
-    "Fit best intervals covariance spectrum ensemble repeats, "
-    "Posterior draws best rhat ess converged predict to_arviz, Prediction bands rhat plot failed, "
+    "Fit best intervals covariance spectrum ensemble repeats predict, "
+    "Posterior draws best rhat ess converged predict to_arviz, "
+    "Prediction bands derive difference ratio experiments rhat plot failed, "
     "Choice probabilities probability_errors log_evidence log_evidence_errors winner posterior posteriors "
     "bayes_factors sensitivity populations, Profiles intervals curve path, Bootstrap intervals replicates, "
     "Sensitivity derivatives relative, Sobol first_order total, Comparison criteria winner, "

@@ -104,11 +104,15 @@ class Expansion:
 
 @dataclass(frozen=True)
 class Objective:
-    """`measured` gives each row its own data, and `held` its own parameters that must not move."""
+    """`measured` gives each row its own data, and `held` its own parameters that must not move.
+
+    Without `closed_form`, scale and noise parameters are like any others, and are not solved for.
+    """
 
     target: Differentiable
     measured: Floats | None = None
     held: Bools | None = None
+    closed_form: bool = True
 
     def rows(self, index: Ints) -> Objective:
         return replace(
@@ -128,7 +132,8 @@ class Objective:
         if isinstance(self.target, Problem):
             nuisance = nuisance_of(self.target)
             outputs = self.target.predictor.outputs(theta)
-            theta, value, errors = nuisance.solve(theta, outputs, self.measured, self.held)
+            held = self.held if self.closed_form else np.ones(theta.shape, bool)
+            theta, value, errors = nuisance.solve(theta, outputs, self.measured, held)
             position = np.where(nuisance.solved, space.position(theta), position)
         else:
             value = self.target.log_likelihood(theta, self.measured)
@@ -151,7 +156,12 @@ class Objective:
             jacobian = local.jacobian
             if jacobian is not None:
                 jacobian = np.where(free[:, :, None], jacobian * stretch[:, :, None], 0)
-            if isinstance(self.target, Problem) and (solved := nuisance_of(self.target).solved).any():
+            target = self.target
+            if (
+                self.closed_form
+                and isinstance(target, Problem)
+                and (solved := nuisance_of(target).solved).any()
+            ):
                 inside = (position > space.position_bounds[0]) & (position < space.position_bounds[1])
                 curvature = _only(curvature, free & (inside | ~solved))
                 following = _following(curvature, solved)

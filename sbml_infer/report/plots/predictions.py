@@ -116,20 +116,6 @@ def errors_by_series(posterior: PosteriorRecord) -> Figure:
     return caution(figure, posterior.converged, len(names), errors.shape[1], "series")
 
 
-def forecast(prediction: PredictionRecord, measurements: pd.DataFrame | None, level: float) -> Figure:
-    table = prediction.bands(level)
-    names = table.index.unique(0)
-    with style.styled():
-        figure, panels = style.grid(len(names))
-        for name, axes in zip(names, panels, strict=True):
-            band = table.loc[name].sort_index()
-            _draw_bands(axes, band, band.index, len(band) > 1, level)
-            if measurements is not None and len(rows := measurements[measurements["output"] == name]):
-                draw_measurements(axes, rows["time"], rows)
-            axes.set(title=style.label(name), xlabel=style.time_label(prediction.time_unit))
-        return _with_legend(caution(figure, prediction.converged))
-
-
 def _panels(
     posterior: PosteriorRecord, series: Sequence[str] | None
 ) -> tuple[PredictionRecord, Figure, list[Panel]]:
@@ -206,10 +192,15 @@ def time_courses(course: pd.DataFrame) -> Figure:
     with style.styled():
         figure, panels = style.grid(shown.shape[1], sharex=True)
         for axes, (name, values) in zip(panels, shown.items(), strict=True):
-            axes.plot(course.index, values)
+            scanned = course.index.names[:-1]
+            for label, curve in values.groupby(level=scanned, sort=False) if scanned else [((), values)]:
+                text = ", ".join(f"{x} = {y:.3g}" for x, y in zip(scanned, label, strict=True))
+                axes.plot(curve.index.get_level_values("time"), curve, label=text)
             axes.set_title(style.label(name))
             axes.tick_params(labelbottom=True)
         figure.supxlabel("time")
+        if 1 < len(panels[0].lines) <= len(style.COLORS):
+            panels[0].legend()
         if course.shape[1] > MOST_PANELS:
             figure.suptitle(
                 f"The first {MOST_PANELS} of {course.shape[1]} outputs. Choose others with --output."

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import sbml_infer as si
 from sbml_infer.formats.tables import describe
-from sbml_infer.problem.grid import Grid
+from sbml_infer.problem.question import Question
 
 # X relaxes to (u + basal) / k.
 RELAXING = si.Model.from_antimony("species X = 0; -> X; u + basal; X -> ; k * X; u = 1; basal = 1; k = 2")
@@ -122,7 +122,7 @@ def test_time_stands_still_just_before_0_during_equilibration(text, engine):
 
 def test_time_stands_still_in_copies_and_predictions():
     problem = pickle.loads(pickle.dumps(timed("u := piecewise(1, time > 10, 0)", "roadrunner")))
-    grid = Grid.at_times(problem, [0, 12], ["X"], None, {})
+    grid = Question.of(problem, [0, 12], ["X"]).grid(problem)
     assert grid.predict(problem.nominal) == pytest.approx(step(10, np.array([0, 12])), abs=1e-5)
 
 

@@ -1,0 +1,145 @@
+"""How each kind of result answers a question: with draws, with refits, or with all parameters that fit."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import ClassVar
+
+import numpy as np
+
+from sbml_infer.analysis.predictions import PredictionRecord, deterministic, quantiles
+from sbml_infer.analysis.region import Quantities, Region
+from sbml_infer.arrays import Floats
+from sbml_infer.engines.task import Status
+from sbml_infer.errors import Error
+from sbml_infer.methods.diagnostics import thinned
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.problem.grid import Grid
+from sbml_infer.problem.question import Question
+
+Read = Callable[[Floats], Floats]  # from rows of a question's points to rows of quantities
+BLOCK_NUMBERS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Answer(ABC):
+    question: Question
+
+    columns: ClassVar[tuple[str, str, str]] = ("estimate", "lower", "upper")
+    kind: ClassVar[str] = "confidence"
+    level: ClassVar[float] = 0.95  # unless another is asked for
+
+    @property
+    @abstractmethod
+    def simulations(self) -> PredictionRecord: ...
+
+    @abstractmethod
+    def intervals(self, read: Read, level: float) -> Floats:
+        """The centre, lower end and upper end (3, quantities)."""
+
+
+@dataclass(frozen=True, eq=False)
+class FromFit(Answer):
+    region: Region
+
+    @cached_property
+    def grid(self) -> Grid:
+        return self.question.grid(deterministic(self.region.target))
+
+    @cached_property
+    def simulations(self) -> PredictionRecord:
+        return self._without_noise(self._best)
+
+    def intervals(self, read: Read, level: float) -> Floats:
+        quantities = Quantities(self.grid.predict, self.grid.on_points.jacobian, read)
+        found = self.region.extremes(quantities, self.region.curvature.threshold(level))
+        return np.vstack([read(self._best), found.ends])
+
+    @cached_property
+    def _best(self) -> Floats:
+        theta, problem = self.region.curvature.best, self.grid.on_points
+        if status := problem.engine.solve(theta[None]).status[0]:
+            cause = problem.engine.explain(Status(status), theta)
+            raise Error(f"At the best fit, this experiment cannot be simulated: {cause}.")
+        return problem.predict(theta[None])
+
+    def _without_noise(self, values: Floats) -> PredictionRecord:
+        noisy, unit = np.full((1, *values.shape), np.nan), self.grid.description.time_unit
+        return PredictionRecord(self.grid.points, values[None], noisy, None, True, unit)
+
+
+@dataclass(frozen=True, eq=False)
+class FromRefits(FromFit):
+    refits: Floats
+
+    @cached_property
+    def simulations(self) -> PredictionRecord:
+        return self._without_noise(self.grid.predict(self.refits))
+
+    def intervals(self, read: Read, level: float) -> Floats:
+        curvature = self.region.curvature
+        tail = NormalDist().cdf(-curvature.multiplier(level))
+        ends = quantiles(_in_blocks(self.grid, self.refits, read), [tail, 1 - tail])
+        # Refits stay where they start along a flat direction, which would look like certainty.
+        if set(curvature.intervals(level)[1]) != {IDENTIFIABLE}:
+            _, lower, upper = super().intervals(read, level)
+            ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
+        return np.vstack([read(self._best), ends])
+
+
+@dataclass(frozen=True, eq=False)
+class FromDraws(Answer):
+    """Of one model, or of rivals, which get draws in proportion to their probabilities."""
+
+    posteriors: Mapping[str, tuple[PosteriorRecord, float]]
+    draws: int
+    seed: int
+
+    columns, kind, level = ("median", "credible lower", "credible upper"), "credible", 0.9
+
+    @cached_property
+    def simulations(self) -> PredictionRecord:
+        if len(self.posteriors) == 1:
+            [(posterior, _)], [(grid, _)] = self.posteriors.values(), self._parts
+            return PredictionRecord.of(posterior, grid, self.draws, self.seed)
+        rng = np.random.default_rng(self.seed)
+        simulated = [grid.simulate(theta, rng) for grid, theta in self._parts]
+        values, noisy = (np.concatenate(parts)[None] for parts in zip(*simulated, strict=True))
+        converged = all(posterior.converged for posterior, _ in self.posteriors.values())
+        unit = self._parts[0][0].description.time_unit
+        return PredictionRecord(self.question.points, values, noisy, None, converged, unit)
+
+    def intervals(self, read: Read, level: float) -> Floats:
+        if "simulations" in vars(self):
+            found = read(np.concatenate(self.simulations.values))
+        else:  # as for the many points behind a derived quantity, which are not kept
+            found = np.concatenate([_in_blocks(grid, theta, read) for grid, theta in self._parts])
+        return quantiles(found, [0.5, (1 - level) / 2, (1 + level) / 2])
+
+    @cached_property
+    def _parts(self) -> list[tuple[Grid, Floats]]:
+        parts = []
+        for name, (posterior, share) in self.posteriors.items():
+            try:
+                grid = self.question.grid(deterministic(posterior.problem))
+            except Error as error:
+                if len(self.posteriors) == 1:
+                    raise
+                raise Error(f"In '{name}': {error} One model alone is in choice.posteriors.") from None
+            if len(self.posteriors) == 1:
+                theta = np.concatenate(thinned(posterior.chains, self.draws))
+            else:
+                count, theta = max(round(share * self.draws), 1), posterior.theta
+                theta = theta[((np.arange(count) + 0.5) * len(theta) / count).astype(int)]
+            parts.append((grid, theta))
+        return parts
+
+
+def _in_blocks(grid: Grid, theta: Floats, read: Read) -> Floats:
+    blocks = np.array_split(theta, min(-(-len(theta) * len(grid.points) // BLOCK_NUMBERS), len(theta)))
+    return np.concatenate([read(grid.predict(rows)) for rows in blocks])

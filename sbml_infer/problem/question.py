@@ -1,0 +1,186 @@
+"""What a prediction is asked for: outputs at times, in experiments, over a scan of values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sbml_infer.arrays import Floats, as_list
+from sbml_infer.engines.task import Period
+from sbml_infer.errors import Error, unknown
+from sbml_infer.model.expression import ONE, number, symbols
+from sbml_infer.model.mathml import formula
+from sbml_infer.model.settable import as_numbers
+from sbml_infer.problem.description import Description, Observable, start_of, substituted, timed
+from sbml_infer.problem.grid import CURVE_TIMES, Grid
+from sbml_infer.problem.interventions import Experiment, current, intervene, require_experiment
+from sbml_infer.problem.problem import Problem
+
+Asked = str | Experiment | None  # a measured experiment's name, or changes to one
+MOST_POINTS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Its points run over the experiments, the outputs, each scanned id and the times, in this order."""
+
+    experiments: dict[str, tuple[str, Experiment]]  # by label: a measured one, and what is added to it
+    is_labelled: bool  # whether the labels are a level of the points
+    outputs: list[str]
+    values: dict[str, Floats]  # a list of numbers is scanned
+    times: Floats
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        times: ArrayLike | None = None,
+        outputs: Sequence[str] | None = None,
+        experiment: Asked | Mapping[str, Asked] = None,
+        values: Mapping[str, ArrayLike] | None = None,
+        like: str | None = None,
+    ) -> Question:
+        """By default, the measured observables over the measured span of the first experiment."""
+        description, table = problem.description, problem.description.measurements
+        asked = experiment if isinstance(experiment, Mapping) else {"": experiment}
+        if like is not None and all(isinstance(x, str) for x in asked.values()):
+            raise Error("like= names the measured experiment to which an Experiment adds. Leave it out here.")
+        base = table["experiment"].iloc[0] if like is None else like
+        experiments = {
+            str(label): (x, Experiment()) if isinstance(x, str) else (base, _added(x, label, problem))
+            for label, x in asked.items()
+        }
+        start = max((start_of(_measured(description, name)) for name, _ in experiments.values()), default=0)
+        if times is None:
+            span = table["time"][np.isfinite(table["time"])]
+            times = np.linspace(start, max(span.max(), start), CURVE_TIMES) if len(span) else [np.inf]
+        try:
+            times = np.ravel(np.asarray(times, float))
+        except (TypeError, ValueError):
+            raise Error(f"times={times!r}: give a list of numbers.") from None
+        names = as_list(table["observable"].unique() if outputs is None else outputs)
+        if not (len(times) and names and experiments):
+            raise Error("There is nothing to predict: give at least one time, output and experiment.")
+        if not (times >= start).all():
+            raise Error(
+                f"The time {times[~(times >= start)][0]:g} is before the experiment starts, at {start:g}. "
+                "Ask for no earlier time."
+            )
+        given = as_numbers(description.model, {} if values is None else values)
+        return cls(experiments, isinstance(experiment, Mapping), names, given, times)
+
+    @property
+    def scans(self) -> dict[str, Floats]:
+        return {name: values for name, values in self.values.items() if values.ndim}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.experiments), len(self.outputs), *map(len, self.scans.values()), len(self.times)
+
+    @property
+    def points(self) -> pd.MultiIndex:
+        # Levels stay in the order that was asked for, so that pandas looks rows up without a warning.
+        parts = [list(self.experiments), self.outputs, *self.scans.values(), self.times]
+        codes, levels = zip(*(pd.Index(part).factorize() for part in parts), strict=True)
+        spread = [each.ravel() for each in np.meshgrid(*codes, indexing="ij")]
+        points = pd.MultiIndex(levels, spread, names=["experiment", "output", *self.scans, "time"])
+        return points if self.is_labelled else points.droplevel(0)
+
+    def change_times(self, description: Description) -> dict[str, list[float]]:
+        """By label, when the experiment changes something after its start."""
+        return {
+            label: sorted({*added.at, *(p.start for p in own[1:] if p.changes)} - {start_of(own)})
+            for label, (name, added) in self.experiments.items()
+            for own in [_measured(description, name)]
+        }
+
+    def shown(self, description: Description) -> Iterator[str]:
+        """Sentences that say which experiments these are, and where their changes act."""
+        count = description.measurements["experiment"].nunique()
+        for name in dict.fromkeys(name for name, _ in self.experiments.values()):
+            periods = _measured(description, name)
+            start = start_of(periods)
+            stated = {x: y for p in periods if p.start <= start for x, y in p.changes.items()}
+            brief = ", ".join(f"{x} = {formula(y)}" for x, y in list(stated.items())[:3])
+            brief = f" ({brief}{', ...' * (len(stated) > 3)})" if stated and "=" not in name else ""
+            which = f"'{name}'{brief}, one of {count} measured" if count > 1 else f"as measured{brief}"
+            given = ", ".join(f"{x} scanned" if y.ndim else f"{x} = {y:g}" for x, y in self.values.items())
+            rest = ", after its equilibration" * (periods[0].start == -np.inf)
+            yield f"Experiment: {which}" + (f", with {given} from time {start:g}{rest}." if given else ".")
+            for label, (base, added) in self.experiments.items():
+                if base == name and (added != Experiment() or label not in ("", name)):
+                    yield f"  {label or 'Added'}: {added}."
+
+    def grid(self, problem: Problem) -> Grid:
+        """An observable takes its overrides from its first measurement, in the first of the experiments if it
+        has one there. So all experiments are on one scale."""
+        if np.prod(self.shape) > MOST_POINTS:
+            raise Error(f"That is more than {MOST_POINTS:,} points. Ask for fewer times, outputs or values.")
+        description, table = problem.description, problem.description.measurements
+        first = next(iter(self.experiments.values()))[0]
+        ordered = table.sort_values("experiment", key=lambda names: names != first, kind="stable")
+        examples = (
+            ordered.drop_duplicates("observable").set_index("observable").filter(regex="^series$|^override_")
+        )
+        observables = {}
+        for name in self.outputs:
+            if not (known := description.observables.get(name)):
+                observables[name] = Observable(description.model.parse(name, description.given_ids), ONE)
+            elif name in examples.index:
+                observables[name] = known
+            else:
+                observables[name] = Observable(known.formula, ONE, placeholders=known.placeholders)
+        settings = [
+            dict(zip(self.values, x, strict=True)) for x in product(*map(np.ravel, self.values.values()))
+        ]
+        courses = [
+            _periods(description, *one, values) for one in self.experiments.values() for values in settings
+        ]
+        experiment, output, setting, time = np.indices(
+            (len(self.experiments), len(self.outputs), len(settings), len(self.times))
+        ).reshape(4, -1)
+        points = (
+            examples.reindex(np.array(self.outputs, object)[output]).rename_axis("observable").reset_index()
+        )
+        points = points.assign(
+            experiment=(experiment * len(settings) + setting).astype(str), time=self.times[time]
+        )
+        experiments = {str(i): periods for i, periods in enumerate(courses)}
+        stated = replace(description, observables=observables, experiments=experiments, measurements=points)
+        return Grid(problem, stated, self.points)
+
+
+def _added(experiment: Experiment | None, label: str, problem: Problem) -> Experiment:
+    if label in problem.model.equations.ids and not isinstance(experiment, Experiment | None):
+        raise Error(f"experiment= names experiments. To change '{label}', give values={{'{label}': ...}}.")
+    return require_experiment(experiment, f"The experiment '{label}'" if label else "experiment=")
+
+
+def _measured(description: Description, name: str) -> tuple[Period, ...]:
+    if not (isinstance(name, str) and name in description.experiments):
+        raise unknown(name, description.experiments, "an experiment of the problem")
+    return timed(description.experiments[name])
+
+
+def _periods(
+    description: Description, name: str, added: Experiment, values: Mapping[str, float]
+) -> tuple[Period, ...]:
+    model, periods = description.model, list(_measured(description, name))
+    start, given = start_of(periods), {name: number(x) for name, x in values.items()}
+    as_numbers(model, values)  # a rival model may lack the id
+    for changes in (added.at.get(start, {}), added.before):
+        for both in given.keys() & changes.keys():
+            if both not in symbols(model.parse(str(changes[both]), description.given_ids)):
+                raise Error(f"'{both}' is set at the start both by values and by the experiment. Keep one.")
+    # What the measured experiment sets at its start gives way to the values. A dose then adds to them.
+    for i, period in enumerate(periods):
+        if period.start == start:
+            kept = {x: y for x, y in period.changes.items() if current(x).name in symbols(y)}
+            own = substituted(kept, {current(x): y for x, y in given.items()})
+            periods[i] = Period(start, {**period.changes, **given, **own})
+    return intervene(model, periods, [added], description.given_ids)

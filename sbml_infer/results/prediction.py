@@ -1,0 +1,236 @@
+"""What a result predicts: curves with bands, their differences and ratios, and quantities read off them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sbml_infer.analysis.answers import Answer, FromDraws
+from sbml_infer.analysis.derived import Derivation, Quantity
+from sbml_infer.analysis.predictions import PredictionRecord, deterministic
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error, unknown
+from sbml_infer.methods.method import require_level
+from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.question import Asked, Question
+from sbml_infer.results.result import Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CONTRASTS: dict[str, Callable[[Floats, Floats], Floats]] = {"-": np.subtract, "/": np.divide}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction:
+    """Simulations of what was asked, with the uncertainty that the result leaves."""
+
+    answer: Answer
+    description: Description
+    remarks: tuple[str, ...] = ()  # on the result behind it
+    contrast: tuple[str, str] | None = None  # "-" or "/", and the label of the reference
+    _bands: dict[float, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    @property
+    def points(self) -> pd.Index:
+        """The experiment (if there are several), the output, each scanned id, and the time."""
+        return self.simulations.points
+
+    @property
+    def values(self) -> Floats:
+        """The simulations (chains, draws, points): of a posterior's draws, of refits, or of the best fit."""
+        return self.simulations.values
+
+    @property
+    def noisy(self) -> Floats:
+        """A posterior's `values` as new measurements would come out: NaN where there is no noise model."""
+        return self.simulations.noisy
+
+    @property
+    def failed(self) -> float:
+        """The share of the draws that the bands leave out."""
+        return self.answer.simulations.failed
+
+    @cached_property
+    def simulations(self) -> PredictionRecord:
+        plain = self.answer.simulations
+        if not self.contrast:
+            return plain
+        values = self._compared(np.concatenate(plain.values)).reshape(*plain.values.shape[:2], -1)
+        return replace(plain, points=self._labelled(plain.points), values=values, noisy=values * np.nan)
+
+    def bands(self, level: float | None = None) -> pd.DataFrame:
+        """The centre, and the lower and upper end of the band for the model's true curve: by default 95% for
+        a fit and 90% for a posterior. A posterior adds its predictive band, for a new measurement."""
+        level = self._level(level)
+        if isinstance(self.answer, FromDraws):
+            return self.simulations.bands(level)
+        if level not in self._bands:
+            self._bands[level] = self._table(self.answer.intervals(self._compared, level), self.points)
+        return self._bands[level].copy()
+
+    def derive(self, quantity: Quantity, level: float | None = None) -> pd.DataFrame:
+        """Each curve's "peak", "peak_time", "auc" or "ec50", or a function of it as a Series, with its
+        interval. After `difference` or `ratio`, it is the difference or ratio of those quantities."""
+        level, question = self._level(level), self.answer.question
+        changes = [time for times in question.change_times(self.description).values() for time in times]
+        derivation = Derivation.of(quantity, question, changes)
+        answer = self.answer
+        if derivation.question is not question:
+            answer = replace(answer, question=derivation.question)
+        intervals = answer.intervals(lambda values: self._compared(derivation(values)), level)
+        return self._table(intervals, self._labelled(derivation.points))
+
+    def difference(self, reference: str | None = None) -> Prediction:
+        """Each other experiment minus the reference (by default the first), under the same parameters."""
+        return self._against("-", reference)
+
+    def ratio(self, reference: str | None = None) -> Prediction:
+        """Each other experiment over the reference (by default the first), under the same parameters."""
+        return self._against("/", reference)
+
+    def rhat(self) -> pd.Series:
+        """Each point's R-hat: NaN where all draws agree, as at time 0."""
+        return self._draws().rhat()
+
+    def rhat_by_step(self, lengths: int = 10) -> pd.DataFrame:
+        """R-hat from the draws up to each of several steps, which are the columns."""
+        return self._draws().rhat_by_step(lengths)
+
+    def plot(self, measurements: pd.DataFrame | None = None, level: float | None = None) -> Figure:
+        """The bands, beside any `measurements` with the columns output, time and value."""
+        from sbml_infer.report.plots.forecast import forecast
+
+        changes = self.answer.question.change_times(self.description)
+        return forecast(
+            self.bands(level),
+            f"{self._level(level):.0%} {self.answer.kind}",
+            [*self.cautions(), *self.experiments()],
+            sorted({time for times in changes.values() for time in times}),
+            self.description.time_unit,
+            measurements,
+        )
+
+    def experiments(self) -> list[str]:
+        """Sentences that say which experiments these are, and where their changes act."""
+        return list(self.answer.question.shown(self.description))
+
+    def cautions(self) -> list[str]:
+        lines = [] if self.simulations.converged else ["NOT CONVERGED: do not trust these bands."]
+        if self.failed:
+            lines.append(f"The solver failed on {self.failed:.1%} of the draws, which the bands leave out.")
+        return [*lines, *self.remarks]
+
+    def __repr__(self) -> str:
+        table = self.bands()
+        if self.simulations.steps is not None:
+            table["R-hat"] = self.rhat()
+        text = table.dropna(axis=1, how="all").to_string(float_format="{:.4g}".format, max_rows=60)
+        return "\n".join([*self.cautions(), *self.experiments(), f"{self.answer.level:.0%} bands", text])
+
+    def _level(self, level: float | None) -> float:
+        require_level(level := self.answer.level if level is None else level)
+        return level
+
+    def _draws(self) -> PredictionRecord:
+        if not isinstance(self.answer, FromDraws):
+            raise Error("Only the predictions of a posterior have an R-hat.")
+        return self.simulations
+
+    def _table(self, intervals: Floats, points: pd.Index) -> pd.DataFrame:
+        return pd.DataFrame(intervals.T, points, list(self.answer.columns))
+
+    def _against(self, operator: str, reference: str | None) -> Prediction:
+        labels = list(self.answer.question.experiments)
+        if len(labels) < 2 or self.contrast:
+            raise Error(
+                "A difference or ratio takes a prediction of several experiments, as with "
+                "experiment={'control': None, 'drug': si.Experiment(...)}."
+            )
+        if reference is not None and reference not in labels:
+            raise unknown(reference, labels, "an experiment of this prediction")
+        return replace(self, contrast=(operator, labels[0] if reference is None else reference))
+
+    def _compared(self, values: Floats) -> Floats:
+        """Of rows whose entries run over the experiments first."""
+        if not self.contrast:
+            return values
+        (operator, reference), labels = self.contrast, list(self.answer.question.experiments)
+        each, i = values.reshape(len(values), len(labels), -1), labels.index(reference)
+        with np.errstate(all="ignore"):
+            return _CONTRASTS[operator](np.delete(each, i, axis=1), each[:, [i]]).reshape(len(values), -1)
+
+    def _labelled(self, points: pd.Index) -> pd.Index:
+        if not self.contrast:
+            return points
+        operator, reference = self.contrast
+        others = points[points.get_level_values(0) != reference].remove_unused_levels()
+        return others.set_levels(others.levels[0] + f" {operator} {reference}", level=0)
+
+
+class PredictsFromFit(Result):
+    @abstractmethod
+    def _answer(self, question: Question) -> Answer: ...
+
+    def predict(
+        self,
+        times: ArrayLike | None = None,
+        outputs: Sequence[str] | None = None,
+        experiment: Asked | Mapping[str, Asked] = None,
+        values: Mapping[str, ArrayLike] | None = None,
+        *,
+        like: str | None = None,
+    ) -> Prediction:
+        """The best curves of observables or formulas, with confidence bands. `experiment` is a measured one's
+        name, an `Experiment` that adds to the one named by `like` (or else the first), or a dict of either.
+        `values` change ids from its start, and a list of them is a scan."""
+        problem = deterministic(self.calibration().problem)
+        answer = self._answer(Question.of(problem, times, outputs, experiment, values, like))
+        return _simulated(Prediction(answer, problem.description, tuple(self.cautions())))
+
+
+class PredictsFromDraws(Result):
+    @abstractmethod
+    def _posteriors(self, draws: int) -> dict[str, tuple[PosteriorRecord, float]]:
+        """Those that get any of the draws, with their shares."""
+
+    def predict(
+        self,
+        times: ArrayLike | None = None,
+        outputs: Sequence[str] | None = None,
+        experiment: Asked | Mapping[str, Asked] = None,
+        values: Mapping[str, ArrayLike] | None = None,
+        *,
+        like: str | None = None,
+        draws: int = 1000,
+        seed: int = 0,
+    ) -> Prediction:
+        """As `Fit.predict`, with credible and predictive bands from about `draws` draws. A choice shares them
+        among its models by their probabilities."""
+        if not (isinstance(draws, Integral) and draws > 0):
+            raise Error(f"draws={draws!r}: give a whole number, 1 or more.")
+        problem, posteriors = deterministic(self.calibration().problem), self._posteriors(draws)
+        question = Question.of(problem, times, outputs, experiment, values, like)
+        shares = ", ".join(f"{name} {share:.1%}" for name, (_, share) in posteriors.items())
+        remarks = (f"Averaged over the models: {shares}.",) if len(posteriors) > 1 else ()
+        return _simulated(
+            Prediction(FromDraws(question, posteriors, draws, seed), problem.description, remarks)
+        )
+
+
+def _simulated(prediction: Prediction) -> Prediction:
+    """A mistake shows in the call that made it, and not at the first look at the bands."""
+    if prediction.failed == 1:
+        raise Error(
+            "The solver failed on every draw of this experiment. Try it with Model.simulate to see why."
+        )
+    return prediction
