@@ -70,7 +70,7 @@ def _draw(axes: Axes, x: pd.Series, band: pd.DataFrame, color: str, curve: str, 
     """A curve that is alone has no name, and then there is room for its predictive band."""
     is_line = len(x) > 1 and x.name != "experiment" and np.isfinite(x).all()
     x = x if is_line or x.name == "experiment" or np.isfinite(x).all() else x.map("{:g}".format)
-    shades = [(band.iloc[:, 1:3], 0.25, None if curve else meaning)]
+    shades = [(band.iloc[:, 1:3], 0.25, "" if curve else meaning)]
     if not curve and band.iloc[:, 3:].notna().any(axis=None):
         shades.append((band.iloc[:, 3:], 0.12, meaning.replace("credible", "predictive")))
     for ends, alpha, label in shades:
