@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -39,12 +38,12 @@ class Problem(plain.Problem):
         atol: float | None = None,
         **experiment: Any,
     ) -> None:
-        """`data` is a table or its file. See `sbml_infer.formats.tables.describe` for the other keywords."""
+        """`data` is a table, its file, or several in a list. docs/data.md has the other keywords."""
         from sbml_infer.formats.tables import describe
+        from sbml_infer.formats.tables.options import NAMES
 
-        known = list(inspect.signature(describe).parameters)[2:]
-        for name in sorted(experiment.keys() - set(known)):
-            raise unknown(name, [*known, "engine", "rtol", "atol"], "an option of a Problem")
+        for name in sorted(experiment.keys() - set(NAMES)):
+            raise unknown(name, [*NAMES, "engine", "rtol", "atol"], "an option of a Problem")
         model = Model.load(model) if isinstance(model, str | PathLike) else model
         super().__init__(describe(model, data, priors, **experiment), engine, rtol, atol)
 

@@ -4,7 +4,7 @@ import functools
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +16,24 @@ from sbml_infer.errors import Error
 
 _PETAB = (".yaml", ".yml")
 _TABLES = (".csv", ".tsv", ".tab", ".dat", ".gdat", ".cdat", ".exp", ".dta", ".xlsx", ".xlsm", ".xls", ".ods")
+
+# The options that `TABLE:` in front confines to one of several tables.
+_BY_TABLE = [
+    "observe",
+    "set",
+    "per",
+    "scale_per",
+    "offset_per",
+    "equilibrate",
+    "input",
+    "noise",
+    "limit",
+    "relative_to",
+    "time",
+    "ignore",
+    "missing",
+]
+_FLAGS = {"priors": "estimate", "inputs": "input", "limits": "limit"}
 
 
 def _option(panel: str, metavar: str, text: str) -> Any:
@@ -31,7 +49,11 @@ _solver = functools.partial(_option, "The solver")
 class ProblemSource:
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILES...", help="A PEtab YAML file, a model and a table, or a run folder."),
+        typer.Argument(
+            metavar="FILES...",
+            help="A PEtab YAML file, a run folder, or a model and tables. "
+            "'NAME:' before an option's value confines it to the table or sheet of that name.",
+        ),
     ]
     estimate: Annotated[
         Repeated,
@@ -43,10 +65,25 @@ class ProblemSource:
     ] = None
     observe: Annotated[Repeated, _experiment("NAME=FORMULA", "What a column measures.")] = None
     set: Annotated[Repeated, _experiment("ID=COLUMN", "Set an id from a column, or to a number.")] = None
+    per: Annotated[Repeated, _experiment("ID=COLUMN", "Estimate an id for each label in the column.")] = None
     scale_per: Annotated[
         Repeated,
         _experiment(
-            "COLUMN", "Estimate a factor for each observable and each label in the column, or 'observable'."
+            "[NAME=]COLUMN",
+            "Estimate a factor for each observable and each label in the column, or 'observable'.",
+        ),
+    ] = None
+    offset_per: Annotated[Repeated, _experiment("[NAME=]COLUMN", "Likewise, estimate a background.")] = None
+    relative_to: Annotated[
+        Repeated,
+        _experiment(
+            "[NAME=]WHAT", "What the data were divided by: max, a time, or a control such as y=dose=0."
+        ),
+    ] = None
+    limit: Annotated[
+        Repeated,
+        _experiment(
+            "[NAME=]LOW[:HIGH]", "Detection limits, as numbers or columns, for cells such as BLQ and n.d."
         ),
     ] = None
     equilibrate: Annotated[
@@ -58,15 +95,20 @@ class ProblemSource:
     ] = None
     noise: Annotated[
         Repeated,
-        _experiment("[NAME=]KIND", "normal (the default), lognormal, laplace, loglaplace or box-draper."),
+        _experiment(
+            "[NAME=]KIND",
+            "normal (the default), lognormal, proportional, combined, laplace, loglaplace, student[:NU], "
+            "box-draper, poisson, negative-binomial or binomial:TRIALS.",
+        ),
     ] = None
-    time: Annotated[str | None, _reading("COLUMN", "The column of times, or the one time of all rows.")] = (
+    drop: Annotated[Repeated, _experiment("NAME", "Leave out an observable, an experiment or a series.")] = (
         None
     )
+    time: Annotated[Repeated, _reading("COLUMN", "The column of times, or the one time of all rows.")] = None
     time_unit: Annotated[str | None, _reading("UNIT", "The model's unit of time: s, min, h or d.")] = None
     ignore: Annotated[Repeated, _reading("COLUMN", "A column or an observable to leave out.")] = None
     missing: Annotated[Repeated, _reading("TEXT", "A cell that stands for no value, such as n.d.")] = None
-    sheet: Annotated[str | None, _reading("NAME", "The sheet of the workbook.")] = None
+    sheet: Annotated[Repeated, _reading("NAME", "The sheet of the workbook. Repeat it for several.")] = None
     decimal: Annotated[str | None, _reading("MARK", "The decimal mark, '.' or ','.")] = None
     engine: Annotated[str, _solver("NAME", "auto (the default), roadrunner or batch.")] = "auto"
     rtol: Rtol = None
@@ -76,7 +118,7 @@ class ProblemSource:
         """The one problem. `announce` prints what was understood to standard error."""
         if len(subjects := self._subjects()) > 1:
             raise Error(
-                f"Give one PEtab file, or one model and one table, not {', '.join(map(str, self.files))}."
+                f"Give one PEtab file, or one model and its tables, not {', '.join(map(str, self.files))}."
             )
         return self._problem(*subjects[0], self.table_options(), announce)
 
@@ -113,62 +155,147 @@ class ProblemSource:
         first, *others = self.files
         return not (others or first.is_dir() or first.suffix.lower() in _PETAB + _TABLES)
 
-    def _subjects(self) -> list[tuple[Path, Path | None]]:
+    def _subjects(self) -> list[tuple[Path, list[Path]]]:
         if all(path.is_dir() or path.suffix.lower() in _PETAB for path in self.files):
-            return [(path, None) for path in self.files]
+            return [(path, []) for path in self.files]
         tables = [path for path in self.files if path.suffix.lower() in _TABLES] or self.files[1:][-1:]
         models = [path for path in self.files if path not in tables]
-        if len(tables) != 1 or not models or any(path.suffix.lower() in _PETAB for path in self.files):
-            raise Error("A problem is a PEtab YAML file, or a model followed by one table of measurements.")
-        return [(path, tables[0]) for path in models]
+        if not tables or not models or any(path.suffix.lower() in _PETAB for path in self.files):
+            raise Error(
+                "A problem is a PEtab YAML file, or a model followed by one table of measurements or more."
+            )
+        return [(path, tables) for path in models]
 
     def _problem(
-        self, path: Path, table: Path | None, options: dict[str, Any], announce: bool
+        self, path: Path, tables: list[Path], options: dict[str, Any], announce: bool
     ) -> "si.Problem":
         from sbml_infer.problem.overview import overview_text, problem_overview
 
         solver: dict[str, Any] = {"engine": self.engine, "rtol": self.rtol, "atol": self.atol}
-        if table:
+        if tables:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # the overview says all
-                problem = si.Problem(path, table, **options, **solver)
-        elif misplaced := [name for name in options if name != "noise" or path.is_dir()]:
-            flag = {"priors": "estimate", "inputs": "input"}.get(misplaced[0], misplaced[0].replace("_", "-"))
-            raise Error(f"--{flag} is for a model and a table. {path.name} states all that itself.")
-        elif path.is_dir():
-            problem = _stored(self._result(path), solver)
+                problem = si.Problem(path, self._datasets(), **options, **solver)
         else:
-            problem = si.Problem.load(path, **options, **solver)
+            problem = self._revised(path, options, solver)
+        if self.drop:
+            problem = problem.drop(self.drop)
         if announce:
             overview = overview_text(problem_overview(problem.description), most_rows=20)
             print(overview, end="\n\n", file=sys.stderr)
         return problem
 
+    def _revised(self, path: Path, options: dict[str, Any], solver: dict[str, Any]) -> "si.Problem":
+        """The problem of a PEtab file or a run folder, with other parameters fixed or estimated."""
+        priors, values = options.pop("priors", None), options.pop("set", None)
+        for name in [name for name in options if name != "noise" or path.is_dir()] + ["sheet"] * bool(
+            self.sheet
+        ):
+            flag = _FLAGS.get(name, name.replace("_", "-"))
+            raise Error(f"--{flag} is for a model and a table. {path.name} states all that itself.")
+        for name in sorted({*(priors or ())} & {*(values or ())}):
+            raise Error(f"'{name}' is given to both --set and --estimate. Keep one.")
+        is_run = path.is_dir()
+        problem = (
+            _stored(self._result(path), solver) if is_run else si.Problem.load(path, **options, **solver)
+        )
+        problem = problem.fix(values) if values else problem
+        return problem.free(priors) if priors else problem
+
+    def _tables(self) -> dict[str, Any]:
+        from sbml_infer.formats.tables.options import datasets
+
+        tables = [] if self.is_model_alone else self._subjects()[0][1]
+        return datasets(tables, self.sheet or ()) if tables else {}
+
+    def _datasets(self) -> dict[str, Any]:
+        """Each table with the options that are confined to it."""
+        return {
+            name: type(table)(table.data, **table.options, **self._confined(name)._options())
+            for name, table in self._tables().items()
+        }
+
+    def _confined(self, name: str | None) -> "ProblemSource":
+        """With the options of that table alone, or else with those that name no table."""
+        tables = self._tables()
+        own: dict[str, Any] = dict.fromkeys(["estimate", "time_unit", "decimal"] if name else [])
+        for key in _BY_TABLE:
+            own[key] = []
+            for text in getattr(self, key) or ():
+                table, is_split, rest = text.partition(":")
+                owner = table if is_split and len(tables) > 1 and table in tables else None
+                own[key] += [rest if owner else text] * (owner == name)
+        return replace(self, **own)
+
     def table_options(self) -> dict[str, Any]:
-        """The options that were given, as `Problem` takes them."""
-        noise = pairs([text for text in self.noise or () if "=" in text], "--noise")
-        if len(overall := [text for text in self.noise or () if "=" not in text]) + bool(noise) > 1:
-            raise Error("Give --noise once for all observables, or as NAME=KIND for each that is not normal.")
+        """The options that were given for all tables, as `Problem` takes them."""
+        return self._confined(None)._options()
+
+    def _options(self) -> dict[str, Any]:
+        if len(times := self.time or []) > 1:
+            raise Error("--time is given twice. For one of several tables, write TABLE:COLUMN.")
         options = {
             "priors": {
                 name: _prior(name, text) for name, text in pairs(self.estimate, "--estimate", True).items()
             },
             "observe": pairs(self.observe, "--observe"),
             "set": {name: number_or_text(text) for name, text in pairs(self.set, "--set").items()},
-            "scale_per": self.scale_per,
+            "per": _lists(self.per, "--per"),
+            "scale_per": _columns(self.scale_per, "--scale-per"),
+            "offset_per": _columns(self.offset_per, "--offset-per"),
             "equilibrate": {
                 name: number(text, f"--equilibrate {name}") if text else None
                 for name, text in pairs(self.equilibrate, "--equilibrate", True).items()
             },
             "inputs": pairs(self.input, "--input"),
-            "noise": overall[0] if overall else noise,
-            "time": self.time and number_or_text(self.time),
+            "noise": _for_all_or_each(self.noise, "--noise", _noise),
+            "limits": _for_all_or_each(self.limit, "--limit", _limits),
+            "relative_to": _for_all_or_each(self.relative_to, "--relative-to", _reference),
+            "time": times and number_or_text(times[0]),
             "time_unit": self.time_unit,
             "ignore": self.ignore,
             "missing": self.missing,
-            "sheet": self.sheet,
             "decimal": self.decimal,
         }
         return {name: value for name, value in options.items() if value or value == 0}
+
+
+def _for_all_or_each(texts: Repeated, flag: str, read: Callable[[str], Any]) -> Any:
+    each = pairs([text for text in texts or () if "=" in text], flag)
+    if len(overall := [text for text in texts or () if "=" not in text]) + bool(each) > 1:
+        raise Error(f"Give {flag} once for all observables, or as NAME=... for each that needs it.")
+    return read(overall[0]) if overall else {name: read(text) for name, text in each.items()}
+
+
+def _lists(texts: Repeated, flag: str) -> dict[str, list[str]]:
+    """NAME=VALUE, where a name may come again with another value."""
+    found: dict[str, list[str]] = {}
+    for text in texts or ():
+        [(name, value)] = pairs([text], flag).items()
+        found.setdefault(name, []).append(value)
+    return found
+
+
+def _columns(texts: Repeated, flag: str) -> Repeated | dict[str, list[str]]:
+    return _lists(texts, flag) if any("=" in text for text in texts or ()) else texts
+
+
+def _noise(text: str) -> Any:
+    kind, _, setting = text.partition(":")
+    if setting and kind == "student":
+        return si.StudentT(number(setting, f"--noise {text}"))
+    if setting and kind == "binomial":
+        return si.Binomial(int(setting) if setting.isdecimal() else setting)
+    return text
+
+
+def _limits(text: str) -> tuple[float | str | None, ...]:
+    return tuple(number_or_text(end) if end else None for end in text.partition(":")[::2])
+
+
+def _reference(text: str) -> Any:
+    if "=" not in text:
+        return number_or_text(text)
+    return {name: number_or_text(value) for name, value in pairs(text.split(","), "--relative-to").items()}
 
 
 def _stored(result: "si.Result", solver: dict[str, Any]) -> "si.Problem":

@@ -34,11 +34,14 @@ def export(
             metavar="NAME", help="For .csv and .tsv: estimates (the default), draws or measurements."
         ),
     ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Write the model of this group of --per alone.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a run's calibrated model or estimates, after checking that the file gives the fit."""
     job = si.load(run).exporting(
-        path, uncertainty=not no_uncertainty, approximate=approximate, verify=verify, table=table
+        path, uncertainty=not no_uncertainty, approximate=approximate, verify=verify, table=table, group=group
     )
     job.write()
     if as_json:

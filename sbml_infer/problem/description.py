@@ -101,6 +101,8 @@ class Description:
         unchanging = constants(model)
 
         def switching(periods: tuple[Period, ...]) -> tuple[Period, ...]:
+            if periods[0].start > -math.inf:  # another table's, which does not equilibrate
+                return Period(periods[0].start, {**periods[0].changes, switch: ONE}), *periods[1:]
             rest, first, *later = periods
             values = given | {**rest.changes, **first.changes}
             off, on = (

@@ -18,7 +18,8 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 # Each section's names. After a class come the members that users need.
 SECTIONS = {
     "Models and problems": "Model load from_antimony simulate, Experiment parse, "
-    "Problem load log_likelihood predict residuals gradient jacobian summary save, Stochastic",
+    "Problem load log_likelihood predict residuals gradient jacobian fix free drop summary save, "
+    "Stochastic",
     "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
     "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",

@@ -25,6 +25,13 @@ STATISTICS = {
     "count": "n",
 }
 
+# Cells that stand for a value beyond a limit. Their patterns see them in lower case, without dots and spaces.
+BEYOND_LIMITS = {
+    "below": "b(lq|ql|loq|ld|dl|lod)|(<|below)?(l?lo[dq]|dl|ql)|nd|(not|non|un)(detect|quantifi)(ed|able)?"
+    "|below(the)?(limit|detection(limit)?)",
+    "above": "a(lq|ql|loq)|(>|above)?ulo[dq]|saturated|ovrflw|overflow|tntc",
+}
+
 # COPASI's and RoadRunner's names for an id: whether each is a concentration, and whether an initial value.
 FORMS = {
     r"\[(.+)\]": (True, False),
@@ -36,7 +43,9 @@ FORMS = {
 # Unused columns that change the meaning of their rows unless they are blank or 0, with what settles each.
 QUALIFIERS = {
     "amt|dose|doses|dosage|addl|ii|ss": "Say what it sets with --set ID={column}",
-    "cens(ored|oring)?|blq|bql|bloq|[lu]?lo[dq]|limit": "Values beyond a limit are no plain measurements",
+    "cens(ored|oring)?|blq|bql|bloq|[lu]?lo[dq]|limit": (
+        "Write cells such as <0.5, or name a column of limits with --limit ID={column}"
+    ),
     "(is)?(exclude|omit|ignore|outlier|flag(ged)?|(in)?valid|include|keep|mask|reject|discard)d?|use|qc": (
         "Delete the rows that do not count"
     ),

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
+from functools import cache
 
 import libsbml
 import numpy as np
@@ -25,42 +26,53 @@ MAX_POINTS = 10_000  # in one input
 Changes = dict[str, Expr]
 
 
-def conditions(settings: pd.DataFrame) -> tuple[dict[str, Changes], pd.Series]:
-    """The distinct rows of `settings` in rising order, by label, and the label of each row."""
-    if settings.columns.empty:
-        return {"default": {}}, pd.Series("default", settings.index)
-    codes = settings.groupby(list(settings.columns)).ngroup().to_numpy()
-    rows = settings.to_numpy()[np.unique(codes, return_index=True)[1]]
-    found = {
-        ", ".join(
-            f"{name}={str(value).removesuffix('.0')}" for name, value in zip(settings, row, strict=True)
-        ): {name: number(value) for name, value in zip(settings, row, strict=True)}
-        for row in rows
-    }
-    return found, pd.Series(np.array(list(found), object)[codes], settings.index)
+def as_formula(cell: float | str) -> Expr:
+    return symbol(cell) if isinstance(cell, str) else number(cell)
 
 
-def add_input(
-    model: Model,
-    name: str,
-    points: pd.DataFrame,
-    during: dict[str, Changes],
-    before: dict[str, Changes] | None,
-) -> Model:
-    """The model with the input's rule. The changes gain the choice of each experiment's course.
+def conditions(settings: pd.DataFrame, stated: pd.DataFrame) -> tuple[dict[str, Changes], pd.Series]:
+    """What each distinct row of `stated` sets, by label and in rising order, and the label of each row.
 
-    `points` has a time, a value and an experiment. A single course serves all experiments.
+    `stated` has the cells as the user wrote them, and `settings` the values of ids that follow from those.
     """
+    if stated.columns.empty:
+        return {"default": {}}, pd.Series("default", stated.index)
+    codes = stated.groupby([cells for _, cells in stated.items()], dropna=False).ngroup().to_numpy()
+    firsts = np.unique(codes, return_index=True)[1]
+    found = {}
+    for shown, row in zip(stated.to_numpy(object)[firsts], settings.to_numpy(object)[firsts], strict=True):
+        cells = (
+            (name, str(x).removesuffix(".0")) for name, x in zip(stated, shown, strict=True) if pd.notna(x)
+        )
+        label = ", ".join(f"{name}={text}" for name, text in cells) or "default"
+        found[label] = {name: as_formula(x) for name, x in zip(settings, row, strict=True) if pd.notna(x)}
+    return found, pd.Series(np.array(list(found), object)[codes], stated.index)
+
+
+def input_courses(name: str, points: pd.DataFrame, labels: Collection[str]) -> dict[str, Expr]:
+    """By experiment. `points` have a time, a value and an experiment. A single course serves all."""
     measured = {label: _course(group, name) for label, group in points.groupby("experiment")}
     if len(set(measured.values())) == 1:
-        measured = dict.fromkeys(during, next(iter(measured.values())))
-    if missing := [label for label in during if label not in measured]:
+        measured = dict.fromkeys(labels, next(iter(measured.values())))
+    if missing := [label for label in labels if label not in measured]:
         raise Error(f"The input '{name}' has no values for {missing[0]}. Give it a course in each condition.")
-    choices = [(during[label], measured[label]) for label in during]
+    return measured
+
+
+def input_choices(
+    name: str, courses: Mapping[str, Expr], during: dict[str, Changes], before: dict[str, Changes] | None
+) -> list[tuple[Changes, Expr]]:
+    """The changes of each period, with the course that the input follows in it."""
+    choices = [(during[label], courses[label]) for label in during]
     for label, changes in (before or {}).items():
         # During equilibration the input is held: as asked, or as at time 0.
-        [at_start] = substitute([measured[label]], {TIME: ZERO})
+        [at_start] = substitute([courses[label]], {TIME: ZERO})
         choices.append((changes, changes.pop(name, at_start)))
+    return choices
+
+
+def add_input(model: Model, name: str, choices: list[tuple[Changes, Expr]]) -> Model:
+    """The model with the input's rule. The changes gain the choice of their course."""
     courses = {expression: index for index, expression in enumerate(dict.fromkeys(x for _, x in choices))}
     model, selector = _with_input(model, name, list(courses))
     if len(courses) > 1:
@@ -89,15 +101,19 @@ def periods(
         *stimuli,
         *(x for label in during for x, value in before[label].items() if during[label].get(x) is not value),
     ]
-    given = {name: symbol(name) for name in (*parameters, *next(iter(during.values())))}
-    start = model.equations.at_start(given)
-    targets = _following(
-        model, [name for name in dict.fromkeys(switched) if name in model.equations.initial], given
-    )
+
+    @cache
+    def restart(changed: tuple[str, ...]) -> Changes:
+        """The values at time 0, over the ids that an experiment's row sets."""
+        given = {name: symbol(name) for name in (*parameters, *changed)}
+        start = model.equations.at_start(given)
+        settable = [name for name in dict.fromkeys(switched) if name in model.equations.initial]
+        return {name: start[name] for name in _following(model, settable, given)}
+
     experiments: dict[str, tuple[Period, ...]] = {}
     for label, changes in during.items():
         values = {TIME: ZERO} | {symbol(name): value for name, value in changes.items()}
-        stimulus = substituted({name: start[name] for name in targets}, values)
+        stimulus = substituted(restart(tuple(changes)), values)
         experiments[label] = (Period(-math.inf, before[label]), Period(0.0, stimulus))
     return experiments
 

@@ -84,10 +84,11 @@ def choose_parameters(
         if name in taken or not (name in chosen or name in outside):
             continue
         source = sources.get(name, name)
-        default, request = own.get(source), chosen.get(source) if chosen.get(name) is None else chosen[name]
+        asked_as = source if chosen.get(name) is None else name
+        default, request = own.get(source), chosen.get(asked_as)
         value = default.nominal if default else values.get(source, math.nan)
         has_defaults |= request is None and source not in own and source not in carried
-        parameter = default if request is None and default else _requested(source, request, value, carried)
+        parameter = default if request is None and default else _requested(asked_as, request, value, carried)
         parameters.append(replace(parameter, id=name))
     if has_defaults:
         notes.append(f"Default priors reach {DEFAULT_FOLD}-fold to either side of the model's value.")

@@ -24,9 +24,9 @@ from sbml_infer.model.expression import Expr
 class Table:
     sheet: Sheet
     model_ids: set[str]
-    points: pd.DataFrame  # row, column, sd_column, observable, time, value, sd, series
+    points: pd.DataFrame  # row, column, sd_column, observable, time, value, mark, sd, series
     formulas: dict[str, Expr]  # of the observables, unless the user gives one
-    settings: pd.DataFrame  # for each point, the values that its row gives to ids
+    settings: pd.DataFrame  # for each point, the numbers or parameters that its row gives to ids, or NaN
     groups: pd.DataFrame  # for each point, its labels in the columns that options group by
     times: Floats  # for each row of the sheet, also one without a measurement
     numbers: dict[str, Floats]  # likewise, the columns that options read, by the option's name for each
@@ -109,7 +109,11 @@ def find_observed(sheet: Sheet, layout: Layout, vocabulary: Vocabulary, ignored:
 
 
 def read_points(
-    sheet: Sheet, layout: Layout, names: Mapping[str, np.ndarray], numbers: Mapping[str, Floats]
+    sheet: Sheet,
+    layout: Layout,
+    names: Mapping[str, np.ndarray],
+    numbers: Mapping[str, Floats],
+    marks: Mapping[str, np.ndarray],
 ) -> tuple[pd.DataFrame, list[str]]:
     """The points (row, column, observable, value, sd, sd_column), missing ones too, and notes on them."""
     parts, notes = [], []
@@ -128,5 +132,5 @@ def read_points(
                 f"'{column}' holds means, so their SD is '{spread}' over the square root of '{count}'."
             )
         part = pd.DataFrame({"value": value, "sd": sd, "observable": observable, "column": column})
-        parts.append(part.assign(sd_column=spread)[observable != ""])
+        parts.append(part.assign(sd_column=spread, mark=marks[column])[observable != ""])
     return pd.concat(parts).rename_axis("row").reset_index(), notes

@@ -1,116 +1,80 @@
-"""A model, a lab table and the user's options as a `Description`."""
+"""A model, lab tables and the user's options as a `Description`."""
 
 from __future__ import annotations
 
+import math
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import as_list
+from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
-from sbml_infer.formats.tables.observation import Noise, observe_points, scale_parameter
-from sbml_infer.formats.tables.points import Table
-from sbml_infer.formats.tables.table import Data, Reading, read_table
+from sbml_infer.formats.tables.observation import Observation
+from sbml_infer.formats.tables.options import BY_OBSERVABLE, Dataset, Options, Tables, datasets
+from sbml_infer.formats.tables.part import Names, Part, is_table, read_part
+from sbml_infer.formats.tables.scales import centred_scales, scale_parameter
+from sbml_infer.formats.tables.table import read_table
 from sbml_infer.model.editing import Ids
-from sbml_infer.model.expression import has_operation, symbols
+from sbml_infer.model.expression import Expr, has_operation, substitute, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
 from sbml_infer.model.usage import stated_math
-from sbml_infer.problem.description import Description, series_labels
-from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.censoring import with_shared_ranges
+from sbml_infer.problem.description import Description, Simulated, series_labels
+from sbml_infer.problem.revisions import with_fixed
 from sbml_infer.problem.sources import with_sources
 from sbml_infer.problem.space import Parameter
 
-SCALE_PROBES = 24
+Experiments = dict[str, tuple[Period, ...]]
 
 
-def describe(
-    model: Model,
-    data: Data,
-    priors: Priors = None,
-    *,
-    observe: Mapping[str, str] | None = None,
-    set: Mapping[str, str | float] | None = None,
-    scale_per: str | Iterable[str] = (),
-    equilibrate: Mapping[str, float | None] | bool = False,
-    inputs: Mapping[str, Data] | None = None,
-    noise: Noise = "normal",
-    time: str | float | None = None,
-    time_unit: str | None = None,
-    ignore: str | Iterable[str] = (),
-    missing: str | float | Sequence[str | float] = (),
-    sheet: str | None = None,
-    decimal: str | None = None,
-) -> Description:
-    """See docs/data.md for the options."""
-    observe, settings, inputs = observe or {}, set or {}, inputs or {}
-    for option, given in (("observe", observe), ("set", settings), ("inputs", inputs)):
-        if not isinstance(given, Mapping):
-            raise Error(f"{option}={given!r}: give a dict by name, as in {option}={{'name': ...}}.")
-    requests, groups = as_requests(priors), as_list(scale_per or ())
-    fixed = {name: float(value) for name, value in settings.items() if not isinstance(value, str)}
-    reading = Reading(time, time_unit, sheet, decimal, as_list(ignore or ()), np.atleast_1d(missing).tolist())
-    input_columns = {name: str(source) for name, source in inputs.items() if not _is_table(source)}
-    table = read_table(
-        data,
-        model,
-        [*observe, *input_columns.values()],
-        {name: column for name, column in settings.items() if isinstance(column, str)},
-        [group for group in groups if group != "observable"],
-        reading,
-    )
-    measured = table.points["observable"].unique()
-    for name in [*observe, *input_columns.values()]:
-        if name not in measured:
-            raise unknown(name, [*measured, *table.sheet.headers], f"measured in {table.sheet.name}")
-    if both := sorted(fixed.keys() & {*table.settings}):
-        raise Error(f"'{both[0]}' is set both to a number and by a column of {table.sheet.name}. Keep one.")
-    extra_ids = [name for name in (*requests, *settings) if not is_pattern(name)]
-    formulas = {
-        name: model.parse(observe[name], extra_ids) if name in observe else table.formulas[name]
-        for name in measured
-        if name in observe or name not in input_columns.values()
-    }
-    if not formulas:
-        raise Error(f"{table.sheet.name} holds inputs, but no measurements.")
-    outside = [name for name in symbols(*formulas.values()) if name not in table.model_ids]
-    observation = observe_points(table, formulas, noise, bool(groups), [*table.model_ids, *outside])
+def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) -> Description:
+    """`options` are the fields of `Options`, and apply to every table."""
+    requests, original = as_requests(priors), model
+    sheets = options.pop("sheet") if isinstance(options.get("sheet"), list | tuple) else ()
+    shared, tables = Options().updated(options), datasets(data, sheets)
+    each = {name: shared.updated(table.options) for name, table in tables.items()}
+    fixed = _numbers(shared.set)
+    set_ids = list(dict.fromkeys(name for own in each.values() for name in (*own.set, *own.per)))
+    declared = [name for name in (*requests, *set_ids) if not is_pattern(name)]
+    formulas = [model.parse(text, declared) for own in each.values() for text in own.observe.values()]
+    outside = [name for name in symbols(*formulas) if name not in model.equations.ids]
+    names, observation, parts = _read(model, tables, each, declared, outside)
+    _require_measured(parts, options)
+    for part in parts:
+        _require_measured([part], tables[part.name].options)
+    model = _with_inputs(model, parts)
+
     own: dict[str, Parameter | None] = dict.fromkeys(outside)
-    own |= {name: scale_parameter(name, 1.0) for name in observation.scales} | observation.deviations
-    require_settable(model, [name for name in settings if name not in (own if name in fixed else outside)])
+    own |= {name: scale_parameter(name, 1.0) for name in observation.scales}
+    own |= observation.offsets | observation.deviations
+    copies = [copy for some in names.copies.values() for copy in some]
+    require_settable(original, [name for name in set_ids if name not in own and name not in copies])
+    for name in fixed.keys() & {name for part in parts for name in part.options.per}:
+        raise Error(f"'{name}' is set to a number, so no group has a value of its own. Keep one option.")
+    settings = pd.concat([part.table.settings for part in parts])
+    taken = {*fixed, *(name for name, cells in settings.items() if name not in own and cells.notna().all())}
+    taken |= own.keys() - observation.mentioned()  # rows set these wherever they occur
+    parameters, notes = choose_parameters(model, requests, own, taken, names.copies)
 
-    during, labels = design.conditions(table.settings[[x for x in table.settings if x in table.model_ids]])
-    stimuli = dict.fromkeys(next(iter(during.values()))) if equilibrate is True else dict(equilibrate or {})
-    require_settable(model, stimuli.keys() - inputs.keys())
-    before = (
-        {label: design.resting(changes, stimuli) for label, changes in during.items()}
-        if equilibrate
-        else None
-    )
-    original = model
-    for name, source in inputs.items():
-        if name in input_columns:
-            points = table.points.assign(experiment=labels)[table.points["observable"] == source]
-        else:
-            points = _read_input(name, source, model, reading, table).assign(experiment="")
-        model = design.add_input(model, name, points, during, before)
-
-    taken = {*settings, *table.settings}
-    free = {name: default for name, default in own.items() if name not in taken}
-    parameters, notes = choose_parameters(model, requests, free, taken)
     given_ids = [*fixed, *(parameter.id for parameter in parameters)]
-    measurements = _measurements(table, labels, observation.overrides)
-    experiments = design.periods(model, during, before, stimuli, given_ids)
+    experiments, labels = _experiments(model, parts, given_ids)
+    measurements = _measurements(parts, labels, observation)
     in_use = {*measurements["experiment"].unique()}
     equations = original.equations  # measured inputs hold still by themselves
-    is_timed = equilibrate and has_operation([*stated_math(equations), *equations.algebraic], "time")
+    is_timed = any(part.before for part in parts) and has_operation(
+        [*stated_math(equations), *equations.algebraic], "time"
+    )
     ids = Ids([*model.equations.ids, *equations.functions, *(x.id for x in equations.events), *given_ids])
+    warned = [note for part in parts for note in part.table.warnings]
     description = Description(
         model=model,
         parameters=tuple(parameters),
@@ -119,64 +83,138 @@ def describe(
         measurements=measurements.reset_index(drop=True),
         fixed=fixed,
         name=Path(model.name).stem if model.path else "problem",
-        time_unit=table.time_unit,
-        notes=(*table.warnings, *table.notes, *observation.notes, *notes),
+        time_unit=next((part.table.time_unit for part in parts if part.table.time_unit), ""),
+        notes=tuple(
+            dict.fromkeys(
+                [*warned, *(x for part in parts for x in part.table.notes), *observation.notes, *notes]
+            )
+        ),
         clock_switch=ids.new("clock_running") if is_timed else "",
+        references={name: x for part in parts for name, x in _references(part, labels, experiments).items()},
+        groups=names.groups,
     )
-    tables = (data, *filter(_is_table, inputs.values()))
-    description = with_sources(
-        description, original, [Path(x) for x in tables if not isinstance(x, pd.DataFrame)]
-    )
-    for note in table.warnings:
+    files = [table.data for table in tables.values()]
+    files += [source for part in parts for source in part.options.inputs.values() if is_table(source)]
+    paths = dict.fromkeys(Path(x).expanduser() for x in files if not isinstance(x, pd.DataFrame))
+    description = with_sources(description, original, paths)
+    for note in warned:
         warnings.warn(note, stacklevel=3)
-    if not (scales := {name: points for name, points in observation.scales.items() if name in free}):
+    if not (scales := {name: points for name, points in observation.scales.items() if name not in taken}):
         return description
-    free |= _centred_scales(description, scales, measurements.index)
-    return replace(description, parameters=tuple(choose_parameters(model, requests, free, taken)[0]))
+    level = with_fixed(description, {p.id: p.nominal for p in parameters if p.id in observation.offsets})
+    own |= centred_scales(level, scales, measurements.index)
+    parameters, _ = choose_parameters(model, requests, own, taken, names.copies)
+    return replace(description, parameters=tuple(parameters))
 
 
-def _is_table(source: Data) -> bool:
-    """Other text is the name of a column."""
-    return not isinstance(source, str) or source.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm"))
+def _numbers(settings: Mapping[str, str | float]) -> dict[str, float]:
+    numbers = {name: value for name, value in settings.items() if not isinstance(value, str)}
+    for name, value in numbers.items():
+        if not (isinstance(value, Real | np.bool_) and not math.isnan(value)):
+            raise Error(f"'{name}' is set to {value!r}. Give one number, or the name of a column.")
+    return {name: float(value) for name, value in numbers.items()}
 
 
-def _read_input(name: str, source: Data, model: Model, reading: Reading, main: Table) -> pd.DataFrame:
-    table = read_table(source, model, [name], {}, [], replace(reading, time=None, sheet=None, ignore=()))
-    main.notes.extend(table.notes)
-    main.warnings.extend(table.warnings)
-    return table.points[table.points["observable"] == name]
+def _read(
+    model: Model,
+    tables: Mapping[str, Dataset],
+    each: Mapping[str, Options],
+    declared: list[str],
+    outside: list[str],
+) -> tuple[Names, Observation, list[Part]]:
+    names = Names(Ids([*model.equations.ids, *outside]))
+    observation, parts, first = Observation(names), [], 0
+    for name, table in tables.items():
+        numbers = _numbers(table.options.get("set") or {})
+        parts.append(part := read_part(name, table.data, each[name], model, numbers, declared, names, first))
+        points = part.table.points.dropna(subset="value")
+        for observable, own in points[points["observable"].isin(part.formulas)].groupby(
+            "observable", sort=False
+        ):
+            observation.add(part, str(observable), own)
+        first += len(part.table.points)
+    return names, observation, parts
 
 
-def _measurements(table: Table, labels: pd.Series, overrides: list[pd.DataFrame]) -> pd.DataFrame:
-    """Indexed as the table's points are."""
-    points = table.points.assign(experiment=labels)
-    groups = [f"{group} " + cells for group, cells in table.groups.items()]
-    points["series"] = series_labels(points, [*groups, points["series"]])
-    columns = ["observable", "experiment", "time", "value", "series"]
-    return points[columns].join(pd.concat(overrides), how="inner").sort_index()
+def _require_measured(parts: Sequence[Part], options: Mapping[str, Any]) -> None:
+    """Each observable that the options name is in one of the tables."""
+    measured = [name for part in parts for name in part.table.points["observable"].unique()]
+    named = [name for key in BY_OBSERVABLE if isinstance(options.get(key), Mapping) for name in options[key]]
+    named += [source for source in (options.get("inputs") or {}).values() if not is_table(source)]
+    for name in named:
+        if name not in measured:
+            sheets = [part.table.sheet for part in parts]
+            headers = [column for sheet in sheets for column in sheet.headers]
+            raise unknown(name, [*measured, *headers], f"measured in {' or '.join(x.name for x in sheets)}")
 
 
-def _centred_scales(
-    description: Description, scales: dict[str, pd.Index], points: pd.Index
-) -> dict[str, Parameter]:
-    """Blots and models differ by any power of ten, so simulations say where each factor belongs.
+def _with_inputs(model: Model, parts: Sequence[Part]) -> Model:
+    for name in dict.fromkeys(name for part in parts for name in part.options.inputs):
+        courses = {part.name: _courses(model, part, name) for part in parts if name in part.options.inputs}
+        distinct = {course for own in courses.values() for course in own.values()}
+        choices = []
+        for part in parts:
+            if part.name not in courses and len(distinct) > 1:
+                raise Error(
+                    f"The input '{name}' has no values for {part.table.sheet.name}. Give it a course there."
+                )
+            own = courses.get(part.name) or dict.fromkeys(part.during, *distinct)
+            choices += design.input_choices(name, own, part.during, part.before)
+        model = design.add_input(model, name, choices)
+    return model
 
-    The file's values of estimated parameters may be placeholders, and give each factor only its nominal one.
-    Its prior follows the draw from the priors that needs the least scaling, among the best shaped.
-    """
-    problem = Problem(description, engine="roadrunner")
-    space, measured = problem.space, np.abs(problem.measured)
-    offsets = np.random.default_rng(0).random((SCALE_PROBES, len(space))) - 0.5
-    theta = space.start_quantile(0.5 + np.linspace(0, 1, SCALE_PROBES)[:, None] * offsets)
-    theta = np.vstack([theta, space.nominal])
-    predicted, ratios, unlike = np.abs(problem.predict(theta)), {}, np.zeros(len(theta))
-    for name, members in scales.items():
-        rows = points.get_indexer(members)
-        curves, data = predicted[:, rows], measured[rows]
-        with np.errstate(all="ignore"):
-            ratio = theta[:, space.index(name)] * data.sum() / curves.sum(axis=1)
-            unlike += np.fmin(1 - (curves @ data) ** 2 / np.vecdot(curves, curves) / (data @ data), 1)
-        ratios[name] = np.where((ratio > 0) & (ratio < np.inf), ratio, data.max())
-    is_alike = unlike[:-1] <= 2 * unlike[:-1].min() + 0.01 * len(scales)
-    chosen = np.where(is_alike, np.abs(np.log([*ratios.values()])).sum(axis=0)[:-1], np.inf).argmin()
-    return {name: scale_parameter(name, ratio[chosen], ratio[-1]) for name, ratio in ratios.items()}
+
+def _courses(model: Model, part: Part, name: str) -> dict[str, Expr]:
+    source, main = part.options.inputs[name], part.table
+    if is_table(source):
+        reading = replace(part.options.reading, time=None, sheet=None, ignore=())
+        table = read_table(source, model, [name], {}, [], reading)
+        table.refuse(
+            table.points[table.points["mark"] != ""], "column", "is {}, but an input needs a number."
+        )
+        main.notes.extend(table.notes)
+        main.warnings.extend(table.warnings)
+        points = table.points[table.points["observable"] == name].assign(experiment="")
+    else:
+        points = main.points.assign(experiment=part.labels)[main.points["observable"] == source]
+    return design.input_courses(name, points.dropna(subset="value"), part.during)
+
+
+def _experiments(model: Model, parts: Sequence[Part], given_ids: list[str]) -> tuple[Experiments, pd.Series]:
+    """Those of all tables, and each point's. Tables share an experiment that they state alike."""
+    experiments: Experiments = {}
+    labels = []
+    for part in parts:
+        own = {}
+        for label, periods in part.periods(model, given_ids).items():
+            own[label] = label if experiments.get(label, periods) == periods else f"{label} ({part.name})"
+            experiments[own[label]] = periods
+        labels.append(part.labels.map(own))
+    return experiments, pd.concat(labels)
+
+
+def _measurements(parts: Sequence[Part], labels: pd.Series, observation: Observation) -> pd.DataFrame:
+    """Indexed as the tables' points are."""
+    rows = pd.concat(observation.rows).sort_index()
+    points = pd.concat([part.table.points for part in parts]).loc[rows.index]
+    points = points.assign(observable=rows["observable"], experiment=labels)
+    is_in_several = rows["table"].groupby(rows["observable"]).transform("nunique") > 1
+    points["series"] = series_labels(points, [rows["table"].where(is_in_several, ""), rows["source"]])
+    columns = points[["observable", "experiment", "time", "value", "series"]]
+    overrides = rows.filter(like="override_")
+    return with_shared_ranges(columns.join(overrides).join(points[["lower", "upper"]]))
+
+
+def _references(part: Part, labels: pd.Series, experiments: Experiments) -> dict[str, tuple[Simulated, ...]]:
+    table = part.table
+    points = table.points[table.points["value"].isna()]
+    times: dict[str, dict[tuple[Expr, str], list[float]]] = {}
+    for row, name, observable, time in points[["reference", "observable", "time"]].itertuples():
+        given = table.settings.loc[row].dropna().drop(list(table.model_ids), errors="ignore")
+        values = {symbol(key): design.as_formula(cell) for key, cell in given.items()}
+        [formula] = substitute([part.formulas[observable]], values)
+        times.setdefault(name, {}).setdefault((formula, labels[row]), []).append(time)
+    return {
+        name: tuple(Simulated(x, experiments[label], tuple(sorted(own))) for (x, label), own in some.items())
+        for name, some in times.items()
+    }

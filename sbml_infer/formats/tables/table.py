@@ -17,6 +17,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing, suggestion
 from sbml_infer.formats.sheets.grids import frame_sheet, read_sheet
 from sbml_infer.formats.sheets.numbers import read_numbers
@@ -25,6 +26,7 @@ from sbml_infer.formats.tables import leftovers
 from sbml_infer.formats.tables.columns import Layout, find_column, find_columns, find_layout
 from sbml_infer.formats.tables.conventions import STATISTICS, look_up
 from sbml_infer.formats.tables.headers import Vocabulary, role, split_brackets, word
+from sbml_infer.formats.tables.marks import without_marks
 from sbml_infer.formats.tables.points import Observed, Table, find_observed, read_points
 from sbml_infer.formats.tables.rows import event_rows, with_one_header, without_remarks
 from sbml_infer.formats.tables.times import in_model_unit, require_unit, split_units
@@ -33,7 +35,8 @@ from sbml_infer.model.model import Model
 Data: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 _NO_NUMBER = (
-    "Correct it. If it means that nothing was measured, and not that little was found, use --missing {}."
+    "Correct it. If it means that nothing was measured, and not that little was found, use --missing {}. "
+    "If it names a parameter, --estimate that."
 )
 
 
@@ -59,26 +62,29 @@ def read_table(
     *,
     numbers: Collection[str] = (),
     optional: Collection[str] = (),
+    labels: Collection[str] = (),
+    parameters: Collection[str] = (),
 ) -> Table:
     """`observed` are names beside the model's ids. The other arguments name the columns that options use.
 
-    `settings` maps ids to the columns that set them, and `groups` hold labels. The columns `numbers` are
-    read for every row, and so are those of `optional` that the table has and the model does not.
+    `settings` maps ids to the columns that set them, with numbers or with the ids of `parameters`. `groups`
+    hold labels, and so do `labels`, where they may be blank. The columns `numbers` are read for every row,
+    and so are those of `optional` that the table has and the model does not.
     """
     require_unit(reading.time_unit)
     vocabulary = Vocabulary(model, observed)
     time_name = [reading.time] if isinstance(reading.time, str) else []
-    named = [*settings.values(), *groups, *numbers, *time_name]
+    named = [*settings.values(), *groups, *labels, *numbers, *time_name]
     sheet = _open(data, vocabulary, [*named, *reading.ignore], reading.sheet)
     sheet, remarks = without_remarks(with_one_header(sheet), vocabulary)
     columns = {name: find_column(sheet, str(name)) for name in named}
-    labels = {
+    readouts = {
         x
         for column, text in sheet.headers.items()
         if role(text) == "observable"
         for x in sheet.labels(column)
     }
-    ignored = [find_column(sheet, str(name)) for name in reading.ignore if tidy(str(name)) not in labels]
+    ignored = [find_column(sheet, str(name)) for name in reading.ignore if tidy(str(name)) not in readouts]
     layout = find_layout(sheet, vocabulary, {*columns.values(), *ignored}, settings, reading.time is None)
     if time_name:
         layout.roles["time"] = columns[time_name[0]]
@@ -98,7 +104,12 @@ def read_table(
         is_event |= rows
     names = {column: np.where(is_event, "", cells) for column, cells in measured.names.items()}
     cells = _cells_of_values(sheet, layout, names, reading.missing)
-    cells |= {column: sheet[column] for column in (*setters.values(), *read.values())}
+    marks = {}
+    for column in names:
+        cells[column], marks[column] = without_marks(cells[column])
+    is_id = {column: sheet[column].isin(parameters).to_numpy() for column in setters.values()}
+    cells |= {column: sheet[column].mask(is_id[column], "") for column in is_id}
+    cells |= {column: sheet[column] for column in read.values()}
     cells |= {x: sheet[x].mask(sheet[x] == "").ffill().fillna("") for x in layout.filled_down}
     if time := layout.roles.get("time", ""):
         brackets = split_brackets(sheet.headers[time])[1]
@@ -106,7 +117,7 @@ def read_table(
             sheet, time, brackets, layout.roles.get("unit of time"), bool(time_name)
         )
     values = read_numbers(replace(sheet, cells=pd.DataFrame(cells)), cells, reading.decimal, _NO_NUMBER)
-    points, notes = read_points(sheet, layout, names, values)
+    points, notes = read_points(sheet, layout, names, values, marks)
     left_out["missing values"] += int(points["value"].isna().sum())
     points = points.dropna(subset="value").reset_index(drop=True)
     if points.empty:
@@ -114,11 +125,11 @@ def read_table(
 
     rows = points["row"].to_numpy()
     is_measured = np.isin(np.arange(len(sheet)), rows)
-    for column in setters.values():
-        sheet.refuse(is_measured & ~np.isfinite(values[column]), column, "is {}. Give each row its value.")
-    grouping = {group: sheet.labels(columns[group]) for group in groups}
-    for group, texts in grouping.items():
-        sheet.refuse(is_measured & (texts == ""), columns[group], "is blank. Give each row its label.")
+    grouping = {group: sheet.labels(columns[group]) for group in (*groups, *labels)}
+    for group in groups:
+        sheet.refuse(
+            is_measured & (grouping[group] == ""), columns[group], "is blank. Give each row its label."
+        )
     warnings = [_unused(f"{sheet.name}: the column", column, vocabulary) for column in unused]
     warnings += [_unused(f"{sheet.name}: the observable", name, vocabulary) for name in measured.unmatched]
     if time:
@@ -133,6 +144,17 @@ def read_table(
     else:
         raise Error(f"The time is {reading.time}, but simulations start at time 0.")
     points["time"], points["series"] = times[rows], sheet.labels(layout.roles.get("series", ""))[rows]
+    stated = {}
+    for name, column in setters.items():
+        is_blank = is_measured & np.isnan(values[column]) & ~is_id[column]
+        is_wrong = np.isinf(values[column]) | (
+            is_blank & _are_gaps(times[is_blank], times[is_measured & ~is_blank])
+        )
+        sheet.refuse(is_measured & is_wrong, column, "is {}. Give each row its value.")
+        if is_blank.any():
+            notes.append(f"Where '{column}' is blank, {name} is left alone ({is_blank.sum():,} rows).")
+        own = values[column] + 0.0
+        stated[name] = (np.where(is_id[column], sheet[column], own) if is_id[column].any() else own)[rows]
     left_out += Counter({f"rows of '{name}'": count for name, count in measured.unmatched.items()})
     left_out += Counter({"unused columns": len(unused)})
 
@@ -141,7 +163,7 @@ def read_table(
         set(model.equations.ids),
         points,
         measured.formulas,
-        pd.DataFrame({name: values[column][rows] + 0.0 for name, column in setters.items()}, points.index),
+        pd.DataFrame(stated, points.index),
         pd.DataFrame({group: texts[rows] for group, texts in grouping.items()}, points.index),
         times,
         {name: values[column] for name, column in read.items()},
@@ -156,6 +178,12 @@ def read_table(
     leftovers.refuse_doses(pooling, {x: y.id for x, y in layout.values.items() if y and y.id not in observed})
     leftovers.refuse_titles(pooling, remarks)
     return table
+
+
+def _are_gaps(blank: Floats, filled: Floats) -> bool:
+    """Whether rows that set nothing, at these times, are no experiment of their own. They are none if they
+    continue the rows above them, or are a stray point in a time course."""
+    return not np.isin(blank, filled).any() or len(np.unique(blank)) < min(len(np.unique(filled)), 2)
 
 
 def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], worksheet: str | None) -> Sheet:

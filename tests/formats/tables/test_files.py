@@ -69,7 +69,7 @@ def test_excels_encodings(file, encoding):
         ("time;A\n0,5;1.234\n", "may mean"),
         ("time;A\n0;0,5\n1;0.5\n", "one mark throughout"),
         ("time,A\n0,0,5\n", "row 2: it has 3 cells under 2 headers"),
-        ("time,A\n\n0,<0.1\n", "row 3: 'A' is '<0.1', which is not a number"),
+        ("time,A\n\n0,~0.1\n", "row 3: 'A' is '~0.1', which is not a number"),
         ("time,A\n0,10³\n", "not a number"),
         ("time,A\n,1\n", "Give each row its time"),
         ("time,A\n-5,1\n", "start at time 0"),

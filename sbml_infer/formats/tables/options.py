@@ -1,0 +1,125 @@
+"""What a user can say about a table, for one table or for several."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sbml_infer.arrays import as_list
+from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.tables.table import Data, Reading
+from sbml_infer.problem.noise import NoiseFamily
+
+Columns: TypeAlias = str | Iterable[str]
+Limits: TypeAlias = float | str | tuple[float | str | None, float | str | None]
+Relative: TypeAlias = str | float | Mapping[str, str | float]
+
+BY_NAME = ("observe", "set", "per", "inputs")
+BY_OBSERVABLE = ("observe", "scale_per", "offset_per", "noise", "limits", "relative_to")
+
+
+@dataclass(frozen=True)
+class Options:
+    """See docs/data.md. An option of `BY_OBSERVABLE` is a dict by observable, or one value for all."""
+
+    observe: Mapping[str, str] = field(default_factory=dict)
+    set: Mapping[str, str | float] = field(default_factory=dict)
+    per: Mapping[str, Columns] = field(default_factory=dict)
+    scale_per: Columns | Mapping[str, Columns] = ()
+    offset_per: Columns | Mapping[str, Columns] = ()
+    equilibrate: Mapping[str, float | None] | bool = False
+    inputs: Mapping[str, Data] = field(default_factory=dict)
+    noise: str | NoiseFamily | Mapping[str, str | NoiseFamily] = "normal"
+    limits: Limits | Mapping[str, Limits] | None = None
+    relative_to: str | float | Mapping[str, Relative] | None = None
+    time: str | float | None = None
+    time_unit: str | None = None
+    ignore: Columns = ()
+    missing: str | float | Sequence[str | float] = ()
+    sheet: str | None = None
+    decimal: str | None = None
+
+    def updated(self, given: Mapping[str, Any]) -> Options:
+        """A dict adds to the one that is there, and any other value replaces it."""
+        changes: dict[str, Any] = {}
+        for name, value in given.items():
+            if name not in NAMES:
+                raise unknown(name, NAMES, "an option of a table")
+            if value is None:
+                continue
+            if name in BY_NAME and not isinstance(value, Mapping):
+                raise Error(f"{name}={value!r}: give a dict by name, as in {name}={{'name': ...}}.")
+            old = getattr(self, name)
+            changes[name] = (
+                {**old, **value} if isinstance(old, Mapping) and isinstance(value, Mapping) else value
+            )
+        return replace(self, **changes)
+
+    def of(self, option: str, observable: str) -> Any:
+        """What the option says of this observable, or None."""
+        value = getattr(self, option)
+        return value.get(observable) if isinstance(value, Mapping) else value
+
+    def every(self, option: str) -> list[Any]:
+        """What it says of any."""
+        value = getattr(self, option)
+        return [x for x in (value.values() if isinstance(value, Mapping) else [value]) if x is not None]
+
+    @property
+    def reading(self) -> Reading:
+        missing = np.atleast_1d(self.missing).tolist()
+        return Reading(self.time, self.time_unit, self.sheet, self.decimal, as_list(self.ignore), missing)
+
+
+NAMES = [option.name for option in fields(Options)]
+
+
+class Dataset:
+    """One of several tables of a problem. It takes the same options, which add to those of the problem."""
+
+    def __init__(self, data: Data, **options: Any) -> None:
+        Options().updated(options)
+        self.data, self.options = data, options
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.name!r}: {', '.join(self.options) or 'no options'}>"
+
+    @property
+    def name(self) -> str:
+        """That of its sheet or else of its file, if it has one."""
+        is_file = isinstance(self.data, str | PathLike)
+        return str(self.options.get("sheet") or (Path(self.data).stem if is_file else ""))
+
+
+Tables: TypeAlias = Data | Dataset | Sequence[Data | Dataset] | Mapping[str, Data | Dataset]
+
+
+def is_workbook(data: Data) -> bool:
+    return isinstance(data, str | PathLike) and Path(data).suffix.lower() in (".xlsx", ".xlsm")
+
+
+def datasets(data: Tables, sheets: Sequence[str] = ()) -> dict[str, Dataset]:
+    """By name. A table that has none is numbered. `sheets` are taken from each workbook that names none."""
+    given: list[tuple[str, Any]]
+    if isinstance(data, Mapping):
+        given = [(str(name), table) for name, table in data.items()]
+    else:
+        given = [("", table) for table in (data if isinstance(data, list | tuple) else [data])]
+    found: dict[str, Dataset] = {}
+    for label, table in given:
+        whole = table if isinstance(table, Dataset) else Dataset(table)
+        is_open = "sheet" not in whole.options and is_workbook(whole.data)
+        own = [Dataset(whole.data, **whole.options, sheet=sheet) for sheet in sheets if is_open]
+        for dataset in own or [whole]:
+            name = f"{label} {dataset.name}" if label and len(own) > 1 else label or dataset.name
+            found[name if name and name not in found else f"{name or 'table'}{len(found) + 1}"] = dataset
+    if sheets and not any("sheet" in dataset.options for dataset in found.values()):
+        raise Error(f"The sheet '{sheets[0]}' is asked for, but the data are no workbook.")
+    if not found:
+        raise Error("The data are an empty list. Give the path of a table, or a DataFrame.")
+    return found

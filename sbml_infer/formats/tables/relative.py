@@ -1,0 +1,156 @@
+"""Data that were divided by their maximum, by their value at a time, or by that of a control.
+
+Each reference joins the table as points without a value, so that it gets its experiment as any point does.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.tables.points import Table
+from sbml_infer.model.editing import Ids
+from sbml_infer.problem.censoring import is_censored
+
+PEAKS = PEAK, OVERALL, EACH = "max", "overall-max", "series-max"
+NEAR_ONE = 1.5  # data whose references all lie within this factor of 1 have been divided already
+ROUNDED = 1e-3
+
+
+def with_references(
+    table: Table,
+    name: str,
+    relative_to: Any,
+    sources: Sequence[str],
+    treatments: Collection[str],
+    aliases: Mapping[str, str],
+    ids: Ids,
+) -> Table:
+    """The points of the observable `name` get the id of their `reference`, and so do that one's new points.
+
+    The columns `sources` tell blots apart, and `treatments` experiments. `aliases` are ids by their column.
+    """
+    points = table.points[(table.points["observable"] == name) & table.points["value"].notna()]
+    keys = {x: x + " " * (x in table.settings) for x in treatments}  # a column may be named like an id
+    design = table.settings.join(table.groups[list(keys)].rename(columns=keys)).loc[points.index]
+    design = design.astype(object).assign(time=points["time"])
+    source = _numbered(table.groups.loc[points.index, list(sources)].assign(series=points["series"]))
+    if isinstance(relative_to, str) and relative_to in PEAKS:
+        targets, sets = design, _peak_sets(points, design, source, relative_to)
+        found, what = points["value"].groupby(sets).transform("max"), f"its maximum ({sets.nunique()} in all)"
+        is_trivial = points["sd"] == 0
+    else:
+        moved = _control(table, name, relative_to, design, aliases)
+        targets = design.assign(**moved)
+        sets = _numbered(targets.assign(**{" source": source}))
+        is_own = (design[list(moved)] == pd.Series(moved)).all(axis=1)
+        table.refuse(
+            points[is_own & is_censored(points)], "column", "is {}, so nothing can be relative to it."
+        )
+        found = points["value"].where(is_own).groupby(sets).transform("mean")
+        what = "its value at " + ", ".join(f"{key} = {value}" for key, value in moved.items())
+        is_trivial = is_own & ~(points["sd"] > 0)
+    divisor = _divisors(table, name, found, what)
+    own = points.assign(**{x: points[x] / divisor for x in ("value", "sd", "lower", "upper")})
+    own["reference"] = sets.map({x: ids.new(f"reference_{name}") for x in np.unique(sets)})
+    # A value that was divided by itself has no error, and would pull an estimated SD towards 0.
+    is_trivial &= np.isclose(own["value"], 1, ROUNDED)
+    if is_trivial.all():
+        raise Error(f"{table.sheet.name} has no values of '{name}' beside its references.")
+    if is_trivial.any():
+        table.notes.append(f"Values of {name} that are 1 by definition are left out ({is_trivial.sum():,}).")
+
+    targets = targets[~targets.assign(**{" set": sets}).duplicated()]
+    added = own.loc[targets.index].assign(value=math.nan, time=targets["time"].astype(float))
+    kept = table.points.index.difference(points.index[is_trivial])
+    settings = targets[table.settings.columns]
+    labels = {x: targets[key] for x, key in keys.items()}
+    frames = {
+        "points": [pd.concat([table.points.drop(points.index), own]).loc[kept], added],
+        "settings": [table.settings.loc[kept], settings],
+        "groups": [table.groups.loc[kept], table.groups.loc[targets.index].assign(**labels)],
+    }
+    return replace(table, **{key: pd.concat(parts, ignore_index=True) for key, parts in frames.items()})
+
+
+def _numbered(frame: pd.DataFrame) -> pd.Series:
+    """Equal rows get equal numbers."""
+    return frame.astype(str).groupby(list(frame.columns)).ngroup()
+
+
+def _peak_sets(points: pd.DataFrame, design: pd.DataFrame, source: pd.Series, kind: str) -> pd.Series:
+    """The points that share a maximum. Unless the user says which do, the data must show it."""
+    is_course = points["time"].groupby(source).transform("nunique") > 1
+    series = _numbered(design.assign(time=0).where(is_course, "", axis=0).assign(**{" source": source}))
+    if kind != PEAK or series.nunique() == source.nunique():
+        return series if kind == EACH else source
+    peaks = points["value"].groupby([source, series]).max()
+    highest = peaks.groupby(level=0).transform("max")
+    if np.allclose(peaks, highest, ROUNDED, 0):
+        return series
+    if _are_near_one(peaks) and not np.allclose(highest, 1, ROUNDED):
+        raise Error(
+            f"Every series of '{points['observable'].iloc[0]}' peaks near 1. Say whether each was divided by "
+            f"its own maximum ('{EACH}') or all by one ('{OVERALL}')."
+        )
+    return source
+
+
+def _control(
+    table: Table, name: str, relative_to: Any, design: pd.DataFrame, aliases: Mapping[str, str]
+) -> dict[str, Any]:
+    """The values in which a point's reference differs from it, by column of `design`."""
+    labels = {x: {*table.groups[x.strip()]} for x in design if x not in ("time", *table.settings)}
+    if isinstance(relative_to, str):
+        columns = [column for column, known in labels.items() if relative_to in known]
+        if len(columns) != 1:
+            choices = [*PEAKS, *sorted(x for known in labels.values() for x in known)]
+            raise unknown(
+                relative_to, choices, f"a time, or a label in one column, for '{name}' to be relative to"
+            )
+        relative_to = {columns[0]: relative_to}
+    moved = {}
+    for key, value in (relative_to if isinstance(relative_to, Mapping) else {"time": relative_to}).items():
+        column = aliases.get(key, key)
+        if column not in design:
+            raise unknown(
+                key, [*design, *aliases], f"the time, or a column that states the experiments of '{name}'"
+            )
+        if column in labels:
+            if (value := str(value).removesuffix(".0")) not in labels[column]:
+                raise unknown(value, sorted(labels[column]), f"a label in the column '{key}'")
+        elif not (
+            isinstance(value, Real) and (float(value) >= 0 if column == "time" else math.isfinite(value))
+        ):
+            raise Error(f"'{name}' cannot be relative to {key} = {value!r}. Give a number; times start at 0.")
+        moved[column] = value if column in labels else float(value)
+    if not moved:
+        raise Error(
+            f"'{name}' is relative to nothing. Give '{PEAK}', a time, or a control as {{column: value}}."
+        )
+    return moved
+
+
+def _are_near_one(values: pd.Series) -> bool:
+    return bool(values.dropna().between(1 / NEAR_ONE, NEAR_ONE).all())
+
+
+def _divisors(table: Table, name: str, found: pd.Series, what: str) -> pd.Series | float:
+    """`found` is what the data themselves hold at each point's reference, where they hold anything."""
+    if _are_near_one(found):
+        table.notes.append(f"{name} is taken to be relative to {what}, and is simulated so.")
+        return 1.0
+    if not (found > 0).all():
+        raise Error(
+            f"{table.sheet.name}: '{name}' is not 1 at its references, and cannot be divided by {what}: "
+            "some are missing or not above 0. Divide the data yourself, or use --scale-per."
+        )
+    table.notes.append(f"The data and the simulation of {name} are each divided by {what}.")
+    return found

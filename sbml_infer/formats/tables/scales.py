@@ -1,0 +1,52 @@
+"""The default priors of scale factors."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.problem.description import Description
+from sbml_infer.problem.priors import LogUniform
+from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.space import Parameter
+
+SCALE_DECADES = 4
+SCALE_PROBES = 24
+
+
+def scale_parameter(name: str, ratio: float, nominal: float = math.nan) -> Parameter:
+    """A factor near `ratio`. Its bounds are whole decades, so that similar models get the same prior."""
+    ratio = ratio if 0 < ratio < math.inf else 1.0
+    decade = round(math.log10(ratio))
+    prior = LogUniform(10.0 ** (decade - SCALE_DECADES), 10.0 ** (decade + SCALE_DECADES))
+    return Parameter(
+        name, prior, float(f"{nominal if prior.lower < nominal < prior.upper else ratio:.3g}"), True
+    )
+
+
+def centred_scales(
+    description: Description, scales: dict[str, pd.Index], points: pd.Index
+) -> dict[str, Parameter]:
+    """Blots and models differ by any power of ten, so simulations say where each factor belongs.
+
+    The file's values of estimated parameters may be placeholders, and give each factor only its nominal one.
+    Its prior follows the draw from the priors that needs the least scaling, among the best shaped.
+    """
+    problem = Problem(description, engine="roadrunner")
+    space, measured = problem.space, np.abs(problem.measured)
+    offsets = np.random.default_rng(0).random((SCALE_PROBES, len(space))) - 0.5
+    theta = space.start_quantile(0.5 + np.linspace(0, 1, SCALE_PROBES)[:, None] * offsets)
+    theta = np.vstack([theta, space.nominal])
+    predicted, ratios, unlike = np.abs(problem.predict(theta)), {}, np.zeros(len(theta))
+    for name, members in scales.items():
+        rows = points.get_indexer(members)
+        curves, data = predicted[:, rows], measured[rows]
+        with np.errstate(all="ignore"):
+            ratio = theta[:, space.index(name)] * data.sum() / curves.sum(axis=1)
+            unlike += np.fmin(1 - (curves @ data) ** 2 / np.vecdot(curves, curves) / (data @ data), 1)
+        ratios[name] = np.where((ratio > 0) & (ratio < np.inf), ratio, data.max())
+    is_alike = unlike[:-1] <= 2 * unlike[:-1].min() + 0.01 * len(scales)
+    chosen = np.where(is_alike, np.abs(np.log([*ratios.values()])).sum(axis=0)[:-1], np.inf).argmin()
+    return {name: scale_parameter(name, ratio[chosen], ratio[-1]) for name, ratio in ratios.items()}
