@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from sbml_infer.analysis.formulas import expanded, formula_quantities
+from sbml_infer.analysis.region import Region
 from sbml_infer.arrays import Bools, Floats, Ints, as_list
 from sbml_infer.errors import unknown
 from sbml_infer.methods.method import Kind, Progress, Spread, require_level
@@ -17,6 +19,7 @@ from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, spans, units
 from sbml_infer.methods.records import Estimate
 from sbml_infer.methods.target import ALONE, Differentiable, Target
+from sbml_infer.problem.space import Space
 
 # Steps are judged by the root of twice the rise in cost, which is linear where the cost is quadratic.
 AIM, MOST = 0.35, 0.6
@@ -24,13 +27,15 @@ BETTER = 0.05  # a cost this far below the best starts the profiles again from t
 ROUNDS = 400
 SECOND_OPINIONS = 3
 ITERATIONS, TOLERANCE = 30, 1e-3
+# A formula's profile is found at these rises, as shares of the threshold.
+RISES = np.array([0.05, 0.25, 0.5, 0.75, 0.98, 1.15]) ** 2
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ProfilesRecord(Estimate):
     level: float
     threshold: float  # the rise in cost at an interval's end
-    parameter: Ints  # the one that was held at each point
+    parameter: Ints  # the one that was held at each point: of the estimated ids, and then the formulas
     points: Floats  # theta
     rises: Floats  # in cost, above the best point
     unfinished: tuple[str, ...]
@@ -39,16 +44,18 @@ class ProfilesRecord(Estimate):
     gain: float  # in cost, over the point from which the profiles began
     combinations: tuple[str, ...]
     misfit: tuple[str, ...] = ()
+    formulas: tuple[str, ...] = ()
 
     @property
     def parameters(self) -> list[str]:
-        return [self.problem.space.ids[i] for i in dict.fromkeys(self.parameter)]
+        return [self._names[i] for i in dict.fromkeys(self.parameter)]
 
     def curve(self, name: str) -> pd.Series:
-        """The rise in cost, by the parameter's value."""
+        """The rise in cost, by the value of the parameter or formula."""
         rows = self._rows(name)
-        values = self.points[rows, self.problem.space.ids.index(name)]
-        return pd.Series(self.rises[rows], pd.Index(values, name=name), name="rise")
+        return pd.Series(
+            self.rises[rows], pd.Index(self.value(name, self.points[rows]), name=name), name="rise"
+        )
 
     def path(self, name: str) -> pd.DataFrame:
         """All parameters along one's profile, which shows the ones that make up for it."""
@@ -56,24 +63,39 @@ class ProfilesRecord(Estimate):
 
     def intervals(self) -> pd.DataFrame:
         """Where each profile crosses the threshold. An open end lies on the bound."""
-        names, space = self.parameters, self.problem.space
+        names = self.parameters
         ends = np.array([[self._end(name, side) for name in names] for side in (-1, 1)])
         closed, pending = np.isfinite(ends), np.isin(names, self.unfinished)
-        bounds = space.bounds[:, [space.ids.index(name) for name in names]]
-        lower, upper = np.where(closed | pending, ends, bounds)
+        lower, upper = np.where(closed | pending, ends, np.transpose([self._limits(name) for name in names]))
         by_data = closed & [[(name, side) not in self.ends_by_bounds for name in names] for side in (-1, 1)]
         classes = np.where(pending, "unfinished", classify(*by_data))
-        return self.best[names].to_frame().assign(lower=lower, upper=upper, identifiability=classes)
+        best = pd.DataFrame({"estimate": [self.value(name, self.theta[None])[0] for name in names]}, names)
+        return best.assign(lower=lower, upper=upper, identifiability=classes)
+
+    def value(self, name: str, theta: Floats) -> Floats:
+        """Of a parameter or a formula, in each row."""
+        if name in self.formulas:
+            return formula_quantities(self.problem, [name])(theta)[:, 0]
+        return theta[:, self.problem.space.index(name)]
 
     def support(self) -> dict[str, Floats]:
         return {ALONE: np.vstack([self.theta, self.points[np.isfinite(self.rises)]])}
 
+    @property
+    def _names(self) -> list[str]:
+        return [*self.problem.space.ids, *self.formulas]
+
+    def _limits(self, name: str) -> Floats:
+        """A formula has no bounds of its own, and gets as far as those of its parameters let it."""
+        if name in self.formulas:
+            return self.curve(name).index.to_numpy()[[0, -1]]
+        return self.problem.space.bounds[:, self.problem.space.index(name)]
+
     def _rows(self, name: str) -> Ints:
         if name not in self.parameters:
             raise unknown(name, self.parameters, "a parameter that was profiled")
-        i = self.problem.space.ids.index(name)
-        rows = np.flatnonzero(self.parameter == i)
-        return rows[np.unique(self.points[rows, i], return_index=True)[1]]
+        rows = np.flatnonzero(self.parameter == self._names.index(name))
+        return rows[np.unique(self.value(name, self.points[rows]), return_index=True)[1]]
 
     def _end(self, name: str, side: int) -> float:
         """The outermost crossing of the threshold, or NaN."""
@@ -82,14 +104,17 @@ class ProfilesRecord(Estimate):
         if len(pair := rows[inside : inside + 2]) < 2:
             return np.nan
         low, high = np.sqrt(np.maximum(self.rises[pair], 0))
+        share = (np.sqrt(self.threshold) - low) / (high - low)
+        if name in self.formulas:  # the two points may lie far apart along a curved valley
+            a, b = self.value(name, self.points[pair])
+            return a + (b - a) * share
         a, b = space.position(self.points[pair])
-        crossing = a + (b - a) * (np.sqrt(self.threshold) - low) / (high - low)
-        return space.theta(crossing)[space.ids.index(name)]
+        return space.theta(a + (b - a) * share)[space.ids.index(name)]
 
 
 @dataclass(frozen=True)
 class Branch:
-    """One parameter's profile, on one side of the best point."""
+    """The profile of one parameter or formula, on one side of the best point."""
 
     parameter: int
     side: int
@@ -118,6 +143,7 @@ class Profiling:
 
     A walk follows one valley, and could end early where another lies lower. So each end is tried again
     from the most distant good points, and the walk goes on if one of them does better.
+    Formulas follow, by the search for their extremes under each of several rises.
     """
 
     parameters: tuple[str, ...]
@@ -128,10 +154,7 @@ class Profiling:
     @classmethod
     def of(cls, problem: Target, parameters: str | Iterable[str] | None, level: float) -> Profiling:
         require_level(level)
-        given = as_list(parameters)
-        for name in given:
-            problem.space.index(name)
-        return cls(tuple(dict.fromkeys(given or problem.space.ids)), level)
+        return cls(tuple(expanded(problem, as_list(parameters)) or problem.space.ids), level)
 
     def init(self, subject: Differentiable, rng: np.random.Generator, start: Floats | None) -> ProfileState:
         assert start is not None
@@ -140,8 +163,14 @@ class Profiling:
     def step(
         self, subject: Differentiable, state: ProfileState, rng: np.random.Generator, spread: Spread
     ) -> ProfileState:
-        advance = _walk if any(branch.walking for branch in state.branches) else _confirm
-        state = replace(state, branches=advance(subject, state, spread), rounds=state.rounds + 1)
+        own = tuple(branch for branch in state.branches if branch.parameter < len(subject.space))
+        others = state.branches[len(own) :]
+        if all(branch.confirmed for branch in own):
+            others = _trace(subject, state, others, self._formulas(subject))
+        else:
+            advance = _walk if any(branch.walking for branch in own) else _confirm
+            own = advance(subject, replace(state, branches=own), spread)
+        state = replace(state, branches=(*own, *others), rounds=state.rounds + 1)
         lowest = min(state.branches, key=lambda branch: branch.costs.min())
         if lowest.costs.min() < state.cost - BETTER:
             again = self._begin(subject, np.vstack([lowest.path[lowest.costs.argmin()], state.known]))
@@ -157,15 +186,20 @@ class Profiling:
 
     def finish(self, subject: Differentiable, state: ProfileState) -> ProfilesRecord:
         space, branches = subject.space, state.branches
-        fit = FitRecord.at(subject, space.theta(state.best))
-        on_bound = (
-            np.abs([b.path[-1] for b in branches] - space.position_bounds[:, None]) < 1e-3 * units(space)
-        ).any(axis=0)
+        fit, formulas = FitRecord.at(subject, space.theta(state.best)), self._formulas(subject)
+        names = [*space.ids, *formulas]
+        on_bound = _on_bounds(space, np.array([branch.path[-1] for branch in branches]))
         ends_by_bounds = {
             (space.ids[branch.parameter], branch.side)
             for members, _ in fit.curvature.flat_groups(self.level)
             for branch, stopped in zip(branches, on_bound, strict=True)
             if branch.parameter in members and stopped[members].any()
+        }
+        ends_by_bounds |= {
+            (names[branch.parameter], branch.side)
+            for branch in branches
+            if branch.parameter >= len(space) and branch.confirmed
+            if _ends_by_bounds(subject, names[branch.parameter], branch.path[-2])
         }
         return ProfilesRecord(
             problem=subject,
@@ -176,12 +210,16 @@ class Profiling:
             parameter=np.concatenate([np.full(len(b.costs), b.parameter) for b in branches]),
             points=space.theta(np.concatenate([b.path for b in branches])),
             rises=np.concatenate([b.costs for b in branches]) - state.cost,
-            unfinished=tuple(sorted({space.ids[b.parameter] for b in branches if b.walking})),
+            unfinished=tuple(sorted({names[b.parameter] for b in branches if b.walking})),
             ends_by_bounds=tuple(sorted(ends_by_bounds)),
             misfit=tuple(fit.misfit()),
             gain=state.first_cost - state.cost,
             combinations=tuple(fit.curvature.flat_combinations(self.level)),
+            formulas=formulas,
         )
+
+    def _formulas(self, target: Differentiable) -> tuple[str, ...]:
+        return tuple(name for name in self.parameters if name not in target.space.ids)
 
     def _begin(self, target: Differentiable, positions: Floats) -> ProfileState:
         space, objective = target.space, Objective(target)
@@ -189,10 +227,14 @@ class Profiling:
         end = refine(objective, positions[[costs.argmin()]], tolerance=1e-7)
         curvature = FitRecord.at(target, space.theta(end.position[0])).curvature
         covariance, threshold, branches = curvature.covariance, curvature.threshold(self.level), []
-        for i in map(space.ids.index, self.parameters):
+        for i in (space.ids.index(name) for name in self.parameters if name in space.ids):
             step = min(AIM * np.sqrt(covariance[i, i]), units(space)[i] / 4)
             heading = covariance[i] / covariance[i, i]
             branches += [Branch(i, side, end.position, end.cost, heading, float(step)) for side in (-1, 1)]
+        for i in range(len(space), len(space) + len(self._formulas(target))):
+            branches += [
+                Branch(i, side, end.position, end.cost, np.zeros(len(space)), 0.0) for side in (-1, 1)
+            ]
         cost = float(end.cost[0])
         known = positions[costs < cost + threshold]
         return ProfileState(tuple(branches), end.position[0], cost, float(costs.min()), threshold, known)
@@ -260,6 +302,42 @@ def _confirm(target: Differentiable, state: ProfileState, spread: Spread) -> tup
             costs = np.append(branch.costs[kept], ends.cost[row])
             branches[k] = Branch(branch.parameter, branch.side, path, costs, 0 * unit, branch.step)
     return tuple(branches)
+
+
+def _trace(
+    target: Differentiable, state: ProfileState, branches: tuple[Branch, ...], formulas: tuple[str, ...]
+) -> tuple[Branch, ...]:
+    """The next point on both sides of each formula: its extremes under the next of the rises."""
+    space, done = target.space, len(branches[0].costs) - 1
+    known = space.theta(np.concatenate([state.known, *(branch.path for branch in state.branches)]))
+    region = Region(target, FitRecord.at(target, space.theta(state.best)).curvature, known)
+    found = region.extremes(formula_quantities(target, formulas), RISES[done] * state.threshold)
+    is_last = done + 1 == len(RISES)
+    return tuple(
+        replace(
+            branch,
+            path=np.vstack([branch.path, found.positions[end]]),
+            costs=np.append(branch.costs, state.cost + found.rises[end]),
+            walking=not is_last,
+            confirmed=is_last,
+        )
+        for branch in branches
+        for end in [(int(branch.side > 0), branch.parameter - len(space))]
+    )
+
+
+def _ends_by_bounds(target: Differentiable, formula: str, end: Floats) -> bool:
+    """Whether the formula would vary far more at this position if its parameters could leave their bounds."""
+    space, theta, step = target.space, target.space.theta(end[None]), 1e-6 * units(target.space)
+    slopes = formula_quantities(target, [formula]).slopes(theta, step * space.stretch(theta))[0, :, 0] / step
+    covariance, held = FitRecord.at(target, theta[0]).curvature.covariance, _on_bounds(space, end[None])[0]
+    shared = (covariance @ slopes)[held]
+    explained = shared @ np.linalg.lstsq(covariance[np.ix_(held, held)], shared)[0]
+    return bool(explained > 0.9 * slopes @ covariance @ slopes)
+
+
+def _on_bounds(space: Space, positions: Floats) -> Bools:
+    return np.asarray((np.abs(positions - space.position_bounds[:, None]) < 1e-3 * units(space)).any(axis=0))
 
 
 def _second_opinions(branch: Branch, good: Floats, unit: Floats) -> Floats:

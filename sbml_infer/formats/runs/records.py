@@ -167,8 +167,10 @@ SCHEMAS = [
     Schema(
         "profiles",
         ProfilesRecord,
-        f"{_AT_A_POINT} level threshold parameter points rises unfinished propped gain combinations misfit",
+        f"{_AT_A_POINT} level threshold parameter points rises unfinished propped gain combinations misfit "
+        "formulas",
         {"propped": "ends_by_bounds"},
+        upgrades=(lambda old: old | {"formulas": ()},),
     ),
     Schema("bootstrap", BootstrapRecord, f"{_AT_A_POINT} refits information misfit"),
     Schema("sensitivity", SensitivityRecord, f"{_AT_A_POINT} slopes predicted"),

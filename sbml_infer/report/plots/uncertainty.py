@@ -25,7 +25,7 @@ def profiles(result: ProfilesRecord, parameters: Sequence[str] | None = None) ->
     for name, axes, color in panels:
         axes.axhline(result.threshold, color=style.GREY, linestyle="--", linewidth=0.7)
         axes.plot(result.curve(name).clip(upper=10 * result.threshold), ".-", color=color, markersize=2.5)
-        axes.plot(result.best[name], 0, "o", color=style.BLACK)
+        axes.plot(result.value(name, result.theta[None]), 0, "o", color=style.BLACK)
         axes.set_ylim(-0.1 * result.threshold, 1.4 * result.threshold)
     figure.supylabel("rise in cost")
     return figure
@@ -72,7 +72,8 @@ def _panels(
     figure, panels = style.grid(len(names))
     for name, axes in zip(names, panels, strict=True):
         ends = table.loc[name, ["lower", "upper"]].to_numpy(float)
-        if space.log_scale[space.ids.index(name)] and not ends[1] < 100 * ends[0]:
+        is_logarithmic = space.log_scale[space.ids.index(name)] if name in space.ids else ends[0] > 0
+        if is_logarithmic and not ends[1] < 100 * ends[0]:
             axes.set_xscale("log")
             axes.locator_params(axis="x", numticks=4)
         if np.isfinite(ends).all():
