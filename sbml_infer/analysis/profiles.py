@@ -51,7 +51,7 @@ class ProfilesRecord(Estimate):
         return [self._names[i] for i in dict.fromkeys(self.parameter)]
 
     def curve(self, name: str) -> pd.Series:
-        """The rise in cost, by the value of the parameter or formula."""
+        """The rise in cost, by the parameter's value."""
         rows = self._rows(name)
         return pd.Series(
             self.rises[rows], pd.Index(self.value(name, self.points[rows]), name=name), name="rise"
