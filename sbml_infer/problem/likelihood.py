@@ -115,6 +115,11 @@ class Likelihood:
         is_square = self._is_normal & ~(self.censored if measured is None else self._hidden(measured))
         return np.where(is_square, self.spread(predicted, noise, measured) ** -2.0, 0)
 
+    def gradient(self, predicted: Floats, noise: Floats, jacobians: tuple[Jacobian, Jacobian]) -> Floats:
+        scores = (family.score(*x) for family, x in self._split(predicted, noise, None))
+        pull, noise_pull = map(self._joined, zip(*scores, strict=True))
+        return jacobians[0].gradient(pull * self.stretch(predicted)) + jacobians[1].gradient(noise_pull)
+
     def derivatives(
         self,
         predicted: Floats,

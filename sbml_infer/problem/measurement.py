@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, Ints, group
+from sbml_infer.arrays import Floats, Ints, Sums, group
 from sbml_infer.errors import unknown
 from sbml_infer.model.calculus import jacobian
 from sbml_infer.model.expression import ZERO, Evaluator, Expr, substitute, symbol, symbols
@@ -21,6 +21,9 @@ class Pattern:
 
     def __init__(self, owners: Ints, parameters: int) -> None:
         self.parameters = parameters
+        entries = group(owners.ravel() + 1)[1:]
+        self.owners = [i for i, own in enumerate(entries) if len(own)]
+        self.by_owner = Sums([entries[i] for i in self.owners])
         self.blocks = []  # points with the same owners: (points, parameters, which derivatives sum to each)
         kinds, kind = np.unique(owners.T, axis=0, return_inverse=True)
         for own, points in zip(kinds, group(kind.ravel()), strict=True):
@@ -45,6 +48,13 @@ class Jacobian:
         for points, columns, sums in self.pattern.blocks:
             dense[:, columns[:, None], points] = sums @ self.values.take(points, axis=2)
         return dense.swapaxes(1, 2) if self.chain is None else dense.swapaxes(1, 2) @ self.chain
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """J' slopes alone, whose cost does not grow with the square of the parameters."""
+        rows, slots, count = self.values.shape
+        vector, terms = np.zeros((rows, self.pattern.parameters)), self.values * slopes[:, None]
+        vector[:, self.pattern.owners] = self.pattern.by_owner(terms.reshape(rows, slots * count))
+        return vector if self.chain is None else (vector[:, None] @ self.chain)[:, 0]
 
     def contract(self, slopes: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """J' slopes and J' diag(weights) J, for each row."""

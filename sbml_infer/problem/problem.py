@@ -100,7 +100,10 @@ class Problem:
 
     def gradient(self, theta: Theta) -> Floats:
         """The derivatives of the log-likelihood."""
-        return self.linearize(theta, reweigh=True).gradient
+        by_rows, differentiate = self.predictor.by_rows, self.predictor.differentiate
+        return by_rows(lambda rows, _: (self.likelihood.gradient(*differentiate(rows)),), theta, slopes=True)[
+            0
+        ]
 
     def jacobian(self, theta: Theta) -> Floats:
         """Derivatives of the predictions: (points, parameters) for each row."""

@@ -27,7 +27,8 @@ def assert_likelihood(problem, truth, **values):
     theta = np.array([*values.values()], float)
     assert problem.log_likelihood(theta) == pytest.approx(truth(*theta), rel=1e-6)
     slopes = [(truth(*theta + step) - truth(*theta - step)) / 2e-6 for step in 1e-6 * np.eye(len(theta))]
-    np.testing.assert_allclose(problem.gradient(theta), slopes, 2e-4, 1e-4)
+    for found in (problem.gradient(theta), problem.linearize(theta).gradient):
+        np.testing.assert_allclose(found, slopes, 2e-4, 1e-4)
 
 
 def left(k, time=TIME, start=10):
