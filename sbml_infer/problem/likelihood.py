@@ -129,19 +129,28 @@ class Likelihood:
         reweigh: bool,
     ) -> tuple[Floats, Floats]:
         """The gradient and the information, from the Jacobians of the predictions and of the noise."""
+        pull, noise_pull, weights, noise_weights, coupling = self.terms(predicted, noise, measured, reweigh)
+        gradient, information = jacobians[0].contract(pull, weights)
+        more = jacobians[1].contract(noise_pull, noise_weights)
+        if coupling is not None:
+            cross = (jacobians[0].dense() * coupling[:, :, None]).swapaxes(1, 2) @ jacobians[1].dense()
+            information = information + cross + cross.swapaxes(1, 2)
+        return gradient + more[0], information + more[1]
+
+    def terms(
+        self, predicted: Floats, noise: Floats, measured: Floats | None, reweigh: bool
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats | None]:
+        """For each point, the log density's slopes by its prediction and by its noise, the information on
+        each of the two, and that on both if any family couples them."""
         parts = self._split(predicted, noise, measured)
         by_group = [(*family.score(*x), *family.weights(*x, reweigh)) for family, x in parts]
         *terms, couplings = zip(*by_group, strict=True)
         pull, noise_pull, weights, noise_weights = map(self._joined, terms)
-        stretch = self.stretch(predicted)
-        gradient, information = jacobians[0].contract(pull * stretch, weights * stretch**2)
-        more = jacobians[1].contract(noise_pull, noise_weights)
+        stretch, coupling = self.stretch(predicted), None
         if any(own is not None for own in couplings):
             filled = [0 * x[1] if own is None else own for own, (_, x) in zip(couplings, parts, strict=True)]
-            weighted = jacobians[0].dense() * (self._joined(filled) * stretch)[:, :, None]
-            cross = weighted.swapaxes(1, 2) @ jacobians[1].dense()
-            information = information + cross + cross.swapaxes(1, 2)
-        return gradient + more[0], information + more[1]
+            coupling = self._joined(filled) * stretch
+        return pull * stretch, noise_pull, weights * stretch**2, noise_weights, coupling
 
     def generate(
         self, predicted: Floats, noise: Floats, rng: np.random.Generator, noisy: bool

@@ -189,10 +189,8 @@ class Predictor:
 
     @cached_property
     def _differences(self) -> Differences:
-        quartiles = self.space.start_quantile([[0.25], [0.75]])
-        floors = np.where(self.space.log_scale, 0, 1e-3 * np.minimum(quartiles[1] - quartiles[0], 10))
         binding = self.measurement.binding
-        return Differences(binding.task, binding.affects, self.space.bounds, floors)
+        return Differences(binding.task, binding.affects, self.space.bounds, self.space.least_sizes)
 
     @cached_property
     def _patterns(self) -> list[Pattern]:

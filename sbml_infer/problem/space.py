@@ -93,6 +93,12 @@ class Space:
         lower, upper = self.position(self.start_quantile([[0.25], [0.75]]))
         return (upper - lower) / 1.349
 
+    @cached_property
+    def least_sizes(self) -> Floats:
+        """The size that a parameter counts as having when it is next to 0, for the steps of differences."""
+        quartiles = self.start_quantile([[0.25], [0.75]])
+        return np.where(self.log_scale, 0, 1e-3 * np.minimum(quartiles[1] - quartiles[0], 10))
+
     def reflected(self, position: Floats) -> Floats:
         """Mirrored back inside the bounds, which keeps a symmetric proposal symmetric."""
         return np.clip(2 * np.clip(position, *self.position_bounds) - position, *self.position_bounds)
