@@ -85,6 +85,15 @@ class Structure:
         return {state for state, is_signed in zip(self.slopes, reached, strict=True) if is_signed}
 
     @cached_property
+    def noisy(self) -> set[Expr]:
+        """The states that a difference feeds, as k * (x - 0.31) does. Its rounding does not fall with them."""
+        return {
+            state
+            for state, slope in self.slopes.items()
+            if any(term.weight < 0 and state not in term.zeros for term in self.terms(slope))
+        }
+
+    @cached_property
     def regrowing(self) -> set[Expr]:
         """The states that can multiply, alone or in a cycle, and so come back from any trough."""
         cycle = dict(zip(self.slopes, _cycles(self._feeds), strict=True))

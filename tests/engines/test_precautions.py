@@ -109,10 +109,27 @@ def test_a_trigger_on_an_equality_that_lasts_or_is_foreseen_fires(trigger, engin
     assert last(model, 2.5, "n", engine) == 1
 
 
-def test_a_state_that_rounding_noise_feeds_is_not_followed_into_its_depths(engine):
-    model = "x=0.31; x'=time^2; k:=x-0.31; a=100; a'=-k*a+b; b=0; b'=k*a-b"
-    exact = quad(lambda s: 100 * s**3 / 3 * math.exp((s**4 - 16) / 12 + s - 2), 0, 2)[0]
-    assert last(model, 2, "b", engine) == pytest.approx(exact, rel=1e-4)
+@pytest.mark.parametrize("n", [3, 8])
+def test_a_state_that_rounding_noise_feeds_is_not_followed_into_its_depths(n, engine):
+    model = f"x=0.31; x'={n}*time^{n - 1}; k:=x-0.31; a=100; a'=-k*a+b; b=0; b'=k*a-b"
+    exact = quad(lambda s: 100 * s**n * math.exp((s ** (n + 1) - 1) / (n + 1) + s - 1), 0, 1)[0]
+    assert last(model, 1, "b", engine) == pytest.approx(exact, rel=1e-4)
+
+
+def test_numbers_that_cancel_leave_no_noise_in_a_loop(engine):
+    law = "((1+{0}^4)-1)/(1+{0}^4)".format
+    model = f"u=0; u'=1-u; m=0; m'={law('u')}+{law('p')}-m; p=0; p'=2*m-p"
+
+    def rates(t, y):
+        return [sum(x**4 / (1 + x**4) for x in (-math.expm1(-t), y[1])) - y[0], 2 * y[0] - y[1]]
+
+    exact = solve_ivp(rates, (0, 10), [0, 0], rtol=1e-10, atol=1e-12).y[1, -1]
+    assert last(model, 10, "p", engine) == pytest.approx(exact, rel=1e-4)
+
+
+def test_the_delay_of_a_value_that_a_rule_assigns(engine):
+    model = "x=0; x'=1; z:=2*x; y=0; y'=delay(z, 1)"
+    assert last(model, 3, "y", engine) == pytest.approx(4, rel=1e-5)
 
 
 def test_a_tiny_constant_in_a_denominator_is_no_pole(engine):

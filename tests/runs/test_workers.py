@@ -188,8 +188,9 @@ def test_a_script_without_a_main_guard_locks_its_folder_opens_no_port_and_saves_
 @pytest.mark.slow
 def test_a_hang_in_roadrunner_costs_its_row_and_not_the_run(monkeypatch):
     monkeypatch.setattr(guard, "SHORTEST_LIMIT", 2.0)
-    # A reaches 0 at time 2 / k, and from then on the event fires without end.
-    problem = decay("A' = -k; A = 2; k = 0.1; at A < 0: A = 1e-6", engine="roadrunner", A=None)
+    # A reaches 0 at time 2 / k, and from then on events pile up in RoadRunner's queue without end.
+    model = "A' = -k; A = 2; k = 0.1; n = 0; at A < 0: A = 1e-6; at 1000 after A < 5e-7: n = n + 1"
+    problem = decay(model, engine="roadrunner", A=None)
     result = run(PriorDraws(steps=0), problem, start=[[0.1], [3.0], [0.2]])
     assert np.isfinite(result.values).tolist() == [True, False, True] and result.run.failures == 1
     assert "crashed or hung on 1 of" in result.summary()

@@ -13,13 +13,14 @@ from sbml_infer.engines.batch.vector_math import polynomial, rough_exp2, rough_l
 from sbml_infer.engines.precautions import NEXT_TO_ZERO
 from sbml_infer.engines.task import Status
 from sbml_infer.engines.tolerances import TRIAL, TROUGH, is_hopeless
-from sbml_infer.model.expression import apply, has_operation, number
+from sbml_infer.model.expression import ZERO, apply, has_operation, number
 
 RUNGS = 8  # step sizes in each doubling; see `engines.differences` for why they are few
 SAFETY, SHRINK, GROW = 0.88, 1 / 16, 10.0
 SHORTEST = -900.0  # the logarithm of a step that is still far from underflow
 TROUGH_RTOL = 20.0  # times `rtol`, to which a state is followed below its absolute tolerance
 RELAXED = 1e-6  # of its absolute tolerance, where it cannot be followed
+ROUNDING = 1e-14  # of the terms of a rate, as it shows in a step's error
 STALLS = 300.0  # steps too short to move the clock that a sharp corner may take
 STATUS, STEPS, FINGERPRINT, RESULTS = range(4)  # what `result` holds
 
@@ -41,6 +42,9 @@ class Control:
         moves = system.states_in(roots) or has_operation(roots, "time")
         self._find_fine = compiler.routine(roots) if moves else None
         self._fine = code.array(len(roots)) if moves else compiler.constants(roots)
+        noise = [ROUNDING * system.noise.get(i, ZERO) for i in range(stepper.size) if system.noise]
+        self._find_noise = compiler.routine(noise) if noise else None
+        self._noise = code.array(len(noise))
         # An error in a braked state counts as many times as its trough is deep.
         self._looseness = compiler.constants(
             [number(TROUGH_RTOL * (x not in system.braked)) for x in system.states if fine]
@@ -59,9 +63,10 @@ class Control:
     def attempt(self, moving: Value, is_doubted: Callable[[Value], Value]) -> Value:
         """Step to the stepper's `proposal`. Where the error `is_doubted`, check the step's middle too."""
         code, stepper = self.code, self.stepper
-        if self._find_fine:
-            stepper.rest()
-            self._find_fine(self._fine)
+        for find, found in ((self._find_fine, self._fine), (self._find_noise, self._noise)):
+            if find:
+                stepper.rest()
+                find(found)
         stepper.take_stages(self._lift)
         error, lowest, is_short = code.array(), code.array(), self.is_short(1e-13)
         lowest.set(0.0)
@@ -101,6 +106,8 @@ class Control:
         if self._fine_states:
             # No step follows a rise from nothing, or a fall to nothing in finite time, to a relative error.
             relaxed = code.where(old.equals(0.0) | is_short, atol * RELAXED, 0.0)
+            if self._find_noise:
+                relaxed += self._noise[i] * self.stepper.h.get()
             atol = code.min(self._fine[i] + relaxed + relative * self._looseness[i], atol)
         return atol + relative
 

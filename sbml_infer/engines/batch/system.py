@@ -30,7 +30,7 @@ from sbml_infer.model.expression import (
     walk,
 )
 from sbml_infer.model.implicit.writer import HASTE, HELPER
-from sbml_infer.model.structure import Structure, largest, smallest
+from sbml_infer.model.structure import Structure, largest, sizes_of, smallest
 from sbml_infer.model.timing import first_after_clock, timing
 from sbml_infer.model.usage import stated_math
 
@@ -132,6 +132,9 @@ class System:
                 finest, self.computable(self.past.lower(list(finest.values()))), strict=True
             )
         }
+        # The size of the rates whose rounding limits how far down such a state can be followed.
+        noisy = [i for i in self.finest if self.states[i] in structure.noisy]
+        self.noise = dict(zip(noisy, sizes_of([self.slopes[i] for i in noisy], abs), strict=True))
         self.has_pulses = bool(marks.peaks or self.hazards.centres)
         self.last_stop = largest([marks.last_stop, *(event.delay for event in self.events if event.delay)])
         settles = any(node.end == math.inf for node in periods.nodes)

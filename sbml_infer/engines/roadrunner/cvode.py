@@ -28,6 +28,7 @@ from sbml_infer.model.expression import symbol
 
 USUAL_STEPS = 100_000  # in one period
 FEW_TIMES = 20
+_CRAWL = 400_000  # steps that a period would take at the pace so far
 _MOST_STALLS = 8  # leaps at one place
 _EMPTY = 1e-12  # lowers the tolerance of a state at 0, whose rise no step could follow to a relative error
 # A pulse is approached in stages, each of which leaves this share of the way, until little is left.
@@ -183,7 +184,7 @@ class Cvode(Runner):
     def _is_lost_in_noise(self, now: float) -> bool:
         """A state that a difference feeds, as k * (x - 0.31) does, has only rounding noise in its depths."""
         start, end = self._span
-        is_crawling = self._steps >= 10 * self._burst and now - start < 0.01 * (end - start)
+        is_crawling = self._steps >= max(10 * self._burst, _CRAWL * (now - start) / (end - start))
         return is_crawling and bool(self._signed[self._deep].any())
 
     def _leap(self, now: float, goal: float) -> None:
