@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,24 +15,39 @@ from conformance.cases import Case, Verdicts, judge
 
 def cases(corpora: Path) -> list[Case]:
     folders = sorted(path.parent for path in corpora.glob("sbml-test-suite/*/*-settings.txt"))
-    return [Case("sbml", folder.name, check, folder) for folder in folders if _settings(folder).get("steps")]
+    return [Case("sbml", folder.name, check, folder) for folder in folders if settings_of(folder).get("steps")]
 
 
-def check(folder: Path) -> Verdicts:
-    load = cache(lambda: si.Model.load(max(folder.glob(f"{folder.name}-sbml-l?v?.xml"))))
+class Request(NamedTuple):
+    """What a case asks for."""
 
-    def attempt(engine: str) -> str | None:
-        model, settings = load(), _settings(folder)
+    times: np.ndarray
+    variables: list[str]
+    outputs: list[str]  # their formulas
+    expected: pd.DataFrame
+
+    @classmethod
+    def of(cls, folder: Path, model: si.Model) -> Request:
+        settings = settings_of(folder)
         variables, amounts, concentrations = (
             settings[key].replace(",", " ").split() for key in ("variables", "amount", "concentration")
         )
         start, steps = float(settings["start"]), int(settings["steps"])
         times = start + float(settings["duration"]) * np.arange(steps + 1) / steps
         outputs = [_formula(model, name, name in amounts, name in concentrations) for name in variables]
-        found = model.simulate(times, outputs, engine=engine).to_numpy()
-        expected = pd.read_csv(folder / f"{folder.name}-results.csv", skipinitialspace=True).to_numpy(float)[
-            :, 1:
-        ]
+        return cls(times, variables, outputs, pd.read_csv(folder / f"{folder.name}-results.csv", skipinitialspace=True))
+
+
+@lru_cache(1)
+def load(folder: Path) -> si.Model:
+    return si.Model.load(max(folder.glob(f"{folder.name}-sbml-l?v?.xml")))
+
+
+def check(folder: Path) -> Verdicts:
+    def attempt(engine: str) -> str | None:
+        times, variables, outputs, table = Request.of(folder, model := load(folder))
+        found, expected = model.simulate(times, outputs, engine=engine).to_numpy(), table.to_numpy(float)[:, 1:]
+        settings = settings_of(folder)
         tolerances = float(settings["relative"]), float(settings["absolute"])
         for row, column in np.argwhere(~np.isclose(found, expected, *tolerances, equal_nan=True)):
             return (
@@ -42,7 +58,7 @@ def check(folder: Path) -> Verdicts:
     return {engine: judge(partial(attempt, engine)) for engine in ("roadrunner", "batch")}
 
 
-def _settings(folder: Path) -> dict[str, str]:
+def settings_of(folder: Path) -> dict[str, str]:
     lines = (folder / f"{folder.name}-settings.txt").read_text().splitlines()
     return {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
 

@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats, Ints, as_list
 from sbml_infer.engines.auto import AutoEngine
+from sbml_infer.engines.stochastic import MOST_REACTIONS, StochasticEngine
 from sbml_infer.engines.task import Experiment as Course
-from sbml_infer.engines.task import Rows, Status, Task
+from sbml_infer.engines.task import Status, Task
 from sbml_infer.errors import Error, listing
 from sbml_infer.model import model as plain
 from sbml_infer.model.expression import symbol, symbols
@@ -54,11 +55,11 @@ class Model(plain.Model):
         """Formulas in `outputs` (every species by default) at `times`, from time 0, with the changes of
         `experiment`. Lists in `values`, or a DataFrame, are rows to simulate: the index is then (row, time).
 
-        The engine is by default RoadRunner for one row, and "auto" for a list of rows.
+        The engine is by default RoadRunner for one row, and "auto" for a list of rows or a stochastic run.
         A `stochastic` simulation counts molecules. With a number of `runs`, the index is (run, time).
         """
-        if stochastic and (engine not in (None, "roadrunner") or rtol is not None or atol is not None):
-            raise Error("A stochastic simulation is exact, and takes no engine, rtol or atol.")
+        if stochastic and (rtol is not None or atol is not None):
+            raise Error("A stochastic simulation is exact, and takes no rtol or atol.")
         if not stochastic and (runs is not None or seed is not None):
             raise Error("runs and seed apply only to a simulation with stochastic=True.")
         for what, number, least in (("runs", runs, 1), ("seed", seed, 0)):
@@ -73,7 +74,7 @@ class Model(plain.Model):
                 "Ask for fewer rows, runs, times or outputs."
             )
         if stochastic:
-            table = _stochastic_runs(task, theta.repeat(runs or 1, axis=0), seed)
+            table = _stochastic_runs(task, theta.repeat(runs or 1, axis=0), engine or "auto", seed)
         else:
             table = _solved(task, theta, engine or ("auto" if has_rows else "roadrunner"), rtol, atol)
         levels = {"row": range(len(theta))} if has_rows else {}
@@ -132,20 +133,18 @@ def _solved(task: Task, theta: Floats, engine: str, rtol: float | None, atol: fl
     return np.concatenate([part.values for part in parts])
 
 
-def _stochastic_runs(task: Task, theta: Floats, seed: int | None) -> Floats:
-    """One run for each row."""
-    from sbml_infer.engines.roadrunner.gillespie import MAX_REACTIONS, GillespieEngine
-
-    engine, tables = GillespieEngine(task), []
-    seeds = np.random.default_rng(seed).integers(2**32, size=(len(theta), 1))
-    for row, own_seed in zip(theta, seeds, strict=True):
-        solution = engine.solve(Rows(row[None], own_seed))
-        if solution.status[0]:
-            cause = (
-                f"it took more than {MAX_REACTIONS:,} reactions; simulate so many molecules deterministically"
-                if solution.status[0] == Status.TOO_MANY_STEPS
-                else "a rate became negative or undefined; write each direction as a reaction of its own"
+def _stochastic_runs(task: Task, theta: Floats, engine: str, seed: int | None) -> Floats:
+    """One run for each row. The first goes alone, so that a model that cannot be counted fails soon."""
+    solver, rng, tables = (
+        StochasticEngine(task, theta[0], engine, MOST_REACTIONS),
+        np.random.default_rng(seed),
+        [],
+    )
+    for rows in filter(len, (theta[:1], theta[1:])):
+        solution = solver.solve(rows, rng)
+        for status in solution.status[solution.status != Status.SOLVED]:
+            raise Error(
+                f"The stochastic simulation of {task.model.name} failed: {solver.explain(Status(status))}."
             )
-            raise Error(f"The stochastic simulation of {task.model.name} failed: {cause}.")
         tables.append(solution.values)
     return np.concatenate(tables)

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-import os
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,7 +21,7 @@ from sbml_infer.engines.referee import Setting, referee
 from sbml_infer.engines.roadrunner.guard import Solvers
 from sbml_infer.engines.task import Engine, Rows, Solution, Status, Task
 from sbml_infer.engines.tolerances import LEAST_SCALE, ROADRUNNER_PATIENCE, RTOL, Tolerances
-from sbml_infer.errors import Unsupported, listing, unknown
+from sbml_infer.errors import Unsupported, listing
 from sbml_infer.model.calculus import STEPWISE
 from sbml_infer.model.expression import has_operation
 from sbml_infer.model.usage import stated_math
@@ -32,12 +29,6 @@ from sbml_infer.model.usage import stated_math
 if TYPE_CHECKING:
     from sbml_infer.engines.batch.engine import BatchEngine, Budgets
 
-T = TypeVar("T")
-
-ENGINES = ("auto", "roadrunner", "batch")
-BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
-BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
-THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
 CHECK_SECONDS = 20.0  # after which RoadRunner counts as hung in a probe or an audit
 LONG = {"roadrunner": 4000, "batch": 3000}  # steps, beyond which a row is solved again more tightly
 # A row with an output that never rises above so many absolute tolerances is solved again, so much deeper.
@@ -64,14 +55,11 @@ class AutoEngine(ManagedEngine):
         decision: Decision | None = None,
     ) -> None:
         """`probes` are typical rows of parameters."""
-        if request not in ENGINES:
-            raise unknown(request, ENGINES, "an engine")
         refuse_passing_equalities(task.model)
         task = with_complements(task)
-        super().__init__(task, partial(_roadrunner, task), probes[0])
-        self.request, self.rtol, self.atol = request, rtol, atol
+        super().__init__(task, partial(_roadrunner, task), probes[0], request)
+        self.rtol, self.atol = rtol, atol
         self._tolerances = {name: Tolerances.of(name, rtol, atol) for name in RTOL}
-        self._seconds_per_solve = 0.0
         self.decision = decision or Decision(Setting("roadrunner"), "it was asked for")
         if not decision and request != "roadrunner":
             self._decide(Rows(probes))
@@ -177,22 +165,6 @@ class AutoEngine(ManagedEngine):
         restless = steady.restless(task, follower.solve(theta[None]).values[0])
         return status.explanation + (f", since {listing(restless)} did not come to rest" if restless else "")
 
-    def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
-        """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
-        numbers, jobs = width * solves, solves * len(self.task.experiments)
-        size = max(BLOCK_NUMBERS // numbers, min(math.ceil(BLOCK_JOBS / jobs), MOST_NUMBERS // numbers), 1)
-        blocks = max(math.ceil(rows / size), 1)
-        worthwhile = max(blocks, int(rows * solves * self._seconds_per_solve / THREAD_SECONDS))
-        threads = max(min(self.threads if self.name == "batch" else 1, rows, worthwhile), 1)
-        blocks = math.ceil(blocks / threads) * threads
-        slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)]
-        if threads > 1:
-            return list(_pool(self.threads, os.getpid()).map(function, slices))
-        started = time.perf_counter()
-        results = list(map(function, slices))
-        self._seconds_per_solve = (time.perf_counter() - started) / max(rows * solves, 8)
-        return results
-
     def _decide(self, probes: Rows) -> None:
         fast = Setting("batch")
         try:
@@ -259,9 +231,3 @@ def _faint(values: Floats, floor: float) -> Ints:
         return rows
     peaks = np.abs(values[rows, :, outputs]).max(axis=1, initial=0)
     return np.unique(rows[(peaks > 0) & (peaks < floor)])
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, so it gets a pool of its own."""
-    return ThreadPoolExecutor(threads, "sbml_infer")

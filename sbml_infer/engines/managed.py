@@ -2,22 +2,31 @@
 
 from __future__ import annotations
 
+import math
+import os
 import threading
+import time
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
-
-import numpy as np
+from functools import cache, cached_property
+from typing import TypeVar
 
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
-from sbml_infer.engines.task import Engine, Rows, Solution, Status, Task
-from sbml_infer.engines.tolerances import Tolerances
+from sbml_infer.engines.task import Engine, Solution, Status, Task
+from sbml_infer.errors import unknown
 from sbml_infer.host import cpu_count
 
-MOST_REACTIONS = 2_000_000  # in one stochastic run: beyond this, the many runs of ABC would take days
+T = TypeVar("T")
+
+ENGINES = ("auto", "roadrunner", "batch")
+BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
+BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
+THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
 
 
 @dataclass
@@ -27,14 +36,22 @@ class Tally:
     failures: Counter[Status] = field(default_factory=Counter)
 
 
-class ManagedEngine:
+class ManagedEngine(ABC):
     """`build` makes its RoadRunner engine, here or in another process. `typical` is a row of parameters."""
 
-    def __init__(self, task: Task, build: Callable[[], Engine], typical: Floats) -> None:
-        self.task, self._build, self._typical = task, build, typical
+    def __init__(self, task: Task, build: Callable[[], Engine], typical: Floats, request: str) -> None:
+        if request not in ENGINES:
+            raise unknown(request, ENGINES, "an engine")
+        self.task, self._build, self._typical, self.request = task, build, typical, request
+        self._seconds_per_solve = 0.0
         self.tally, self.threads = Tally(), cpu_count()
         self._guard: Guard | None = None
         self._lock = threading.Lock()
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Of the engine in use."""
 
     @property
     def reference(self) -> Engine:
@@ -54,6 +71,22 @@ class ManagedEngine:
         finally:
             self._guard = before
 
+    def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
+        """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
+        numbers, jobs = width * solves, solves * len(self.task.experiments)
+        size = max(BLOCK_NUMBERS // numbers, min(math.ceil(BLOCK_JOBS / jobs), MOST_NUMBERS // numbers), 1)
+        blocks = max(math.ceil(rows / size), 1)
+        worthwhile = max(blocks, int(rows * solves * self._seconds_per_solve / THREAD_SECONDS))
+        threads = max(min(self.threads if self.name == "batch" else 1, rows, worthwhile), 1)
+        blocks = math.ceil(blocks / threads) * threads
+        slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)]
+        if threads > 1:
+            return list(_pool(self.threads, os.getpid()).map(function, slices))
+        started = time.perf_counter()
+        results = list(map(function, slices))
+        self._seconds_per_solve = (time.perf_counter() - started) / max(rows * solves, 8)
+        return results
+
     def _count(self, solution: Solution, retried: int = 0) -> Solution:
         with self._lock:
             self.tally.rows += len(solution.status)
@@ -63,15 +96,7 @@ class ManagedEngine:
         return solution
 
 
-class StochasticEngine(ManagedEngine):
-    name, reason = "roadrunner", "the model is read as stochastic, by Gillespie's method"
-
-    def __init__(self, task: Task, typical: Floats) -> None:
-        from sbml_infer.engines.roadrunner.gillespie import GillespieEngine
-
-        super().__init__(task, partial(GillespieEngine, task, MOST_REACTIONS), typical)
-        self._local = self._build()  # refuses now what cannot be counted
-
-    def solve(self, theta: Floats, rng: np.random.Generator) -> Solution:
-        rows = Rows(theta, seeds=rng.integers(2**32, size=len(theta)))
-        return self._count(self.reference.solve(rows, Tolerances.of("roadrunner")))
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it gets a pool of its own."""
+    return ThreadPoolExecutor(threads, "sbml_infer")

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.managed import StochasticEngine
+from sbml_infer.engines.stochastic import MOST_IN_ABC, StochasticEngine
 from sbml_infer.errors import Error
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
@@ -45,7 +45,7 @@ class Stochastic:
 
     @cached_property
     def engine(self) -> StochasticEngine:
-        return StochasticEngine(self.problem.task, self.space.typical)
+        return StochasticEngine(self.problem.task, self.space.typical, self.problem.settings[0], MOST_IN_ABC)
 
     def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
         moments = self.problem.measurement.moments(theta, self.engine.solve(theta, rng).values)

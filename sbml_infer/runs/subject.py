@@ -9,8 +9,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from sbml_infer.engines.auto import AutoEngine
-from sbml_infer.engines.managed import StochasticEngine
 from sbml_infer.engines.referee import Setting
+from sbml_infer.engines.stochastic import StochasticEngine
 from sbml_infer.engines.task import Status
 from sbml_infer.methods.records import Run
 from sbml_infer.methods.target import ALONE, AllFailed, Subject, by_name

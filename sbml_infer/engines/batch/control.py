@@ -57,7 +57,7 @@ class Control:
     def start(self, fresh: Value, first_step: Value) -> None:
         self._first_step.set(first_step, where=fresh)
         self.wanted.set(rough_log2(first_step), where=fresh)
-        for variable in (*(self.result + index for index in range(RESULTS)), self._stalls, self._size):
+        for variable in (self._stalls, self._size):
             variable.set(0.0, where=fresh)
 
     def attempt(self, moving: Value, is_doubted: Callable[[Value], Value]) -> Value:

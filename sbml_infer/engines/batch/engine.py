@@ -1,4 +1,4 @@
-"""Runs the compiled kernel on rows of parameters."""
+"""Solves differential equations for many rows at once, by the method and within the steps that suit them."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
-from sbml_infer.engines.batch import ir, machine
-from sbml_infer.engines.batch.control import FINGERPRINT, RESULTS, STATUS, STEPS
-from sbml_infer.engines.batch.kernel import COUNTS, Kernel
+from sbml_infer.engines.batch import machine
+from sbml_infer.engines.batch.compiled import Compiled
+from sbml_infer.engines.batch.control import STATUS, STEPS
+from sbml_infer.engines.batch.integration import Integration
 from sbml_infer.engines.batch.periods import Periods
 from sbml_infer.engines.batch.system import System
 from sbml_infer.engines.batch.tableaus import RODAS5P, TSIT5, Tableau
@@ -32,62 +32,24 @@ class Budgets:
     explicit: int = 0  # to try before the stiff method
 
 
-class Compiled:
-    """One method, compiled for one task."""
-
-    def __init__(self, system: System, periods: Periods, tableau: Tableau) -> None:
-        # Two registers' worth of lanes hide latency in a small model, but crowd the cache in a large one.
-        self._lanes = min(machine.register_lanes() * (2 if len(system.states) <= TINY else 1), 8)
-        kernel = Kernel(system, periods, tableau, self._lanes)
-        self._buffers, self._vectors, self.cost = kernel.buffers, kernel.code.size, kernel.stepper.cost
-        self._fault = kernel.code.fault.start * self._lanes if ir.CHECKED else None
-        arguments = 1 + len(self._buffers) + len(COUNTS)
-        self._solve = machine.compile_function(str(kernel.code), "solve", arguments, machine.host())
-        self._periods, self._table, self._outputs = periods, periods.table(), len(system.outputs)
-
-    def __call__(self, rows: Rows, tolerances: Tolerances, budget: int) -> tuple[Floats, Floats]:
-        """The outputs, and the kernel's results for each row and period."""
-        count, periods = len(rows), self._periods
-        given = {
-            "theta": np.ascontiguousarray(rows.theta, float).reshape(count, self._buffers["theta"][0]),
-            "tolerances": np.array([tolerances.rtol, tolerances.atol, tolerances.scaled]),
-            "periods": self._table,
-            "times": periods.times,
-        }
-        if rows.spans is not None:
-            given["spans"] = np.ascontiguousarray(rows.spans, float).reshape(count, 2)
-        buffers = {
-            name: given[name] if name in given else np.empty(count * each + fixed)
-            for name, (each, fixed) in self._buffers.items()
-        }
-        workspace = np.zeros((self._vectors + 1) * self._lanes)
-        workspace = workspace[-workspace.ctypes.data % (8 * self._lanes) // 8 :]  # aligned for whole vectors
-        addresses = [x.ctypes.data for x in (workspace, *buffers.values())]
-        first = 0
-        for size in periods.generations:
-            self._solve(*addresses, count, first, count * size, budget, int("spans" in given))
-            first += size
-        assert self._fault is None or not workspace[self._fault], "The kernel used an index out of bounds."
-        return (
-            buffers["values"].reshape(count, len(periods.times) - 1, self._outputs),
-            buffers["results"].reshape(count, len(periods.nodes), RESULTS),
-        )
-
-
 class BatchEngine:
     def __init__(self, task: Task, budgets: Budgets | None = None) -> None:
         self.task, self.budgets = task, budgets or Budgets()
-        task.require_values()
         self._periods = Periods(task)
         self._system = System(task, self._periods)
 
     @cached_property
     def stiff(self) -> Compiled:
-        return Compiled(self._system, self._periods, RODAS5P)
+        return self._compile(RODAS5P)
 
     @cached_property
     def explicit(self) -> Compiled:
-        return Compiled(self._system, self._periods, TSIT5)
+        return self._compile(TSIT5)
+
+    def _compile(self, tableau: Tableau) -> Compiled:
+        # Two registers' worth of lanes hide latency in a small model, but crowd the cache in a large one.
+        lanes = min(machine.register_lanes() * (2 if len(self._system.states) <= TINY else 1), 8)
+        return Compiled(Integration(self._system, self._periods, tableau, lanes))
 
     def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
         if rows.spans is not None:
@@ -98,12 +60,7 @@ class BatchEngine:
                 values[again], results[again] = self.stiff(rows[again], tolerances, self._budget(tolerances))
         else:
             values, results = self.stiff(rows, tolerances, self._budget(tolerances))
-        statuses, status = results[:, :, STATUS], np.zeros(len(rows), np.int64)
-        if statuses.any():
-            status[:] = statuses[np.arange(len(rows)), (statuses != Status.SOLVED).argmax(axis=1)]
-            values[status != Status.SOLVED] = np.nan
-        fingerprints = results[:, :, FINGERPRINT][:, self._periods.paths].sum(axis=2)
-        return Solution(values, status, fingerprints, results[:, :, STEPS].max(axis=1))
+        return self.stiff.solution(values, results)
 
     def most_patience(self) -> float:
         return max(

@@ -12,6 +12,7 @@ from sbml_infer.engines.batch.control import Control
 from sbml_infer.engines.batch.ir import Array, Value
 from sbml_infer.engines.batch.simplify import exact_beneath_steps
 from sbml_infer.engines.batch.system import RTOL, System
+from sbml_infer.engines.batch.variables import Variables
 from sbml_infer.model.equations import Event
 from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, apply, number, substitute, symbol
 from sbml_infer.model.structure import sizes_of
@@ -32,18 +33,21 @@ class Round:
     """One round of events: it notes the triggers that have turned true, and executes the first that is due.
 
     `initial` has the variables that this needs, and `due` those that hold the times of delayed executions.
+    `has_turned` tells whether a trigger differs from what the last round saw.
     """
 
-    def __init__(self, system: System) -> None:
+    def __init__(self, system: Variables) -> None:
         self._system = system
         self.initial: dict[Expr, Expr] = {}
         self.due: list[Expr] = []
         self._updates: dict[Expr, Expr] = {}
-        self._has_executed = self._is_busy = ZERO
+        self._has_executed = self._is_busy = self.has_turned = ZERO
         for index, event in enumerate(system.events):
             [holds] = substitute([event.trigger], system.sides)
             was = self._variable(f"@was {index}", number(event.initially_true), holds)
             rises = apply("and", holds, apply("not", was))
+            falls = apply("and", was, apply("not", holds))
+            self.has_turned = apply("or", self.has_turned, apply("or", rises, falls))
             lasts = ONE if event.persistent else holds
             (self._delayed if event.delay else self._immediate)(f"{index}", event, rises, lasts)
         if system.events:

@@ -27,15 +27,17 @@ class Node:
 
 
 class Periods:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, is_random: bool = False) -> None:
+        """Experiments whose course `is_random` share nothing."""
         known: dict[tuple, Node] = {}
         paths = []
         for experiment, offset in zip(task.experiments, task.offsets, strict=False):
             path: list[Node] = []
+            owner = len(paths) if is_random else None
             for period, end, own in experiment.spans():
                 end = math.inf if period.start == -math.inf else min(end, experiment.times[-1])
                 parent, outputs = path[-1] if path else None, range(offset + own.start, offset + own.stop)
-                key = (parent, period.start, frozenset(period.changes.items()), end, outputs)
+                key = (owner, parent, period.start, frozenset(period.changes.items()), end, outputs)
                 path.append(known.setdefault(key, Node(period, end, outputs, parent, len(path))))
             paths.append(path)
 

@@ -5,18 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 
 from sbml_infer.engines.batch.past import Past
 from sbml_infer.engines.batch.periods import Periods
 from sbml_infer.engines.batch.simplify import exact_beneath_steps, without_cancelling_numbers
+from sbml_infer.engines.batch.variables import Variables
 from sbml_infer.engines.precautions import hazards, plainness, trough_brakes, well_defined
 from sbml_infer.engines.steady import must_settle
 from sbml_infer.engines.task import Task
 from sbml_infer.engines.tolerances import LEAST_SCALE, SEED_SCALE
 from sbml_infer.errors import Unsupported
 from sbml_infer.model.calculus import STEPWISE
-from sbml_infer.model.equations import Event
 from sbml_infer.model.expression import (
     ONE,
     TIME,
@@ -38,49 +37,13 @@ from sbml_infer.model.usage import stated_math
 TOLERANCES = RTOL, ATOL, SCALED = [symbol(name) for name in ("@rtol", "@atol", "@scaled")]
 
 
-class System:
-    """Its variables are the `states`, which the stepper moves, and values that are held between stops.
-
-    A species' variable is its amount, so that it needs no care when its compartment changes.
-    """
+class System(Variables):
+    """The variables with their differential equations."""
 
     def __init__(self, task: Task, periods: Periods) -> None:
-        self._equations = equations = task.model.equations
+        super().__init__(task, periods)
+        equations, start, moving = self._equations, self._start, self._moving
         self._is_plain = plainness(task.model)
-        self.parameters = [symbol(name) for name in task.parameters]
-        assigned = {
-            *periods.changed(later=True),
-            *(name for event in equations.events for name in event.assignments),
-        }
-        self._refuse_events(assigned)
-        resized = {*assigned, *equations.rates, *equations.rules}
-        self._sizes = {
-            name: size
-            for name, size in equations.compartments.items()
-            if name in equations.flows
-            or (size in resized and name in equations.initial and name not in equations.rates)
-        }
-
-        chosen = {
-            name: periods.choice(name, equations.initial[name], later=False)
-            for name in periods.changed(later=False)
-        }
-        start = equations.resolve({**equations.initial, **equations.rules, **chosen}, {})
-        stored = {name: start[name] * start.get(self._sizes.get(name, ""), ONE) for name in equations.initial}
-        moving = [name for name in stored if name in equations.flows or name in equations.rates]
-        held = [name for name, value in stored.items() if name in assigned or value.op != "number"]
-        self._variables = {name: symbol(f"@stored {name}") for name in moving + held}
-        self.states = [self._variables[name] for name in moving] or [symbol("@idle")]  # the stepper needs one
-        self.initial = {self.states[0]: ZERO} | {
-            variable: stored[name] for name, variable in self._variables.items()
-        }
-
-        current = stored | self._variables
-        concentrations = {name: current.pop(name) / symbol(size) for name, size in self._sizes.items()}
-        self._values = equations.resolve(equations.rules | concentrations, current)
-        self._meanings = {symbol(name): value for name, value in self._values.items()}
-        self.resumed = self._resumed(periods)
-        self.events = [self._event(event) for event in equations.events]
         units = [_unit(start.get(self._sizes.get(name, ""), ONE)) for name in moving] or [ONE]
         self.largest_atols = [ATOL * self._hold(unit) for unit in units]
         # Each state's absolute tolerance, which follows its peak.
@@ -102,7 +65,7 @@ class System:
         self.braked = brakes = trough_brakes(structure, held_units.__getitem__)
 
         self.past = Past(self.states)
-        self._refuse_delays(task, periods, [*slopes, *outputs, *triggers], assigned)
+        self._refuse_delays(task, periods, [*slopes, *outputs, *triggers])
         slopes, outputs, triggers = map(self.past.lower, (slopes, outputs, triggers))
         delayed = {term: state for (state, _), term in self.past.terms.items()}
         self._floors |= {term: self._floors[state] for term, state in delayed.items()}
@@ -151,17 +114,9 @@ class System:
         safe = substitute(roots, well_defined(roots, self._structure, self.size, RTOL, self._is_plain))
         return self.past.interpolated(exact_beneath_steps(safe))
 
-    def assignment(self, name: str, value: Expr) -> tuple[Expr, Expr]:
-        """The variable that changes when an id takes a value, and what it becomes."""
-        return self._variables[name], value * self._values.get(self._sizes.get(name, ""), ONE)
-
     def states_in(self, roots: Iterable[Expr]) -> list[int]:
         used = set(walk(roots))
         return [i for i, state in enumerate(self.states) if state in used]
-
-    def _meaning(self, roots: Iterable[Expr]) -> list[Expr]:
-        """Expressions over the model's ids, as expressions over the variables."""
-        return substitute(map(self._equations.without_rate_of, roots), self._meanings)
 
     def _hold(self, value: Expr) -> Expr:
         """A variable that keeps this initial value."""
@@ -176,38 +131,7 @@ class System:
         self.initial[variable] = value
         return variable
 
-    def _resumed(self, periods: Periods) -> dict[Expr, Expr]:
-        """The variables that a later period changes. A concentration refers to its compartment's new size."""
-        new: dict[Expr, Expr] = {}
-        for name in sorted(periods.changed(later=True), key=self._sizes.__contains__):
-            variable, size = self.assignment(name, ONE)
-            [size] = substitute([size], new)
-            new[variable] = periods.choice(name, variable, True, partial(self._amount, size))
-        return new
-
-    def _amount(self, size: Expr, value: Expr) -> Expr:
-        return self._meaning([value])[0] * size
-
-    def _event(self, event: Event) -> Event:
-        trigger, *values = self._meaning([event.trigger, *event.assignments.values()])
-        changes = dict(self.assignment(name, ONE) for name in event.assignments)
-        if changes.keys() & set(walk(changes.values())):
-            raise Unsupported("an event that sets both a concentration and its compartment's size")
-        [delay] = self._meaning([event.delay or ZERO])
-        assignments = dict(zip(event.assignments, values, strict=True))
-        return replace(
-            event, trigger=trigger, assignments=assignments, delay=None if delay is ZERO else delay
-        )
-
-    def _refuse_events(self, assigned: set[str]) -> None:
-        equations = self._equations
-        if any(event.priority for event in equations.events):
-            raise Unsupported("events with a priority")
-        sizes = [size for name, size in equations.compartments.items() if name in equations.rates]
-        if assigned & equations.influences(sizes):
-            raise Unsupported("a rate rule for a concentration in a compartment that is suddenly resized")
-
-    def _refuse_delays(self, task: Task, periods: Periods, roots: list[Expr], assigned: set[str]) -> None:
+    def _refuse_delays(self, task: Task, periods: Periods, roots: list[Expr]) -> None:
         in_events = [x for event in self.events for x in (event.delay or ZERO, *event.assignments.values())]
         if has_operation([*in_events, *self.initial.values(), *self.resumed.values()], "delay"):
             raise Unsupported("a delay in an event's assignment, a condition or an initial value")
@@ -215,7 +139,7 @@ class System:
             if len(periods.generations) > 1 or any(node.end == math.inf for node in periods.nodes):
                 raise Unsupported("delays together with several periods or steady states")
             # Only the states have a stored past.
-            if {self._variables[name] for name in assigned}.difference(self.states) & set(walk(delays)):
+            if {self._variables[name] for name in self._assigned}.difference(self.states) & set(walk(delays)):
                 raise Unsupported("a delay of a parameter that an event sets, or by such a lag")
             if has_operation([*stated_math(self._equations), *task.outputs], "rate"):
                 raise Unsupported("delays together with rateOf")  # nothing reacts before the start

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import threading
 from collections.abc import Sequence
 from functools import reduce
@@ -10,40 +9,30 @@ from functools import reduce
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.roadrunner.propensities import amount, steps
+from sbml_infer.engines.propensities import VALID, Step, frozen_in_time, steps
 from sbml_infer.engines.roadrunner.pulses import Pulses
 from sbml_infer.engines.roadrunner.rewrite import Rewrite
 from sbml_infer.engines.roadrunner.runner import Failure, Runner, status_of
 from sbml_infer.engines.roadrunner.schedule import Inputs, plans
-from sbml_infer.engines.roadrunner.terms import delays_in
 from sbml_infer.engines.task import Rows, Solution, Status, Task
 from sbml_infer.engines.tolerances import Tolerances
-from sbml_infer.errors import Unsupported, listing
-from sbml_infer.model.calculus import STEPWISE
-from sbml_infer.model.expression import ONE, TIME, Expr, apply, dependents, substitute, symbol, symbols
-from sbml_infer.model.timing import CLOCK, just_after, timing
-
-MAX_REACTIONS = 20_000_000  # in one experiment
+from sbml_infer.errors import Unsupported
+from sbml_infer.model.expression import ONE, Expr, apply, substitute, symbol, symbols
+from sbml_infer.model.timing import CLOCK, just_after
 
 
 class GillespieEngine:
     """Amounts are numbers of molecules, and kinetic laws are propensities. Safe to call from threads."""
 
-    def __init__(self, task: Task, max_reactions: int = MAX_REACTIONS) -> None:
+    def __init__(self, task: Task, max_reactions: int) -> None:
         self.task = task
         self._lock = threading.Lock()
-        rewrite = Rewrite(task)
-        try:
-            _refuse_what_is_not_counted(rewrite)
-            self._runner = _Direct(rewrite, max_reactions)
-        except Unsupported as refusal:
-            raise Unsupported(
-                f"{task.model.name} cannot be simulated stochastically: it has {refusal}."
-            ) from None
+        all_steps, rewrite = steps(task), Rewrite(task)
+        self._runner = _Direct(rewrite, all_steps, max_reactions)
         self._plans = [plans(rewrite, experiment) for experiment in task.experiments]
         self._inputs = Inputs(rewrite)
 
-    def solve(self, rows: Rows, tolerances: Tolerances | None = None) -> Solution:
+    def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
         """One exact run for each row, which depends only on its parameters and its seed."""
         task, runner, theta = self.task, self._runner, rows.theta
         seeds = np.zeros(len(rows), int) if rows.seeds is None else rows.seeds
@@ -75,11 +64,10 @@ class _Direct(Runner):
     A run is split wherever time switches something, and all reactions halt as soon as a trigger changes.
     """
 
-    def __init__(self, rewrite: Rewrite, max_reactions: int) -> None:
+    def __init__(self, rewrite: Rewrite, all_steps: list[Step], max_reactions: int) -> None:
         equations, model = rewrite.equations, rewrite.model
         outputs = [rewrite.observe(output) for output in rewrite.task.outputs]
         self._switches = Pulses(rewrite, every_kink=True)
-        all_steps = [step for reaction in model.getListOfReactions() for step in steps(rewrite, reaction)]
         self._switch_time = rewrite.add_parameter()
         frozen = _smooth_between_stops(rewrite, [step.propensity for step in all_steps])
         frozen = substitute(frozen, {CLOCK: symbol(self._switch_time)})
@@ -94,7 +82,7 @@ class _Direct(Runner):
         calm = _all([apply("eq", apply("not", now), apply("not", stored)) for now, stored in pairs])
         rates = [symbol(rewrite.define(law)) for law in laws]
         # In RoadRunner every comparison with NaN is true.
-        faults = [apply("lt", *pair) for rate in rates for pair in ((rate, -1e-9), (1e300, rate))]
+        faults = [apply("lt", *pair) for rate in rates for pair in ((rate, VALID[0]), (VALID[1], rate))]
         valid = _all([apply("not", fault) for fault in faults])
         count = rewrite.add_counter()
         brief = apply("lt", symbol(count), max_reactions)
@@ -169,48 +157,12 @@ def _all(conditions: list[Expr]) -> Expr:
     return reduce(lambda a, b: apply("and", a, b), conditions, ONE)
 
 
-def _refuse_what_is_not_counted(rewrite: Rewrite) -> None:
-    task, equations, model = rewrite.task, rewrite.equations, rewrite.model
-    factors = model.isSetConversionFactor() or any(
-        s.isSetConversionFactor() for s in model.getListOfSpecies()
-    )
-    for is_present, feature in (
-        (task.model.iterates, "fast reactions or non-linear algebraic rules"),
-        (equations.rates, f"rate rules ({listing(list(equations.rates))}); write them as reactions"),
-        (delays_in(task), "delay()"),
-        (any(event.delay for event in equations.events), "events with a delay"),
-        (
-            any(r.getId() not in equations.rules for r in model.getListOfReactions()),
-            "a variable stoichiometry",
-        ),
-        (factors, "conversion factors"),
-        (
-            any(e.periods[0].start == -math.inf or math.inf in e.times for e in task.experiments),
-            "a steady state to reach",
-        ),
-    ):
-        if is_present:
-            raise Unsupported(feature)
-    # Amounts from parameters are rounded. A stated fraction shows that the unit is not the molecule.
-    for experiment in task.experiments:
-        initial = {
-            symbol(name): value for name, value in equations.at_start(experiment.periods[0].changes).items()
-        }
-        amounts = substitute([amount(equations, name) for name in equations.flows], initial)
-        for name, start in zip(equations.flows, amounts, strict=True):
-            if start.op == "number" and abs(start.value - np.round(start.value)) > 0.01 * abs(start.value):
-                raise Unsupported(f"{start.value:g} molecules of {name}; state amounts as counts")
-
-
 def _smooth_between_stops(rewrite: Rewrite, propensities: list[Expr]) -> list[Expr]:
     """Triggers, then propensities, with switches read at CLOCK: RoadRunner stalls at a jump in time."""
     equations, evolving = rewrite.equations, set(rewrite.equations.evolving)
     triggers = equations.with_rules([event.trigger for event in equations.events])
-    frozen = timing([*triggers, *propensities], lambda node: node.name not in evolving).frozen
-    moving = dependents(frozen, lambda node: node is TIME)
-    if any(node.op in STEPWISE for node in moving):
-        raise Unsupported("a condition that compares time with something that varies")
+    marks, varies = frozen_in_time([*triggers, *propensities], lambda node: node.name not in evolving)
     # Where rates vary with time, RoadRunner does not tell when it halted.
-    if moving and evolving.intersection(symbols(*triggers)):
+    if varies and evolving.intersection(symbols(*triggers)):
         raise Unsupported("both rates that vary with time and events that depend on the state")
-    return frozen
+    return marks.frozen

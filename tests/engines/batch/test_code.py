@@ -12,8 +12,8 @@ import sbml_infer as si
 from sbml_infer.api.model import simulation_task
 from sbml_infer.engines.batch import machine, vector_math
 from sbml_infer.engines.batch.compiler import Compiler
+from sbml_infer.engines.batch.integration import Integration
 from sbml_infer.engines.batch.ir import Code
-from sbml_infer.engines.batch.kernel import Kernel
 from sbml_infer.engines.batch.linear import Elimination
 from sbml_infer.engines.batch.periods import Periods
 from sbml_infer.engines.batch.stepper import Stepper
@@ -152,7 +152,7 @@ def test_older_processors_give_the_same_curve(monkeypatch, name, needs):
 def test_the_kernel_compiles_for_arm():
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    module = llvm.parse_assembly(str(Kernel(*system_of(RICH), RODAS5P, 4).code))
+    module = llvm.parse_assembly(str(Integration(*system_of(RICH), RODAS5P, 4).code))
     module.verify()
     arm = llvm.Target.from_triple("aarch64-unknown-linux-gnu").create_target_machine(opt=1)
     assert "fmla" in arm.emit_assembly(module)
