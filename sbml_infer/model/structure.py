@@ -86,7 +86,7 @@ class Structure:
 
     @cached_property
     def noisy(self) -> set[Expr]:
-        """The states that a difference feeds, as k * (x - 0.31) does. Its rounding does not fall with them."""
+        """The states that a difference feeds, as k * (x - 0.31) does, whose rounding stays as they fall."""
         return {
             state
             for state, slope in self.slopes.items()
