@@ -1,6 +1,5 @@
 """Gillespie's method against rebop, on one core, from the call to its return and with set-up counted."""
 
-import argparse
 import os
 import time
 from collections import Counter
@@ -10,7 +9,7 @@ import rebop
 
 import sbml_infer as si
 
-# Each model: its reactions as (rate constant, reactants, products), its initial counts, its end and a species.
+# Reactions as (rate constant, reactants, products), initial counts, end, a species and runs.
 MODELS = {
     "Vilar et al. 2002, oscillator": (
         [
@@ -34,26 +33,36 @@ MODELS = {
         {"Da": 1, "Dr": 1},
         200,
         "R",
+        200,
     ),
-    "An epidemic in 10,000 people": ([(1e-5, "S I", "I I"), (0.01, "I", "R")], {"S": 9990, "I": 10}, 250, "R"),
+    "An epidemic in 10,000 people": (
+        [(1e-5, "S I", "I I"), (0.01, "I", "R")],
+        {"S": 9990, "I": 10},
+        250,
+        "R",
+        1000,
+    ),
     "A chain of 30 conversions": (
         [(500, "", "X0"), *((1, f"X{i}", f"X{i + 1}") for i in range(29)), (1, "X29", "")],
         {},
         30,
         "X20",
+        100,
     ),
 }
 
 
-def ours(reactions, initial, end, species, runs, engine):
+def ours(reactions, initial, end, species, runs):
     lines = [
         f"{used.replace(' ', ' + ')} => {made.replace(' ', ' + ')}; {' * '.join([str(k), *used.split()])}"
         for k, used, made in reactions
     ]
     counts = Counter(initial)
     names = {name for _, *sides in reactions for side in sides for name in side.split()}
-    model = si.Model.from_antimony("\n".join([*lines, *(f"{name} = {counts[name]}" for name in sorted(names))]))
-    table = model.simulate(np.linspace(0, end, 201), stochastic=True, runs=runs, seed=1, engine=engine)
+    model = si.Model.from_antimony(
+        "\n".join([*lines, *(f"{name} = {counts[name]}" for name in sorted(names))])
+    )
+    table = model.simulate(np.linspace(0, end, 201), stochastic=True, runs=runs, seed=1)
     return table[species].to_numpy().reshape(runs, -1)[:, -1]
 
 
@@ -70,16 +79,14 @@ def timed(function, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
-    runs = parser.parse_args().runs
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    ours(*MODELS["An epidemic in 10,000 people"][:2], 1, "R", 1, "roadrunner")  # imports count for neither
-    print("| Model | Ours, s | rebop, s | Ratio | Difference of the means, in standard errors |\n|---|---|---|---|---|")
+    ours([(1, "X", "")], {"X": 1}, 1, "X", 1)  # imports count for neither
+    print("| Model | Runs | Ours, s | rebop, s | Ratio | Means apart, in standard errors |")
+    print("|---|---|---|---|---|---|")
     for name, model in MODELS.items():
-        (a, own), (b, other) = timed(ours, *model, runs, None), timed(theirs, *model, runs)
-        z = (a.mean() - b.mean()) / np.sqrt((a.var() + b.var()) / runs)
-        print(f"| {name} | {own:.2f} | {other:.2f} | {other / own:.1f} | {z:+.1f} |", flush=True)
+        (a, own), (b, other) = timed(ours, *model), timed(theirs, *model)
+        z = (a.mean() - b.mean()) / np.sqrt((a.var() + b.var()) / len(a))
+        print(f"| {name} | {len(a):,} | {own:.2f} | {other:.2f} | {other / own:.1f} | {z:+.1f} |", flush=True)
 
 
 if __name__ == "__main__":

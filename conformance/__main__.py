@@ -10,7 +10,16 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from conformance import biomodels, delay_models, exports, petab_suite, priors, published, sbml_suite, stochastic_suite
+from conformance import (
+    biomodels,
+    delay_models,
+    exports,
+    petab_suite,
+    priors,
+    published,
+    sbml_suite,
+    stochastic_suite,
+)
 from conformance.cases import run
 
 COUNTS = Path(__file__).with_name("counts.json")

@@ -15,7 +15,9 @@ from conformance.cases import Case, Verdicts, judge
 
 def cases(corpora: Path) -> list[Case]:
     folders = sorted(path.parent for path in corpora.glob("sbml-test-suite/*/*-settings.txt"))
-    return [Case("sbml", folder.name, check, folder) for folder in folders if settings_of(folder).get("steps")]
+    return [
+        Case("sbml", folder.name, check, folder) for folder in folders if settings_of(folder).get("steps")
+    ]
 
 
 class Request(NamedTuple):
@@ -35,7 +37,12 @@ class Request(NamedTuple):
         start, steps = float(settings["start"]), int(settings["steps"])
         times = start + float(settings["duration"]) * np.arange(steps + 1) / steps
         outputs = [_formula(model, name, name in amounts, name in concentrations) for name in variables]
-        return cls(times, variables, outputs, pd.read_csv(folder / f"{folder.name}-results.csv", skipinitialspace=True))
+        return cls(
+            times,
+            variables,
+            outputs,
+            pd.read_csv(folder / f"{folder.name}-results.csv", skipinitialspace=True),
+        )
 
 
 @lru_cache(1)
@@ -46,7 +53,10 @@ def load(folder: Path) -> si.Model:
 def check(folder: Path) -> Verdicts:
     def attempt(engine: str) -> str | None:
         times, variables, outputs, table = Request.of(folder, model := load(folder))
-        found, expected = model.simulate(times, outputs, engine=engine).to_numpy(), table.to_numpy(float)[:, 1:]
+        found, expected = (
+            model.simulate(times, outputs, engine=engine).to_numpy(),
+            table.to_numpy(float)[:, 1:],
+        )
         settings = settings_of(folder)
         tolerances = float(settings["relative"]), float(settings["absolute"])
         for row, column in np.argwhere(~np.isclose(found, expected, *tolerances, equal_nan=True)):

@@ -1,4 +1,4 @@
-"""The time-course cases of the stochastic test suite (Evans, Gillespie and Wilkinson 2008), by its statistics."""
+"""The stochastic test suite (Evans, Gillespie and Wilkinson 2008), by its own statistics."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-import sbml_infer as si
 from conformance.cases import Case, Verdicts, judge
 from conformance.sbml_suite import Request, load, settings_of
 
@@ -26,11 +24,17 @@ def cases(corpora: Path) -> list[Case]:
 def check(folder: Path) -> Verdicts:
     def attempt(engine: str) -> str | None:
         request, settings, runs = Request.of(folder, model := load(folder)), settings_of(folder), RUNS[engine]
-        mean, sd = (request.expected[[f"{x}-{what}" for x in request.variables]].to_numpy() for what in ("mean", "sd"))
-        z_limit, y_limit = (float(settings[key].strip("()").split(",")[1]) for key in ("meanRange", "sdRange"))
+        mean, sd = (
+            request.expected[[f"{x}-{what}" for x in request.variables]].to_numpy() for what in ("mean", "sd")
+        )
+        z_limit, y_limit = (
+            float(settings[key].strip("()").split(",")[1]) for key in ("meanRange", "sdRange")
+        )
         is_always_out = np.ones((2, *mean.shape), bool)
         for seed in SEEDS:
-            table = model.simulate(request.times, request.outputs, stochastic=True, runs=runs, seed=seed, engine=engine)
+            table = model.simulate(
+                request.times, request.outputs, stochastic=True, runs=runs, seed=seed, engine=engine
+            )
             errors = table.to_numpy().reshape(runs, *mean.shape) - mean
             # Where nothing is random, any error but rounding is out of range.
             is_always_out &= [
@@ -39,6 +43,8 @@ def check(folder: Path) -> Verdicts:
             ]
             if is_always_out.sum() <= ALLOWED:
                 return None
-        return "{} means and {} variances are out of range on every seed".format(*is_always_out.sum(axis=(1, 2)))
+        return "{} means and {} variances are out of range on every seed".format(
+            *is_always_out.sum(axis=(1, 2))
+        )
 
     return {engine: judge(partial(attempt, engine)) for engine in RUNS}

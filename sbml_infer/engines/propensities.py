@@ -24,6 +24,7 @@ from sbml_infer.model.expression import (
     substitute,
     symbol,
     symbols,
+    walk,
 )
 from sbml_infer.model.timing import Timing, timing
 from sbml_infer.model.usage import stated_math
@@ -104,10 +105,16 @@ def _steps(task: Task, reaction: libsbml.Reaction) -> list[Step]:
         changes = {name: made[name] - used[name] for name in [*used, *made] if name in equations.flows}
         if rate is not ZERO and any(changes.values()):
             # A law such as k * S^2 is positive with a single molecule, which cannot react.
-            for name in filter(used.__contains__, changes):
+            for name in [x for x in changes if x in used and not (used[x] == 1 and _is_factor(x, rate))]:
                 rate = apply("select", apply("lt", used[name] - 0.5, amount(equations, name)), rate, 0)
             result.append(Step(rate, {name: change for name, change in changes.items() if change}))
     return result
+
+
+def _is_factor(name: str, rate: Expr) -> bool:
+    """Whether the rate is a plain product with this id, and so 0 without it."""
+    nodes = list(walk([rate]))
+    return symbol(name) in nodes and all(node.op in ("mul", "symbol", "number") for node in nodes)
 
 
 def _counts(task: Task, reaction: libsbml.Reaction, references: libsbml.ListOf) -> Counter[str]:

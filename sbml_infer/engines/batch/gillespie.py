@@ -23,6 +23,7 @@ from sbml_infer.model.expression import TIME, Expr, apply, symbol
 
 # SplitMix64 (Steele, Lea and Flood 2014): the step of its counter, and each round's shift and factor.
 _GAMMA, _ROUNDS = 0x9E3779B97F4A7C15, ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+UNROLLED = 64  # reactions, up to which the running sums stay in registers
 _ONE = 1023 << 52  # the bits of 1.0
 
 
@@ -130,7 +131,7 @@ class Direct(Kernel):
         self._propensities(self._sums)
         total.set(0.0)
         lowest.set(0.0)
-        for j in code.count(self._count):
+        for j in code.count(self._count, unrolled=UNROLLED):
             lowest.set(code.min(propensity := self._sums[j], lowest.get()))
             self._sums[j] = running = total.get() + code.where(propensity < 0.0, 0.0, propensity)
             total.set(running)
@@ -141,12 +142,13 @@ class Direct(Kernel):
         code, passed = self.code, self.code.array()
         target = code.where(fires, target, -1.0)
         passed.set(fires)
-        for j in code.count(self._count):
+        for j in code.count(self._count, unrolled=UNROLLED):
             now = code.value(self._sums[j] <= target)
             self._fired[j] = passed.get() - now
             passed.set(now)
         self._after(self.staged)
-        self.copy(self.variables, self.staged, self._size)
+        for i in code.count(self._size, unrolled=UNROLLED):
+            self.variables[i] = self.staged[i]
 
     def _uniform(self) -> Value:
         """From 0 up to, but not including, 1."""

@@ -304,9 +304,11 @@ class Code:
         yield lambda condition: self._branch(condition, end)
         self.line(f"br label %{top}\n{end}:")
 
-    def count(self, stop: int | Value, start: int | Value = 0) -> Iterator[int | Value]:
+    def count(
+        self, stop: int | Value, start: int | Value = 0, unrolled: int = UNROLLED
+    ) -> Iterator[int | Value]:
         """Like `range`, for use in a `for` statement."""
-        if isinstance(stop, int) and isinstance(start, int) and stop - start <= UNROLLED:
+        if isinstance(stop, int) and isinstance(start, int) and stop - start <= unrolled:
             yield from range(start, stop)
             return
         counter = self.integer(start)
