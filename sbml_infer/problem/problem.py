@@ -12,8 +12,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
-from sbml_infer.engines.auto import ENGINES, AutoEngine, Decision
+from sbml_infer.engines.auto import AutoEngine, Decision
 from sbml_infer.engines.differences import Differences
+from sbml_infer.engines.managed import ENGINES
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
