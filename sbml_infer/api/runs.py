@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import secrets
+import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -37,6 +39,7 @@ class RunOptions(TypedDict, total=False):
     out: str | PathLike[str] | Numbered | None
     workers: Any
     progress: bool
+    time_limit: float | None
 
 
 def run(
@@ -47,11 +50,13 @@ def run(
     out: str | PathLike[str] | Numbered | None = None,
     workers: Any = None,
     progress: bool = True,
+    time_limit: float | None = None,
     **others: Any,
 ) -> Any:
     """A stopped run returns its result at a prompt. In a script, which must not go on as if nothing had
     happened, the KeyboardInterrupt or SystemExit passes through and carries it as `.result`."""
-    _check_options(method, seed, others)
+    _check_options(method, seed, time_limit, others)
+    deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     for name, target in by_name(subject).items():
         require(target, method.needs, name)
     local_count(workers, subject)  # refuses a mistake before there is a folder
@@ -68,7 +73,7 @@ def run(
 
         opened = open_folder(out, subject, plan, seed is not None)
     with opened as folder, terminable():
-        record, stop = drive(plan, subject, folder, workers, progress)
+        record, stop = drive(plan, subject, folder, workers, progress, deadline)
         adopt_audit(subject, record.run if record else None)
         result = present(record) if record else None
         try:
@@ -99,7 +104,9 @@ def load(path: str | PathLike[str]) -> Any:
     return present(checkpoint.result(subject, local_count(None, subject), folder.path))
 
 
-def _check_options(method: Method, seed: int | None, others: Mapping[str, Any]) -> None:
+def _check_options(
+    method: Method, seed: int | None, time_limit: float | None, others: Mapping[str, Any]
+) -> None:
     for name in others:
         if name in dir(method):
             raise Error(
@@ -108,6 +115,8 @@ def _check_options(method: Method, seed: int | None, others: Mapping[str, Any]) 
         raise unknown(name, RunOptions.__annotations__, "an option of a run")
     if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
         raise Error(f"seed={seed!r}: give a whole number, 0 or more.")
+    if not (time_limit is None or (isinstance(time_limit, Real) and time_limit > 0)):
+        raise Error(f"time_limit={time_limit!r}: give a number of seconds, above 0.")
 
 
 def _report(result: Result, path: Path, progress: bool) -> None:

@@ -2,11 +2,12 @@
 
 import json
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from enum import StrEnum
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,8 +38,21 @@ class Running:
     scheduler: Annotated[
         str | None, _option("Run on the Dask cluster with this scheduler.", metavar="ADDRESS")
     ] = None
+    time_limit: Annotated[
+        float | None,
+        _option("Stop after this long, with the result so far. Repeat to go on.", metavar="SECONDS"),
+    ] = None
     quiet: Annotated[bool, _option("Show no progress.", "--quiet")] = False
     as_json: Json = False
+
+    def __post_init__(self) -> None:
+        if not (self.time_limit is None or self.time_limit > 0):
+            raise Error("--time-limit takes a number of seconds, above 0.")
+
+    @cached_property
+    def _began(self) -> float:
+        """All runs of a command share its time limit."""
+        return time.monotonic()
 
     def run(
         self, function: Callable[..., Any], subject: "Problems", subfolder: str = "", **options: Any
@@ -50,15 +64,21 @@ class Running:
         from sbml_infer.formats.runs.folder import Numbered
 
         out = self.out / subfolder if self.out else Numbered(Path(_folder_name(function, subject)))
+        if self.time_limit is not None:
+            options["time_limit"] = max(self.time_limit + self._began - time.monotonic(), 1e-9)
         with self._workers() as workers:
             try:
-                return function(
+                result = function(
                     subject, seed=self.seed, out=out, workers=workers, progress=not self.quiet, **options
                 )
             except (KeyboardInterrupt, SystemExit) as stop:
                 if (result := getattr(stop, "result", None)) is not None:
                     self.show(result)
                 raise SystemExit(getattr(stop, "code", 130)) from None
+        if subfolder and not result.run.complete:  # the next run must not build on half of this one
+            self.show(result)
+            raise SystemExit(0)
+        return result
 
     def show(self, result: "si.Result") -> None:
         show(result, self.as_json)

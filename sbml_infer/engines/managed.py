@@ -27,6 +27,11 @@ ENGINES = ("auto", "roadrunner", "batch")
 BLOCK_NUMBERS = 2**17  # so that a block's arrays stay in the processor's cache
 BLOCK_JOBS, MOST_NUMBERS = 256, 2**24  # but it keeps the lanes full, as far as memory allows
 THREAD_SECONDS = 3e-4  # less work than this does not repay waking a thread
+BLOCK_SECONDS = 1.0  # under a deadline, since the clock is read only between blocks
+
+
+class OutOfTime(BaseException):
+    """A run's time is up. As with Ctrl-C, no method should catch this."""
 
 
 @dataclass
@@ -44,7 +49,7 @@ class ManagedEngine(ABC):
             raise unknown(request, ENGINES, "an engine")
         self.task, self._build, self._typical, self.request = task, build, typical, request
         self._seconds_per_solve = 0.0
-        self.tally, self.threads = Tally(), cpu_count()
+        self.tally, self.threads, self.deadline = Tally(), cpu_count(), math.inf
         self._guard: Guard | None = None
         self._lock = threading.Lock()
 
@@ -75,15 +80,23 @@ class ManagedEngine(ABC):
         """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
         numbers, jobs = width * solves, solves * len(self.task.experiments)
         size = max(BLOCK_NUMBERS // numbers, min(math.ceil(BLOCK_JOBS / jobs), MOST_NUMBERS // numbers), 1)
+        if self.deadline < math.inf and self._seconds_per_solve:
+            size = min(size, math.ceil(BLOCK_SECONDS / self._seconds_per_solve / solves))
         blocks = max(math.ceil(rows / size), 1)
         worthwhile = max(blocks, int(rows * solves * self._seconds_per_solve / THREAD_SECONDS))
         threads = max(min(self.threads if self.name == "batch" else 1, rows, worthwhile), 1)
         blocks = math.ceil(blocks / threads) * threads
         slices = [slice(rows * i // blocks, rows * (i + 1) // blocks) for i in range(blocks)]
+
+        def in_time(block: slice) -> T:
+            if time.monotonic() > self.deadline:
+                raise OutOfTime
+            return function(block)
+
         if threads > 1:
-            return list(_pool(self.threads, os.getpid()).map(function, slices))
+            return list(_pool(self.threads, os.getpid()).map(in_time, slices))
         started = time.perf_counter()
-        results = list(map(function, slices))
+        results = list(map(in_time, slices))
         self._seconds_per_solve = (time.perf_counter() - started) / max(rows * solves, 8)
         return results
 

@@ -14,6 +14,7 @@ from typing import Any, Self
 import cloudpickle
 import distributed
 
+from sbml_infer.engines.managed import OutOfTime
 from sbml_infer.errors import Error
 from sbml_infer.methods.target import Subject
 from sbml_infer.runs.cores import Cores
@@ -57,7 +58,12 @@ class Cluster(Cores):
         bundles = [cloudpickle.dumps((function, blocks[first::count])) for first in range(count)]
         futures = self._client.map(_work, bundles, parcel=self._name, pure=False)
         try:
+            if self._deadline < math.inf:
+                distributed.wait(futures, max(self._deadline - time.monotonic(), 1e-3))
             answers = [cloudpickle.loads(answer) for answer in self._client.gather(futures)]
+        except TimeoutError:
+            self._client.cancel(futures)
+            raise OutOfTime from None
         except distributed.KilledWorker as error:
             raise Error(
                 f"Dask workers keep dying on one block of work. Check their memory. ({error})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,7 +46,7 @@ class Cores:
         self._solvers = Solvers(count)
         self._threads = ThreadPoolExecutor(count, "sbml_infer-block")
         self._undo = ExitStack()
-        self._imported = 0
+        self._imported, self._deadline = 0, math.inf
 
     def __enter__(self) -> Self:
         for engine in self._engines.values():
@@ -69,6 +70,13 @@ class Cores:
             return list(self._threads.map(partial(function, self.subject), blocks))
         finally:
             self.share(self.count)
+
+    def stop_at(self, deadline: float) -> None:
+        """From then on, by the monotonic clock, work raises `OutOfTime`, also in the middle of a block."""
+        self._deadline = deadline
+        for engine in self._engines.values():
+            self._undo.callback(setattr, engine, "deadline", engine.deadline)
+            engine.deadline = deadline
 
     def counts(self) -> Counts:
         """The solves since the last call."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import signal
 import threading
 import time
@@ -13,6 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sbml_infer.engines.managed import OutOfTime
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Kind
 from sbml_infer.methods.records import Record
@@ -24,6 +26,7 @@ from sbml_infer.runs.display import progress_bar, say
 from sbml_infer.runs.subject import Counts, problems_of, require_solves, solving, total
 
 HOPELESS = 5000  # rows that all failed, after which a run gives up
+GRACE = 2.0  # seconds beyond the time limit, within which a step may still finish
 
 Stop = KeyboardInterrupt | SystemExit
 
@@ -47,10 +50,18 @@ class Store(Protocol):
 
 
 def drive(
-    plan: Plan, subject: Subject, store: Store | None, workers: Any, progress: bool
+    plan: Plan,
+    subject: Subject,
+    store: Store | None,
+    workers: Any,
+    progress: bool,
+    deadline: float = math.inf,
 ) -> tuple[Record | None, Stop | None]:
-    """The result, and the signal that ended the run early. A run that is stopped may have no result yet."""
-    course = _Course(plan, subject, store, progress)
+    """The result, and the signal that ended the run early. A run that is stopped may have no result yet.
+
+    At the `deadline`, on the monotonic clock, the run ends as if it were stopped, but with no signal.
+    """
+    course = _Course(plan, subject, store, progress, deadline)
     if store and store.finished:
         return course.stored(store.path, *store.finished), None
     cores = local_count(workers, subject)
@@ -71,6 +82,11 @@ def drive(
         if store:
             store.discard()
         raise
+    except OutOfTime:
+        if result_so_far := course.conclude_early(cores):
+            return result_so_far, None
+        kept = " What it has done is saved, and the same call goes on." if store and course.now else ""
+        raise Error(f"The time limit came before the run had a result. Give it more time.{kept}") from None
     except (KeyboardInterrupt, SystemExit) as stop:
         return course.conclude_early(cores), stop
 
@@ -86,8 +102,10 @@ def _team(workers: Any, subject: Subject, cores: int) -> Cores:
 class _Course:
     """One process's part of a run."""
 
-    def __init__(self, plan: Plan, subject: Subject, store: Store | None, progress: bool) -> None:
-        self.subject, self.store, self.progress = subject, store, progress
+    def __init__(
+        self, plan: Plan, subject: Subject, store: Store | None, progress: bool, deadline: float
+    ) -> None:
+        self.subject, self.store, self.progress, self._deadline = subject, store, progress, deadline
         self.now = _resumed(store.checkpoint, plan) if store and store.checkpoint else None
         self.plan = self.now.plan if self.now else plan
         self.settings = dict(self.now.settings) if self.now else {}
@@ -97,6 +115,8 @@ class _Course:
 
     def advance(self, team: Cores) -> None:
         plan, store = self.plan, self.store
+        team.stop_at(self._deadline + GRACE)
+        resumed_at = self.now.step if self.now else None
         began = time.monotonic() - (before.seconds if (before := self.now or self._earlier) else 0)
         if store:
             store.begin(plan)
@@ -112,6 +132,8 @@ class _Course:
                     )
                 while not (status := plan.method.progress(self.now.state)).done:
                     require_solves(self.subject, self.now.counts, HOPELESS)
+                    if time.monotonic() > self._deadline:
+                        raise OutOfTime
                     show(status)
                     if store:
                         store.save_if_due(self.now)
@@ -120,6 +142,10 @@ class _Course:
                     state = plan.method.step(self.subject, self.now.state, self._generator(step), team.spread)
                     counts, seconds = total(self.now.counts, team.counts()), time.monotonic() - began
                     self.now = replace(self.now, step=step, state=state, counts=counts, seconds=seconds)
+        except OutOfTime:
+            if self.now and self.now.step == resumed_at:
+                say("The time limit came before a step had finished, so the run has not advanced. Raise it.")
+            raise
         except Error:
             self._counts = total(self.now.counts if self.now else {}, team.counts())
             require_solves(self.subject, self._counts)  # which knows the cause

@@ -62,3 +62,11 @@ def test_a_command_loads_its_run_folder_once(command, name, monkeypatch):
     with pytest.raises(SystemExit, match="0"):
         main([name, "run", "--out", "next"])
     assert load.call_count == 1 and si.load("next" if name == "fit" else "next/fit").run.start.endswith("run")
+
+
+def test_a_time_limit_prints_what_there_is(command):
+    command("--out", "run")
+    code, printed, told = command("--out", "run", "--starts", "1000000", "--time-limit", "0.3")
+    assert code == 0 and printed.startswith("Incomplete") and "saved in" in told
+    code, _, told = command("--time-limit", "0")
+    assert code == 2 and "--time-limit" in told
