@@ -25,7 +25,7 @@ from sbml_infer.model.mathml import from_ast, to_ast
 from sbml_infer.model.usage import elements_with_math, local_names
 
 # Formulas or tables would read these as something other than an id.
-_RESERVED = ("time", "inf", "nan", "na", "null", "none", "true", "false")
+RESERVED = ("time", "inf", "nan", "na", "null", "none", "true", "false")
 # Far enough from time 0 to survive rounding, as in `time + 24 >= 24`.
 _JUST_BEFORE = {TIME: number(-1e-10)}
 
@@ -41,7 +41,7 @@ class Ids:
     def new(self, text: str, prefix: str = "") -> str:
         """An id that resembles `text`. `prefix` goes in front where the text alone will not do."""
         name = stem = re.sub(r"\W+", "_", text, flags=re.ASCII).strip("_")
-        if not name[:1].isalpha() or name.lower() in _RESERVED or (prefix and self._key(name) in self._taken):
+        if not name[:1].isalpha() or name.lower() in RESERVED or (prefix and self._key(name) in self._taken):
             name = stem = f"{prefix}_{name}"
         while self._key(name) in self._taken:
             name = f"{stem}_{next(self._numbers.setdefault(stem, count(2)))}"
@@ -109,6 +109,13 @@ class Editor:
         self.declare(name, removed.getValue(), constant)
         law.renameSIdRefs(own, name)
         self.renamed[local] = name
+
+    def rename(self, old: str, new: str) -> None:
+        """Give a global id another, wherever it is used."""
+        self.model.getElementBySId(old).setId(new)
+        for element in [self.model, *self.model.getListOfAllElements()]:
+            element.renameSIdRefs(old, new)
+        self.renamed[old] = new
 
     def _fill(self, element: libsbml.SBase, name: str, value: Expr | libsbml.ASTNode) -> None:
         element.setVariable(self.id(name))

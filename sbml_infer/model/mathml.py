@@ -192,6 +192,17 @@ def parse(text: str, ids: Container[str] = (), functions: Mapping[str, Function]
     ast = libsbml.parseL3FormulaWithSettings(re.sub(r"\*\*|\^", "^+", _ID.sub(protect, text)), settings)
     if ast is None or not ast.isWellFormedASTNode():
         raise Error(f"'{text}' is not a formula. Write it with ids, numbers, + - * / ^ and brackets.")
+    nodes = [ast]
+    for node in nodes:
+        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
+        if (
+            node.getType() in (libsbml.AST_FUNCTION_MAX, libsbml.AST_FUNCTION_MIN)
+            and node.getNumChildren() < 2
+        ):
+            raise Error(
+                f"'{text}' takes the {node.getName()} of one value, which is that value, and not the "
+                "extreme of its course. To divide data by their peak, use --relative-to NAME=max."
+            )
     try:
         return transform([from_ast(ast, names, functions)], _flat_sum)[0]
     except (TypeError, ValueError):

@@ -193,10 +193,7 @@ class Rewrite(Editor):
         """RoadRunner takes the key "time", in any case, for its clock."""
         for name in self.equations.ids:
             if name.lower() == "time":
-                self.renamed[name] = next(self._new_ids)
-                self.model.getElementBySId(name).setId(self.id(name))
-                for element in [self.model, *self.model.getListOfAllElements()]:
-                    element.renameSIdRefs(name, self.id(name))
+                self.rename(name, next(self._new_ids))
 
     def _free_stoichiometries(self) -> None:
         """Hand each stoichiometry's id to a parameter, and let one that can vary be a reaction of its own."""

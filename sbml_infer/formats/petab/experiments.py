@@ -13,7 +13,7 @@ from sbml_infer.formats.petab.files import Files
 from sbml_infer.formats.petab.formulas import NUMBER, Names
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.editing import Ids
-from sbml_infer.model.expression import TIME, ZERO, Expr, symbol
+from sbml_infer.model.expression import TIME, ZERO, Expr, substitute, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds, refuse_computed
 from sbml_infer.problem.description import substituted, timed
@@ -28,13 +28,15 @@ def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
     table.require("conditionId")
     table.require_unique("conditionId")
     conditions: dict[str, Changes] = {}
+    columns = condition_columns(files, names)
+    outside = {name: symbol(name) for name in columns - names.model_ids.keys()}
     for place, row in table.rows():
         with at(place):
             name = row.pop("conditionId")
             row.pop("conditionName", None)
-            cells = {names.resolve(target): cell for target, cell in row.items() if cell.lower() != "nan"}
+            cells = {names.resolve(target): names.formula(cell, outside) for target, cell in row.items()}
             refuse_computed(names.model, cells)
-            conditions[name] = {target: names.formula(cell) for target, cell in cells.items()}
+            conditions[name] = _within_row(cells, columns, names)
 
     data.require("simulationConditionId")
     before, during = data["preequilibrationConditionId"], data["simulationConditionId"]
@@ -59,6 +61,25 @@ def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:
         else:
             experiments[label] = (Period(0.0, conditions[second]),)
     return experiments, labels
+
+
+def condition_columns(files: Files, names: Names) -> set[str]:
+    """The ids that head the condition table of version 1."""
+    columns = files.conditions.cells.columns if files.version == 1 else ()
+    return {names.resolve(column) for column in columns} - {"conditionId", "conditionName"}
+
+
+def _within_row(cells: Changes, columns: set[str], names: Names) -> Changes:
+    """A cell that names another column has that column's value in its row, or else the model's."""
+    named = columns.intersection(symbols(*cells.values())) - names.parameters.keys()
+    if not named:
+        return cells
+    equations, given = names.model.equations, {name: symbol(name) for name in names.parameters}
+    stated = {target: value for target, value in cells.items() if value is not symbol(target)}
+    values = equations.resolve({**equations.initial, **equations.rules, **stated}, given)
+    if blank := sorted(named - values.keys()):
+        raise Error(f"a cell names '{blank[0]}', which has no value in this row. Give it one.")
+    return substituted(cells, {symbol(name): substitute([values[name]], {TIME: ZERO})[0] for name in named})
 
 
 def v1_constants(model: Model) -> list[str]:

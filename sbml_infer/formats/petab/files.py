@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import as_list
@@ -19,20 +20,46 @@ MAX_BYTES = 1_000_000
 MAX_ALIASES = 20
 _TABLES = ("parameter", "observable", "measurement", "condition", "experiment", "mapping")
 _NUMBERS_OR_IDS = ("time", "measurement", "observableParameters", "noiseParameters", "noiseFormula")
-# PEtab's names for columns, by their plain spelling.
+# PEtab's columns in each table: those that must be filled, and those that may be blank.
 _COLUMNS = {
-    plain(name): name
-    for names in (
-        "parameterId parameterName parameterScale lowerBound upperBound estimate nominalValue",
-        "initializationPriorType initializationPriorParameters objectivePriorType objectivePriorParameters",
-        "priorDistribution priorParameters",
-        "observableId observableName observableFormula observableTransformation observablePlaceholders",
-        "noiseFormula noiseDistribution noisePlaceholders",
-        "preequilibrationConditionId simulationConditionId experimentId measurement time",
-        "observableParameters noiseParameters datasetId replicateId measurementType censoringBounds",
-        "conditionId conditionName targetId targetValue petabEntityId modelEntityId",
+    "parameter": (
+        "parameterId estimate parameterScale",
+        "parameterName lowerBound upperBound nominalValue initializationPriorType priorDistribution "
+        "initializationPriorParameters objectivePriorType objectivePriorParameters priorParameters",
+    ),
+    "observable": (
+        "observableId observableFormula noiseFormula",
+        "observableName observableTransformation observablePlaceholders noiseDistribution noisePlaceholders",
+    ),
+    "measurement": (
+        "observableId simulationConditionId measurement time",
+        "preequilibrationConditionId experimentId observableParameters noiseParameters datasetId replicateId "
+        "measurementType censoringBounds",
+    ),
+    "condition": ("conditionId targetId targetValue", "conditionName"),
+    "experiment": ("experimentId time", "conditionId"),
+    "mapping": ("petabEntityId", "modelEntityId"),
+}
+_LABELS = ("parameterName", "observableName", "conditionName", "datasetId", "replicateId")
+# What the petab library, through pandas, takes for a blank.
+_BLANKS = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "-NaN", "-nan", "NULL", "null", "None")
+# Columns that would change the problem, but that this version does not have in this table, and their place.
+_MISPLACED = {
+    (version, kind, column): place
+    for versions, kind, columns, place in (
+        ([1], "parameter", "priorType priorDistribution", "objectivePriorType"),
+        ([2], "parameter", "priorType objectivePriorType", "priorDistribution"),
+        ([2], "measurement", "preequilibrationConditionId simulationConditionId", "the experiment table"),
+        (
+            [1, 2],
+            "measurement",
+            "observableTransformation noiseDistribution noiseFormula",
+            "the observable table",
+        ),
+        ([1, 2], "observable", "measurementType censoringBounds", "the measurement table"),
     )
-    for name in names.split()
+    for version in versions
+    for column in columns.split()
 }
 
 
@@ -57,7 +84,7 @@ _LAYOUTS = {
             "parameter_file": {"type": ["string", "array"], "items": _TEXT},
             "problems": {"type": "array", "items": _PROBLEM},
         },
-        {"extensions": {"type": ["object", "null"], "additionalProperties": {"type": "object"}}},
+        {"extensions": {"type": "object", "additionalProperties": {"type": "object"}}},
     ),
     "2": _section(
         {"model_files": _MODELS, **_file_lists("parameter", "observable", "measurement")},
@@ -106,7 +133,7 @@ def read_files(path: Path) -> Files:
     for name, extension in (config.get("extensions") or {}).items():
         if extension.get("required", True):
             raise Unsupported(f"{path.name} needs the PEtab extension '{name}', which is not supported.")
-    sheets = [_read_table(path, listed[f"{table}_files"], table) for table in _TABLES]
+    sheets = [_read_table(path, listed[f"{table}_files"], table, version) for table in _TABLES]
     tables = (_locate(path, name) for table in _TABLES for name in listed[f"{table}_files"])
     paths = (path, *tables)
     name = config.get("id") or (path.resolve().parent.name if path.stem == "problem" else path.stem)
@@ -136,12 +163,20 @@ def _read_config(path: Path) -> tuple[dict[str, Any], int]:
     major = str(config["format_version"]).split(".")[0]
     if major not in ("1", "2"):
         raise Unsupported(f"{path.name} is PEtab version {config['format_version']}. Use version 1 or 2.")
+    config = _without_nulls(config)
     try:
         validate(config, _LAYOUTS[major])
     except ValidationError as error:
         where = "".join(f"{step}: " for step in error.absolute_path)
         raise Error(f"{path.name} is not valid PEtab: {where}{error.message}.") from None
     return config, int(major)
+
+
+def _without_nulls(config: dict[str, Any]) -> dict[str, Any]:
+    """An entry that is null, as R and Julia write an empty list, is one that is left out."""
+    if isinstance(problems := config.get("problems"), list):
+        config = config | {"problems": [_without_nulls(x) if isinstance(x, dict) else x for x in problems]}
+    return {key: value for key, value in config.items() if value is not None}
 
 
 def _listed(sections: list[dict[str, Any]], key: str) -> list[str]:
@@ -156,12 +191,12 @@ def _locate(path: Path, name: str) -> Path:
     return file
 
 
-def _read_table(path: Path, names: list[str], kind: str) -> Sheet:
+def _read_table(path: Path, names: list[str], kind: str, version: int) -> Sheet:
     if not names:
         return Sheet(f"The {kind} table of {path.name}", pd.DataFrame())
-    sheets = [
-        _as_text(read_sheet(_locate(path, name), lambda text: plain(text) in _COLUMNS)) for name in names
-    ]
+    known = {plain(name) for name in " ".join(_COLUMNS[kind]).split()}
+    sheets = [read_sheet(_locate(path, name), lambda text: plain(text) in known) for name in names]
+    sheets = [_as_text(sheet, kind, version) for sheet in sheets]
     cells = pd.concat([sheet.cells for sheet in sheets]).fillna("")
     sheet = Sheet(", ".join(names), cells, separator=sheets[0].separator)
     mixed = [
@@ -181,14 +216,30 @@ def _with_decimal_points(sheet: Sheet, columns: list[str]) -> Sheet:
     return replace(sheet, cells=sheet.cells.assign(**texts))
 
 
-def _as_text(sheet: Sheet) -> Sheet:
-    """With PEtab's spelling of its own columns: an optional one that went unseen would change the problem."""
+def _as_text(sheet: Sheet, kind: str, version: int) -> Sheet:
+    """The cells as text, under PEtab's spelling of its own columns."""
+    required, optional = (names.split() for names in _COLUMNS[kind])
+    headers = {*sheet.headers.values()}
+    absent = {plain(name): name for name in (*required, *optional) if name not in headers}
+    if kind == "condition" and version == 1:  # its other columns are ids, in which case matters
+        absent = {key: name for key, name in absent.items() if name.startswith("condition")}
+    # If a required column is misspelt, then no other tool reads the table, and it has one meaning.
+    is_respelt = any(absent.get(plain(header)) in required for header in headers)
     columns: dict[str, Any] = {}
     for column, header in sheet.headers.items():
-        name = _COLUMNS.get(plain(header), header or column)
+        name, cells = absent.get(plain(header), header or column), sheet.labels(column)
         if name in columns:
             raise Error(f"{sheet.name} has the column '{name}' twice. Keep one.")
-        columns[name] = sheet.labels(column)
-    return Sheet(
+        columns[name] = cells if name in required else np.where(np.isin(cells, _BLANKS), "", cells)
+        if header and name != header and not is_respelt and name not in _LABELS:
+            why = f"is {{}}, which other tools would not see. Head it '{name}', or delete it."
+            sheet.refuse(columns[name] != "", column, why)
+    text = Sheet(
         sheet.name, pd.DataFrame(columns, sheet.cells.index, dtype=object), separator=sheet.separator
     )
+    for column in columns:
+        if place := _MISPLACED.get((version, kind, column)):
+            is_replaced = text["experimentId" if place == "the experiment table" else place] != ""
+            why = f"is {{}}, but version {version} states that in {place}. Move it there."
+            text.refuse((text[column] != "") & ~is_replaced, column, why)
+    return text

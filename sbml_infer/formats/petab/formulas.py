@@ -107,6 +107,8 @@ def formula_text(expression: Expr) -> str:
 
     def visit(node: Expr, texts: list[str]) -> str:
         if node.op == "number":
+            if math.isnan(node.value):  # as where a piecewise has no otherwise; PEtab has no word for it
+                return "(inf - inf)"
             return repr(node.value) if node.value >= 0 else f"({node.value!r})"
         if not node.args:
             return node.name or "time"

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -36,7 +39,9 @@ def read_parameters(sheet: Sheet, version: int) -> tuple[tuple[Parameter, ...], 
     numbers = read_numbers(sheet, columns)
     for (place, row), *values in zip(sheet.rows(), *(numbers[c].tolist() for c in columns), strict=True):
         with at(place):
-            if _ESTIMATE[row["estimate"].lower()]:
+            if _ESTIMATE[row["estimate"].lower()] and values[0] == values[1]:  # the bounds leave one value
+                fixed[row["parameterId"]] = values[0]
+            elif _ESTIMATE[row["estimate"].lower()]:
                 estimated.append(_estimated(row, version, *values))
             elif math.isnan(value := values[-1]):
                 raise Error(f"'{row['parameterId']}' is not estimated, so it needs a nominalValue.")
@@ -50,26 +55,33 @@ def _estimated(row: dict[str, str], version: int, lower: float, upper: float, no
         raise Error(f"'{row['parameterId']}' is estimated, so it needs a lowerBound below its upperBound.")
     if version == 1:
         scale = row["parameterScale"]
-        if (log_scale := scale != "lin") and lower <= 0:
-            raise Error(f"'{row['parameterId']}' is on a log scale, so its lowerBound must be above 0.")
+        has_start = "initializationPriorType" in row
+        if (log_scale := scale != "lin") and (lower < 0 or (lower == 0 and not has_start)):
+            raise Error(
+                f"'{row['parameterId']}' is on a log scale, so its lowerBound must be above 0, "
+                "or be 0 beside an initialization prior."
+            )
         prior = _v1_prior(row, "objectivePrior", scale, lower, upper) or _flat(lower, upper, log_scale)
         start = _v1_prior(row, "initializationPrior", scale, prior.lower, prior.upper)
+        start = start or _flat(prior.lower, prior.upper, log_scale)
+        if isinstance(start, priors.Improper):
+            start = None
     else:
         prior, start = _v2_prior(row, lower, upper) or _flat(lower, upper, False), None
         log_scale = prior.lower > 0
-    if start is None and type(prior) is priors.Uniform and log_scale:
-        # Nine in ten uniform starts lie in the top decade.
-        start = priors.LogUniform(prior.lower, prior.upper)
+        if type(prior) is priors.Uniform and log_scale:
+            # Nine in ten uniform starts lie in the top decade.
+            start = priors.LogUniform(prior.lower, prior.upper)
     if start is None and isinstance(prior, priors.Improper):
         centre = float(np.clip(np.nan_to_num(nominal), prior.lower, prior.upper))
         start = priors.Normal(centre, abs(centre) or 1.0, prior.lower, prior.upper)
     if math.isnan(nominal):
         nominal = float((start or prior).quantile(np.array(0.5)))
-    return Parameter(row["parameterId"], prior, nominal, log_scale, start)
+    return Parameter(row["parameterId"], prior, nominal, log_scale, None if start == prior else start)
 
 
 def _flat(lower: float, upper: float, logarithmic: bool) -> Prior:
-    if math.isinf(upper - lower):
+    if math.isinf(upper - lower) or (logarithmic and lower == 0):
         return (priors.LogImproper if logarithmic else priors.Improper)(lower, upper)
     return (priors.LogUniform if logarithmic else priors.Uniform)(lower, upper)
 
@@ -81,21 +93,39 @@ def _v1_prior(row: dict[str, str], column: str, scale: str, lower: float, upper:
     if f"{column}Parameters" not in row and kind in ("uniform", "parameterScaleUniform"):
         return _flat(lower, upper, False) if kind == "uniform" else None
     family, values = kind.removeprefix("parameterScale").lower(), _numbers(row, f"{column}Parameters")
-    if kind not in _ON_SCALE or scale == "lin":
-        return priors.truncated(_density(family, values), lower, upper)
-    if family == "uniform":
-        with np.errstate(over="ignore"):
-            values = np.clip(np.power(10.0 if scale == "log10" else math.e, values), lower, upper).tolist()
-    elif scale == "log10":
-        values = [value * math.log(10) for value in values]
-    return priors.truncated(priors.named_prior("log" + family, values), lower, upper)
+    with _naming(row, f"{column}Parameters", lower, upper):
+        if kind not in _ON_SCALE or scale == "lin":
+            return priors.truncated(_density(family, values), lower, upper)
+        if family == "uniform":
+            with np.errstate(over="ignore"):
+                values = np.clip(
+                    np.power(10.0 if scale == "log10" else math.e, values), lower, upper
+                ).tolist()
+        elif scale == "log10":
+            values = [value * math.log(10) for value in values]
+        return priors.truncated(priors.named_prior("log" + family, values), lower, upper)
 
 
 def _v2_prior(row: dict[str, str], lower: float, upper: float) -> Prior | None:
     family = row.get("priorDistribution", "uniform").replace("-", "")
     if "priorParameters" not in row and family == "uniform":
         return None
-    return priors.truncated(_density(family, _numbers(row, "priorParameters")), lower, upper)
+    values = _numbers(row, "priorParameters")
+    with _naming(row, "priorParameters", lower, upper):
+        return priors.truncated(_density(family, values), lower, upper)
+
+
+@contextmanager
+def _naming(row: dict[str, str], column: str, lower: float, upper: float) -> Iterator[None]:
+    """Errors quote the cell, in place of the distribution that we made of it."""
+    try:
+        yield
+    except Error as error:
+        reason = re.sub(r"^\w+\(.*?\): ", "", str(error))
+        raise Error(
+            f"'{column}' is '{row[column]}', which gives no distribution between the bounds {lower:g} and "
+            f"{upper:g} ({reason.rstrip('.')})."
+        ) from None
 
 
 def _density(family: str, values: list[float]) -> Prior:
@@ -142,12 +172,10 @@ def parameter_row(parameter: Parameter, version: int) -> tuple[Row, str]:
         row["parameterScale"] = "log10" if is_log else "lin"
         if not (stated.is_flat and is_logarithmic == is_log):
             row |= _v1_cells(stated, "objectivePrior")
-        is_default = is_improper or (
-            type(parameter.start) is priors.LogUniform
-            and (parameter.start.lower, parameter.start.upper) == (lower, upper)
-        )
-        if parameter.start and not is_default and (start := parameter.start.stated()):
-            row |= _v1_cells(start, "initializationPrior")
+        start = parameter.start or prior
+        is_default = start == _flat(lower, upper, is_log) or isinstance(start, priors.Improper)
+        if not is_default and (stated := start.stated()):
+            row |= _v1_cells(stated, "initializationPrior")
         return row, lost
     if not is_improper:
         row["priorDistribution"] = "log-" * is_logarithmic + stated.family

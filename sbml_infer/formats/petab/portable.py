@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,8 +11,8 @@ import pandas as pd
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab.formulas import UNWRITABLE
-from sbml_infer.model.editing import Editor, Ids
-from sbml_infer.model.expression import Expr, substitute, symbol, symbols, walk
+from sbml_infer.model.editing import RESERVED, Editor, Ids
+from sbml_infer.model.expression import TIME, Expr, number, substitute, symbol, symbols, walk
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds
 from sbml_infer.problem.description import Description, Observable, substituted
@@ -25,16 +26,14 @@ def ids_beside(description: Description) -> Ids:
 
 def with_table_parameters(description: Description) -> Description:
     """A parameter table may hold only global constants that no condition sets. Other ids get a stand-in."""
+    description = _with_global_parameters(_with_stated_starts(description))
     model, ids = description.model, ids_beside(description)
     names, changed = description.given_ids, description.changed_ids
-    formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
-    formulas += [
-        value for periods in description.experiments.values() for p in periods for value in p.changes.values()
-    ]
+    formulas = _formulas(description)
     promoted = {
-        name: ids.new(name, "local")
+        name: ids.new(name, "local" if "." in name else "id")
         for name in dict.fromkeys([*names, *sorted(changed), *symbols(*formulas)])
-        if "." in name
+        if "." in name or name.lower() in RESERVED
     }
     kind = kinds(model)
     plain = {name for name in constants(model) if kind[name] == "parameter"} - changed
@@ -82,15 +81,70 @@ def with_table_parameters(description: Description) -> Description:
     )
 
 
+def _formulas(description: Description) -> list[Expr]:
+    formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
+    periods = (period for course in description.experiments.values() for period in course)
+    return formulas + [value for period in periods for value in period.changes.values()]
+
+
+def _with_stated_starts(description: Description) -> Description:
+    """A first period may mention only the parameter table, so the model's ids give way to their values."""
+    given = {name: symbol(name) for name in description.given_ids}
+    start = {symbol(name): x for name, x in description.model.equations.at_start(given).items()}
+
+    def stated(first: Period) -> Period:
+        now = {TIME: number(first.start if math.isfinite(first.start) else 0)}
+        return replace(first, changes=substituted(substituted(first.changes, start), now))
+
+    courses = description.experiments.items()
+    return replace(description, experiments={x: (*map(stated, c[:1]), *c[1:]) for x, c in courses})
+
+
+def _with_global_parameters(description: Description) -> Description:
+    """Tables may name no stoichiometry, and no parameter that neither they nor the model use."""
+    model, points = description.model, description.measurements
+    mentioned = {*symbols(*_formulas(description)), *description.changed_ids}
+    for column in points.filter(like="override_"):
+        mentioned.update(points[column].unique())
+    editor = Editor(model.document())
+    in_model = {*model.equations.ids}
+    idle = [name for name in description.given_ids if name not in mentioned and name not in in_model]
+    named = in_model & {*mentioned, *description.given_ids}
+    references = [
+        reference
+        for reaction in editor.model.getListOfReactions()
+        for reference in (*reaction.getListOfReactants(), *reaction.getListOfProducts())
+        if reference.getId() in named
+    ]
+    if not (idle or references):
+        return description
+    for name in idle:
+        editor.declare(name, 0, constant=True)  # the parameter table has the value
+    ids = ids_beside(description)
+    for reference in references:
+        # Its rules and events name the id, so they pass to the parameter.
+        name, is_constant = reference.getId(), reference.getConstant()
+        reference.setId(ids.new(f"{name}_stoichiometry"))
+        editor.declare(
+            name, reference.getStoichiometry() if reference.isSetStoichiometry() else None, is_constant
+        )
+        reference.setConstant(False)
+        editor.assign(reference.getId(), symbol(name))
+    return replace(description, model=Model(editor.text(), model.name, model.path))
+
+
 def _edited(model: Model, promoted: dict[str, str], assigned: list[str], lifted: dict[Expr, Expr]) -> Model:
-    if not (promoted or assigned or lifted or "/comp/" in model.sbml):
+    if not (promoted or assigned or lifted or model.is_rewritten):
         return model
     editor = Editor(model.document())
     for old, new in promoted.items():
-        editor.promote(old, new, constant=True)
+        if "." in old:
+            editor.promote(old, new, constant=True)
+        elif old in model.equations.ids:
+            editor.rename(old, new)
     for name in assigned:
-        editor.model.removeInitialAssignment(name)
-        editor.model.getParameter(name).setValue(0)  # the parameter table has the value
+        editor.model.removeInitialAssignment(editor.id(name))
+        editor.model.getParameter(editor.id(name)).setValue(0)  # the parameter table has the value
     for node, stand_in in lifted.items():
         if outside := [name for name in symbols(node) if name not in model.equations.ids]:
             raise Unsupported(

@@ -16,7 +16,12 @@ import pandas as pd
 from sbml_infer.engines.task import Experiment, Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.censoring import BOUNDS, read_ranges
-from sbml_infer.formats.petab.experiments import Experiments, v1_experiments, v2_experiments
+from sbml_infer.formats.petab.experiments import (
+    Experiments,
+    condition_columns,
+    v1_experiments,
+    v2_experiments,
+)
 from sbml_infer.formats.petab.files import Files, read_files
 from sbml_infer.formats.petab.formulas import NUMBER, Names, parse_formula, split
 from sbml_infer.formats.petab.parameters import read_parameters
@@ -62,7 +67,8 @@ def read_petab(path: str | PathLike[str]) -> Description:
     targets = {name for periods in experiments.values() for period in periods for name in period.changes}
     outside = targets - names.model_ids.keys()
     declared = _observables(files, names, outside)
-    for name in sorted(outside - {name for d in declared.values() for name in d.by_condition}):
+    blank = condition_columns(files, names) - names.model_ids.keys() - names.parameters.keys() - outside
+    for name in sorted(blank | outside - {name for d in declared.values() for name in d.by_condition}):
         error = unknown(name, names.model_ids, f"an id in {files.model.name}, nor part of an observable")
         raise Error(f"{files.conditions.name}: {error}")
     measurements = _measurements(files, labels, experiments, declared, names)
@@ -137,7 +143,7 @@ def _overrides(
 ) -> list[float | str]:
     texts = []
     for kind, count, cell in zip(KINDS, declared.counts, cells, strict=True):
-        parts = split(cell) if cell.lower() != "nan" else []
+        parts = split(cell)
         if len(parts) != count:
             raise Error(f"'{name}' has {count} {kind} placeholder(s), but '{kind}Parameters' is '{cell}'.")
         texts += parts
@@ -177,8 +183,12 @@ def _observables(files: Files, names: Names, set_by_conditions: Collection[str])
                 plain |= itself
             by_condition = tuple(x for x in symbols(formula, noise) if x in set_by_conditions)
             transformation, family = _NOISE[row.get("noiseDistribution", "normal")]
-            if transformation == "lin":
-                transformation = row.get("observableTransformation", "lin")
+            if (stated := row.get("observableTransformation", "lin")) not in ("lin", transformation):
+                if transformation != "lin":
+                    raise Error(
+                        f"'observableTransformation' is '{stated}', but the noise is {transformation}-scaled."
+                    )
+                transformation = stated
             placeholders = (*own, *noise_own, *by_condition)
             observable = Observable(formula, noise, transformation, family, placeholders)
             declared[name] = Declared(observable, (len(own), len(noise_own)), by_condition)

@@ -49,6 +49,11 @@ def petab(tmp_path):
     return write
 
 
+def with_columns(**cells):
+    header, row = V1["parameter"].split("\n")
+    return "|".join([header, *cells]) + "\n" + "|".join([row, *cells.values()])
+
+
 def predicted(path):
     problem = si.Problem.load(path, engine="roadrunner")
     return pytest.approx(problem.predict(problem.nominal), rel=1e-4)
@@ -145,10 +150,27 @@ def test_priors_have_the_stated_density_and_mode(petab, base, cells, reference, 
 
 
 def test_an_initialization_prior_moves_the_starts_and_not_the_objective(petab):
-    header, row = V1["parameter"].split("\n")
-    table = f"{header}|initializationPriorType|initializationPriorParameters\n{row}|uniform|3;4"
+    table = with_columns(initializationPriorType="uniform", initializationPriorParameters="3;4")
     [parameter] = read_petab(petab(V1, parameter=table)).parameters
     assert (parameter.prior, parameter.start) == (si.LogUniform(0.01, 100), si.Uniform(3, 4))
+
+
+def test_fits_start_evenly_on_the_scale_unless_an_initialization_prior_says_otherwise(petab):
+    table = with_columns(objectivePriorType="normal", objectivePriorParameters="2;0.1")
+    assert read_petab(petab(V1, parameter=table)).parameters[0].start == si.LogUniform(0.01, 100)
+
+
+def test_a_log_scale_may_reach_0_beside_an_initialization_prior(petab):
+    table = with_columns(initializationPriorType="uniform", initializationPriorParameters="3;4")
+    measurement = f"{MEASUREMENTS}y|c|inf|4"
+    problem = si.Problem.load(petab(V1, parameter=table.replace("0.01", "0"), measurement=measurement))
+    assert si.fit(problem, seed=1, workers=1, progress=False).best["k"] == pytest.approx(0.5, rel=1e-3)
+
+
+def test_version_2_takes_null_lists_and_refuses_the_conditions_of_version_1(petab):
+    assert [relax(1, 1, 1)] == predicted(petab(V2, {"condition_files": None, "extensions": None}))
+    with pytest.raises(si.Error, match=r"'simulationConditionId' is 'c'.*experiment table"):
+        read_petab(petab(V2, measurement=V1["measurement"]))
 
 
 def test_an_unbounded_parameter_can_be_evaluated_and_fitted(petab):
@@ -186,6 +208,28 @@ MEASUREMENTS = "observableId|simulationConditionId|time|measurement|noiseParamet
         ({"parameter": V1["parameter"].replace("|2|1", "||0")}, "needs a nominalValue"),
         ({"config": {"parameter_file": "https://example.invalid/p.tsv"}}, "URLs are never opened"),
         ({"config": {"parameter_file": "lost.tsv"}}, "lost.tsv, which is not in"),
+        (
+            {"measurement": MEASUREMENTS.replace("noiseP", "NoiseP") + "y|c|1|1|2"},
+            "Head it 'noiseParameters'",
+        ),
+        (
+            {
+                "measurement": MEASUREMENTS.replace("noiseParameters", "observableTransformation")
+                + "y|c|1|1|log"
+            },
+            "'observableTransformation' is 'log'.*in the observable table",
+        ),
+        ({"parameter": with_columns(priorDistribution="normal")}, "in objectivePriorType"),
+        (
+            {
+                "parameter": with_columns(
+                    objectivePriorType="parameterScaleUniform", objectivePriorParameters="3;4"
+                )
+            },
+            "'objectivePriorParameters' is '3;4'.*bounds 0.01 and 100",
+        ),
+        ({"condition": "conditionId|dose|u\nc|u|dose"}, "defined by each other"),
+        ({"observable": "observableId|observableFormula|noiseFormula\ny|X/max(X)|1"}, "max of one value"),
         ({"config": {"problems": [{}]}}, "not valid PEtab"),
         ({"config": {"format_version": 3}}, "version 3"),
     ],

@@ -11,6 +11,7 @@ from scipy import stats
 import sbml_infer as si
 from sbml_infer.engines.task import Period
 from sbml_infer.formats.petab import read_petab, write_petab
+from sbml_infer.model.editing import Editor
 from sbml_infer.model.expression import number, symbol
 from tests.problem.variants import variant
 
@@ -48,6 +49,7 @@ def check_round_trip(problem, folder):
         {"priors": ["X", "cell", "u"], "set": {"k": 3}, "noise": "laplace"},
         {"priors": ["dose"], "equilibrate": {"dose": 0}},
         {"inputs": {"u": pd.DataFrame({"time": [0, 1], "u": [1, 3]})}, "equilibrate": True},
+        {"observe": {"X": "piecewise(X, time > -1)"}},
         {"observe": {"X": "floor(X + 0.3) + piecewise(k, time > 0.7, 0)"}},
     ],
 )
@@ -71,6 +73,38 @@ def test_a_local_parameter_becomes_global(tmp_path):
     local.setId("u")
     local.setValue(5)
     problem = problem_of(priors=["J.u"], model=si.Model(document.toSBML()))
+    assert check_round_trip(problem, tmp_path) == 1
+
+
+def test_a_parameter_that_nothing_mentions_is_kept(tmp_path):
+    base = problem_of()
+    idle = replace(base.description.parameters[0], id="idle")
+    problem = variant(base, parameters=(*base.description.parameters, idle), fixed={"spare": 2.0})
+    assert check_round_trip(problem, tmp_path) == 1
+
+
+def test_a_first_period_may_name_an_id_of_the_model(tmp_path):
+    base = problem_of(priors={"k": si.Uniform(0.1, 5), "X": si.Uniform(0.1, 5), "sd_X": si.Uniform(0.1, 5)})
+    periods = (Period(0, {"dose": symbol("u") * symbol("X"), "cell": 3 * symbol("cell")}),)
+    assert check_round_trip(variant(base, experiments={"default": periods}), tmp_path) == 2
+
+
+@pytest.mark.parametrize("options", [{"priors": ["k", "n"]}, {"data": DATA.assign(n=[1, 1, 3, 3, 3, 1])}])
+def test_a_stoichiometry_becomes_a_parameter(tmp_path, options):
+    document = MODEL.document()
+    document.getModel().getReaction("J").getProduct(0).setId("n")
+    assert check_round_trip(problem_of(model=si.Model(document.toSBML()), **options), tmp_path) == 1
+
+
+@pytest.mark.parametrize("name", ["Inf", "NA", "nan", "True"])
+@pytest.mark.parametrize("old", ["X", "k"])
+def test_ids_that_tables_would_misread_are_renamed(tmp_path, old, name):
+    editor = Editor(MODEL.document())
+    editor.rename(old, name)
+    species, rate = editor.id("X"), editor.id("k")
+    problem = problem_of(
+        priors=[rate, species], model=si.Model(editor.text()), observe={"X": f"{rate} * {species}"}
+    )
     assert check_round_trip(problem, tmp_path) == 1
 
 
@@ -104,7 +138,10 @@ def test_several_periods_need_version_2(tmp_path):
 )
 def test_priors_keep_their_density_and_their_part_in_a_fit(tmp_path, prior):
     problem = problem_of(DATA.assign(X_sd=1), {"k": prior})
-    before, after = problem.space.priors[0], read_petab(problem.save(tmp_path)).parameters[0].prior
+    again = si.Problem.load(path := problem.save(tmp_path))
+    before, after = problem.space.priors[0], again.space.priors[0]
+    if "version: 1" in path.read_text():  # version 2 cannot say where fits start
+        assert again.space.start_quantile(0.3) == pytest.approx(problem.space.start_quantile(0.3))
     x = np.array([0.6, 1.5, 3])
     assert after.log_density(x) == pytest.approx(before.log_density(x))
     assert np.diff(after.log_shape(x)) == pytest.approx(np.diff(before.log_shape(x)))
