@@ -13,13 +13,14 @@ import libsbml
 
 from sbml_infer.errors import Error, listing, unknown
 from sbml_infer.model.algebraic import solve_linear_rules, take_algebraic_rules
+from sbml_infer.model.archive import read_archive
 from sbml_infer.model.equations import Equations, read_equations
 from sbml_infer.model.expression import Expr, symbols
 from sbml_infer.model.implicit import Translation, explicit_sbml
 from sbml_infer.model.imports import Imports
 from sbml_infer.model.limits import read_text
 from sbml_infer.model.mathml import parse
-from sbml_infer.model.reading import read_flat
+from sbml_infer.model.reading import parsable, read_flat
 from sbml_infer.model.usage import dynamics
 from sbml_infer.model.validation import validated_equations, valueless_ids
 
@@ -43,6 +44,7 @@ class Model:
         files = Imports(path.parent if path and imports is None else None, imports)
         document, self._flat = read_flat(sbml, name, files)
         self.imports = files.texts  # the files that its submodels come from, by their path from its folder
+        self.is_rewritten = self._flat != parsable(sbml)  # it has submodels, or needed repairs
         model = document.getModel()
         algebraic = take_algebraic_rules(model)
         self.equations = validated_equations(model, name)
@@ -70,8 +72,11 @@ class Model:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """Read an SBML or Antimony file."""
+        """Read an SBML or Antimony file, or the model in a COMBINE archive."""
         path = Path(path).expanduser()
+        if path.suffix.lower() in (".omex", ".zip", ".sedx"):
+            text, others = read_archive(path)
+            return cls(text, path.name, path, others)
         text = read_text(path)
         if not text.lstrip().startswith("<"):
             from sbml_infer.model.antimony import to_sbml

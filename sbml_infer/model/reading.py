@@ -12,6 +12,7 @@ import libsbml
 from sbml_infer.errors import Error, Unsupported
 from sbml_infer.model.imports import Imports
 from sbml_infer.model.limits import check_function_calls, check_xml
+from sbml_infer.model.repairs import is_repairable, repair, without_layouts
 
 MAX_PARTS = 200_000  # elements of a model with submodels, once these are written out
 
@@ -45,7 +46,8 @@ def parsable(text: str) -> str:
     )
 
 
-def read_document(text: str, name: str) -> libsbml.SBMLDocument:
+def read_document(text: str, name: str) -> tuple[libsbml.SBMLDocument, bool]:
+    """The document, and whether it had to be repaired."""
     text = parsable(text)
     namespaces = check_xml(text, name)
     if not any(re.match(r"http://www.sbml.org/sbml/level\d", namespace) for namespace in namespaces):
@@ -59,18 +61,23 @@ def read_document(text: str, name: str) -> libsbml.SBMLDocument:
     for index in range(document.getNumErrors()):
         fault = document.getError(index)
         if _matters(fault):
+            if (
+                undrawn := without_layouts(text)
+            ) != text:  # libSBML files some of their faults under the core
+                return read_document(undrawn, name)[0], True
             kind = Unsupported if fault.getErrorId() == libsbml.RequiredPackagePresent else Error
             raise kind(f"{name}, line {fault.getLine()}: {_explain(fault)}")
     if document.getModel() is None:
         raise Error(f"{name} holds no model.")
-    return document
+    return document, repair(document, name)
 
 
 def read_flat(text: str, name: str, imports: Imports, key: str = "") -> tuple[libsbml.SBMLDocument, str]:
     """The document with its submodels written out, and its text. `key` is its own place among `imports`."""
-    document = read_document(text, name)
-    if document.isPackageEnabled("comp"):
+    document, is_repaired = read_document(text, name)
+    if has_parts := document.isPackageEnabled("comp"):
         _flatten(document, name, imports, key)
+    if is_repaired or has_parts:
         text = libsbml.writeSBMLToString(document)
     text = parsable(text)
     if document.getModel().getNumFunctionDefinitions():
@@ -80,7 +87,7 @@ def read_flat(text: str, name: str, imports: Imports, key: str = "") -> tuple[li
 
 def _matters(fault: libsbml.SBMLError) -> bool:
     is_core = fault.getPackage() in ("core", "comp", "") and "The L3 package" not in fault.getMessage()
-    is_harmless = any(fault.getErrorId() in codes for codes in _HARMLESS)
+    is_harmless = any(fault.getErrorId() in codes for codes in _HARMLESS) or is_repairable(fault)
     return is_core and not is_harmless and fault.getSeverity() >= libsbml.LIBSBML_SEV_ERROR
 
 
@@ -99,7 +106,7 @@ def _flatten(document: libsbml.SBMLDocument, name: str, imports: Imports, key: s
             found = imports.find(external.getSource(), importer, importer or name)
             if found not in documents:
                 documents[found], files[found] = (
-                    read_document(imports.texts[found], found),
+                    read_document(imports.texts[found], found)[0],
                     f"{len(files)}.xml",
                 )
                 pending.append(found)

@@ -82,7 +82,8 @@ def _refuse_features(model: libsbml.Model, name: str) -> None:
             )
         if "Derivative" in meaning:
             raise Unsupported(
-                f"{name} calls '{node.getName()}', a stand-in for rateOf. Save it as SBML Level 3 Version 2."
+                f"{name} calls '{node.getName()}', a stand-in for rateOf, on a formula or beside fast "
+                "reactions. Apply it to one id, in a model without them."
             )
 
 
