@@ -89,6 +89,11 @@ class Likelihood:
             values[..., self._logged] = np.log(values[..., self._logged]) * self.log_factor[self._logged]
         return values
 
+    def scaled_at(self, points: Ints, values: Floats) -> Floats:
+        """As `scaled`, for the values of a few points."""
+        factor, values = self.log_factor[points], np.maximum(values, self._floors[points])
+        return np.where(factor > 0, np.log(np.where(factor > 0, values, 1)) * factor, values)
+
     def stretch(self, predicted: Floats) -> Floats:
         """The derivative of `scaled`."""
         return np.where(
