@@ -16,6 +16,7 @@ from .methods.abc.mcmc import AbcMcmc as AbcMcmc
 from .methods.abc.smc import AbcRejection as AbcRejection
 from .methods.abc.smc import AbcSmc as AbcSmc
 from .methods.diagnostics import Convergence as Convergence
+from .methods.flow.method import FlowMcmc as FlowMcmc
 from .methods.mcmc.adaptive import AdaptiveMetropolis as AdaptiveMetropolis
 from .methods.mcmc.population import PopulationMcmc as PopulationMcmc
 from .methods.mcmc.tempering import Tempering as Tempering

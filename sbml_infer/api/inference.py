@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Unpack
 
 import sbml_infer as si
+from sbml_infer.api.invented import shared, with_room
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Kind, Method
@@ -32,20 +33,20 @@ def fit(problem: Problem, method: Method | None = None, **options: Unpack[RunOpt
 def sample(
     problem: Problem | Stochastic, method: Method | None = None, **options: Unpack[RunOptions]
 ) -> Posterior:
-    """Draws from the posterior, by default with `PopulationMcmc()`, or `AbcSmc()` for a stochastic problem.
+    """Draws from the posterior, by default with `FlowMcmc()`, or `AbcSmc()` for a stochastic problem.
 
     The options are those of `fit`.
     """
     if method is None:
-        method = si.PopulationMcmc() if isinstance(problem, Tractable) else si.AbcSmc()
+        method = si.FlowMcmc() if isinstance(problem, Tractable) else si.AbcSmc()
     method = _of_kind(method, "si.sample", Kind.SAMPLER, Kind.SELECTOR)
-    return run(method, _estimable(problem, method), **options)
+    return run(method, _with_room(_estimable(problem, method), method), **options)
 
 
 def select(
     problems: Mapping[str, Problem | Stochastic], method: Method | None = None, **options: Unpack[RunOptions]
 ) -> Choice:
-    """Rival problems' probabilities, by default with `TemperedSmc()`, or `AbcSmc()` if one is stochastic.
+    """Rival problems' probabilities, by default with `FlowMcmc()`, or `AbcSmc()` if one is stochastic.
 
     The options are those of `fit`.
     """
@@ -53,7 +54,7 @@ def select(
         raise Error('select takes problems by name, as in select({"a": problem_a, "b": problem_b}).')
     rivals = {str(name): problem for name, problem in problems.items()}
     if method is None:
-        method = si.TemperedSmc() if all(isinstance(x, Tractable) for x in rivals.values()) else si.AbcSmc()
+        method = si.FlowMcmc() if all(isinstance(x, Tractable) for x in rivals.values()) else si.AbcSmc()
     elif isinstance(method, si.Tempering):
         from sbml_infer.methods.mcmc.stepping_stone import SteppingStone
 
@@ -61,9 +62,16 @@ def select(
     if isinstance(method, type) or _whole(method).kind is not Kind.SELECTOR:
         raise Error(
             f"method={method!r} is not a method that chooses among models. "
-            "Give si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), with the brackets."
+            "Give si.FlowMcmc(), si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), "
+            "with the brackets."
         )
-    return run(method, rivals, **options)
+    roomy = {name: _with_room(require(x, method.needs, name), method) for name, x in rivals.items()}
+    return run(method, shared(roomy), **options)
+
+
+def _with_room(target: Target, method: Method) -> Target:
+    """ABC may run where there is no likelihood to fit."""
+    return target if method.needs is Generative else with_room(target)
 
 
 def _whole(method: Method) -> Method:

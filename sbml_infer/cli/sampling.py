@@ -56,6 +56,7 @@ class Particles:
 
 
 class Sampler(StrEnum):
+    FlowMcmc = "flow"
     PopulationMcmc = "population"
     AdaptiveMetropolis = "metropolis"
     Tempering = "tempering"
@@ -73,7 +74,7 @@ def sample(
     source: ProblemSource,
     running: Running,
     particles: Particles,
-    method: Annotated[Sampler | None, _sampler("Default: population, or abc-smc with --stochastic.")] = None,
+    method: Annotated[Sampler | None, _sampler("Default: flow, or abc-smc with --stochastic.")] = None,
     start: Start = None,
     chains: Annotated[int | None, _sampler("How many chains.")] = None,
     steps: Annotated[int | None, _sampler("The most steps of each chain.")] = None,
@@ -85,6 +86,9 @@ def sample(
         float | None, _sampler("Convergence needs every R-hat below this. Default: 1.01.")
     ] = None,
     ess: Annotated[float | None, _sampler("And this effective sample size. Default: 400.")] = None,
+    evaluations: Annotated[
+        int | None, _sampler("The budget of likelihoods. Default: about 20 processor minutes' worth.")
+    ] = None,
     warmup: Annotated[int | None, _sampler("Steps to discard. Default: a share of those taken.")] = None,
     thin: Annotated[int | None, _sampler("Keep one draw in this many steps.")] = None,
     temperatures: Annotated[int | None, _sampler("Rungs of each ladder, for tempering.")] = None,
@@ -93,13 +97,13 @@ def sample(
     ] = False,
 ) -> None:
     """Draw from the posterior, until the chains converge or the steps are used up."""
-    from sbml_infer.methods.mcmc.sampler import Sampler as ChainSampler
+    from sbml_infer.methods.mcmc.sampler import ChainSettings
 
-    method = method or (Sampler.AbcSmc if stochastic else Sampler.PopulationMcmc)
-    settings = {"chains": chains, "steps": steps, "warmup": warmup, "thin": thin}
+    method = method or (Sampler.AbcSmc if stochastic else Sampler.FlowMcmc)
+    settings = {"chains": chains, "steps": steps, "warmup": warmup, "thin": thin, "evaluations": evaluations}
     sampler = configured(method, temperatures=temperatures, **settings, **particles.settings(method))
     goal: dict[str, Any] = {name: x for name, x in (("rhat", rhat), ("ess", ess)) if x is not None}
-    if not (has_chains := isinstance(sampler, ChainSampler)):
+    if not (has_chains := isinstance(sampler, ChainSettings)):
         configured(method, until=until, **goal)  # which refuses them
     elif until == Until.steps and goal:
         raise Error(f"--until steps takes all the steps, whatever --{min(goal)} says. Leave one out.")
@@ -112,6 +116,7 @@ def sample(
 
 
 class Selector(StrEnum):
+    FlowMcmc = "flow"
     TemperedSmc = "smc"
     Tempering = "tempering"
     AbcSmc = "abc-smc"
@@ -126,7 +131,7 @@ def select(
     source: ProblemSource,
     running: Running,
     particles: Particles,
-    method: Annotated[Selector | None, _choice("Default: smc, or abc-smc for stochastic models.")] = None,
+    method: Annotated[Selector | None, _choice("Default: flow, or abc-smc for stochastic models.")] = None,
     reading: Annotated[
         Reading,
         _choice("Read each model as rate equations (default), as random reactions, or as both rivals."),
@@ -135,13 +140,11 @@ def select(
         float | None, _choice("The standard error wanted of each log evidence. Default: 0.15.")
     ] = None,
     evaluations: Annotated[int | None, _choice("The budget of likelihoods for each model.")] = None,
-    steps: Annotated[
-        int | None, _choice("Steps of each tempering chain. Default: until they converge.")
-    ] = None,
+    steps: Annotated[int | None, _choice("Steps of each chain. Default: until they converge.")] = None,
     no_sensitivity: Annotated[bool, _choice("Skip the run under wider priors.", "--no-sensitivity")] = False,
 ) -> None:
     """Choose among models: several PEtab files, or several models and one table."""
-    method = method or (Selector.TemperedSmc if reading == Reading.deterministic else Selector.AbcSmc)
+    method = method or (Selector.FlowMcmc if reading == Reading.deterministic else Selector.AbcSmc)
     selector = configured(
         method,
         error=error,

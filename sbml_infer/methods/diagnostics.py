@@ -10,7 +10,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import Predictive
+from sbml_infer.methods.target import Predictive, Target
 
 SHORTEST = 20  # draws in a chain; fewer say nothing about convergence
 PREDICTED_DRAWS = 4000  # at most this many are simulated to judge predictions
@@ -33,6 +33,12 @@ class Convergence:
             raise Error(f"{self}: `of` must be 'parameters' or 'predictions'.")
         if not (self.rhat > 1 and self.ess >= 0):
             raise Error(f"{self}: rhat must be above 1, and ess at least 0.")
+
+    def diagnosis(self, target: Target, chains: Floats) -> Diagnosis:
+        """Of what this goal is about, for theta as (chains, draws, parameters)."""
+        if self.of == "predictions" and isinstance(target, Predictive):
+            return diagnose_predictions(target, chains)
+        return diagnose(chains)
 
     def shortfall(self, diagnosis: Diagnosis) -> float:
         """About how many times longer the chains must be. Below 1, they have converged."""

@@ -4,11 +4,12 @@ All take `theta` as (rows, parameters), in the model's units. A row that fails g
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.problem.likelihood import Linearization
 from sbml_infer.problem.problem import Problem
@@ -16,6 +17,7 @@ from sbml_infer.problem.space import Space
 from sbml_infer.problem.stochastic import Stochastic
 
 ALONE = "the model"  # the name of a target that has no rivals
+BLOCK_SECONDS = 0.02  # of solves, beside which a block's own overhead is small
 
 
 @runtime_checkable
@@ -58,6 +60,17 @@ class Generative(Target, Protocol):
 @runtime_checkable
 class Refittable(Differentiable, Generative, Protocol):
     """It can be fitted to data sets that it has simulated."""
+
+
+@dataclass(frozen=True)
+class InSpace:
+    """A target's likelihood under other priors, or in other coordinates."""
+
+    target: Tractable
+    space: Space
+
+    def log_likelihood(self, theta: Floats) -> Floats:
+        return self.target.log_likelihood(theta)
 
 
 T = TypeVar("T", bound=Target)
@@ -105,3 +118,18 @@ def in_lanes(target: Target) -> bool:
     """The batch engine wants many rows a call and threads them itself. RoadRunner solves one at a time, so
     there the rows are shared among workers, and none is evaluated that might not be needed."""
     return not (isinstance(target, Problem | Stochastic) and target.engine.name == "roadrunner")
+
+
+def solve_seconds(target: Target) -> float:
+    """For one row, to a factor of about 3. A method has no clock, so that its runs repeat."""
+    if not isinstance(target, Problem):
+        return 2e-5
+    states = len(target.model.equations.evolving)
+    solve = 2e-5 + 5e-7 * len(target.task.experiments) * states * (1 + states / 10)
+    return solve * (1 if target.engine.name == "batch" else 10) + 1e-7 * len(target.measured)
+
+
+def row_blocks(target: Target, count: int, solves: int = 1, most: int = 256) -> list[Ints]:
+    """The rows of each piece of work, where each row takes so many `solves` at a time."""
+    rows = np.clip(most / 256 * BLOCK_SECONDS / (solves * solve_seconds(target)), 16, most)
+    return np.array_split(np.arange(count), -(-count // int(rows if in_lanes(target) else rows / 4)))

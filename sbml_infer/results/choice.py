@@ -12,7 +12,7 @@ import pandas as pd
 from sbml_infer.methods.optimize.objective import estimates_noise
 from sbml_infer.methods.posterior import FEW_PARTICLES, PosteriorRecord
 from sbml_infer.methods.records import Record
-from sbml_infer.methods.selection.choice import ChoiceRecord
+from sbml_infer.methods.selection.choice import DECISIVE, ChoiceRecord
 from sbml_infer.methods.target import Generative
 from sbml_infer.problem.misfit import FALSE_ALARMS, sentences
 from sbml_infer.results.posterior import Posterior
@@ -20,7 +20,6 @@ from sbml_infer.results.prediction import PredictsFromDraws
 
 # Kass and Raftery's scale: the Bayes factor at which each reading begins.
 READINGS = {150: "very strong", 20: "strong", 3: "positive", 0: "weak"}
-DECISIVE = math.log(3)
 DOUBT = 0.05  # a p-value below this is no misfit yet, but worth a remark
 MANY_FAILURES = 0.01
 
@@ -39,21 +38,26 @@ class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
 
     @property
     def bayes_factors(self) -> pd.DataFrame:
-        """Of the winner over each other model, the closest rival first."""
+        """Of the winner over each other model, the closest rival first. One with an infinite error is a
+        lower bound."""
         logs, errors = self.log_evidence, self.log_evidence_errors
         log_factor = (logs[self.winner] - logs.drop(self.winner)).sort_values(kind="stable")
         error = np.hypot(errors[self.winner], errors[log_factor.index])
         at_least = logs[self.winner] - self.column("at_most")[log_factor.index]
+        log_factor = log_factor.where(~log_factor.index.isin(self.bounded), at_least).sort_values(
+            kind="stable"
+        )
         with np.errstate(over="ignore"):
             columns = {"Bayes factor": np.exp(log_factor), "log": log_factor, "log error": error}
         readings = map(_reading, log_factor.where(log_factor < np.inf, at_least.fillna(np.inf)))
-        return pd.DataFrame({**columns, "evidence": list(readings)}).rename_axis("against")
+        table = pd.DataFrame(columns, log_factor.index)
+        return table.assign(evidence=list(readings)).rename_axis("against")
 
     def verdict(self) -> list[str]:
         unsettled = [
             f"'{name}': {' '.join(draws.verdict())}"
             for name, draws in self.posteriors.items()
-            if draws.goal and (draws.log_evidence is None or not draws.converged)
+            if draws.doubts or (draws.goal and (draws.log_evidence is None or not draws.converged))
         ]
         return list(dict.fromkeys([*_sentences(self), *unsettled, *self.notes]))
 
@@ -71,7 +75,8 @@ class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
         tables = {"Models": pd.DataFrame(columns).dropna(axis=1, how="all").rename_axis("model")}
         if self.decided and len(self.evidence) > 1:
             tables[f"Bayes factors of {self.winner}"] = self.bayes_factors
-            tables["Probabilities under other priors"] = self.sensitivity
+            if not self.bounded:
+                tables["Probabilities under other priors"] = self.sensitivity
         if self.decided and len(self.problems[self.winner].space):
             tables[f"Parameters of {self.winner}"] = self.posterior.parameter_table()
         return tables
@@ -90,6 +95,10 @@ def _reading(log_factor: float) -> str:
 
 
 def _sentences(choice: Choice) -> Iterator[str]:
+    if choice.left_open:
+        bounds = ", ".join(f"'{name}' ({choice.log_evidence[name]:.2f})" for name in choice.left_open)
+        yield f"NO VERDICT: the log evidence is only a lower bound for {bounds}, so the choice is open."
+        return
     if not choice.decided:
         yield "No verdict: the run ended before every model had an estimate."
         return
@@ -102,7 +111,7 @@ def _sentences(choice: Choice) -> Iterator[str]:
         yield _ranking(choice)
     if not passed_over:
         yield from _fit(choice)
-    if len(choice.evidence) > 1:
+    if len(choice.evidence) > 1 and not choice.bounded:
         yield from _priors(choice)
     yield from _gaps(choice)
     at = "" if choice.tolerance is None else f" at tolerance {choice.tolerance:.4g}"
@@ -124,6 +133,11 @@ def _ranking(choice: Choice) -> str:
     chance = f"{choice.probabilities[winner]:.3f} ± {choice.probability_errors[winner]:.3f}"
     if math.isinf(log_factor):
         return f"'{winner}' is the only model whose simulations came close to the data: {strength} evidence."
+    if math.isinf(error):
+        return (
+            f"The data favour '{winner}', with at least {strength} evidence: a Bayes factor of "
+            f"10^{log_factor / math.log(10):.1f} or more over '{rival}'. Only a bound is known."
+        )
     if error < 0.3 and factor < 1e6:
         digits = max(0, 1 - math.floor(math.log10(max(factor * error, 0.01))))
         size = f"{factor:,.{digits}f} ± {factor * error:,.{digits}f}"

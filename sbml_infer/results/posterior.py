@@ -27,7 +27,9 @@ class Posterior(PosteriorRecord, PredictsFromDraws):
 
     def verdict(self) -> list[str]:
         lines = [*self._convergence(), *self.notes]
-        if self.log_evidence is not None:
+        if self.log_evidence_error == math.inf:
+            lines.append(f"Log evidence: AT LEAST {self.log_evidence:.2f}, and perhaps far more.")
+        elif self.log_evidence is not None:
             lines.append(f"Log evidence: {self.log_evidence:.2f} ± {self.log_evidence_error:.2f}.")
         if math.isfinite(self.log_likelihood):
             lines.append(f"Log-likelihood at the best point: {self.log_likelihood:.6g}.")
@@ -35,6 +37,8 @@ class Posterior(PosteriorRecord, PredictsFromDraws):
 
     def _convergence(self) -> list[str]:
         chains, draws, _ = self.chains.shape
+        if self.doubts:
+            return [f"NOT CONVERGED: {'; '.join(self.doubts)}. Do not trust the intervals."]
         if self.goal is None:
             worth = f"{draws:,} particles, worth {self.diagnosis.smallest_ess:.0f} independent draws."
             return [worth if self.converged else f"TOO FEW: {worth} Use more before trusting the intervals."]

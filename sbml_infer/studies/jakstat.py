@@ -56,12 +56,12 @@ def run(
         for repeat in range(REPEATS):
             repeats.append(si.select(problems, small, seed=(seed + 1) * 10**6 + repeat, progress=progress))
         error = 0.15 * (PARTICLES / particles) ** 0.5  # a smaller study stays small
-        exact = si.TemperedSmc(particles=max(particles // 2, 128), error=error)
+        exact = si.FlowMcmc(error=error)
         choices["exact evidence"] = si.select(problems, exact, out=runs / "evidence", **options)
     winner = problems[choice.winner]
     fit = si.fit(winner, si.Annealing(), out=runs / "annealing", **options)
     # A plain random walk sticks in a thin arm of this posterior, where k2 is small and k3 large.
-    posterior = si.sample(winner, si.PopulationMcmc(), start=fit, out=runs / "chains", **options)
+    posterior = si.sample(winner, start=fit, out=runs / "chains", **options)
 
     table = side_by_side(choices)
     table.to_csv(out / "probabilities.csv")

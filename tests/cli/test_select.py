@@ -29,14 +29,14 @@ def command(line, capsys, code=0):
 
 
 def test_select_gives_the_evidence_of_a_quadrature(capsys):
-    options = "--particles 256 --error 0.5 --evaluations 90000 --no-sensitivity"
+    options = "--particles 256 --error 0.5 --evaluations 300000 --no-sensitivity"
     assert json.loads(command(f"select {FILES} {options} --seed 1 --out run --json", capsys))
     choice, rates, times = si.load("run"), np.linspace(0, 2, 4001), np.arange(1, 7)
     misfit = ((20 * np.exp(-np.outer(rates, times)) - 20 * np.exp(-0.5 * times)) ** 2).sum(axis=1)
     truth = np.log(np.exp(-misfit / 2).mean()) - 3 * np.log(2 * np.pi)
     assert choice.winner == "first"
     assert choice.log_evidence["first"] == pytest.approx(truth, abs=4 * choice.log_evidence_errors["first"])
-    assert "particles=256, sensitivity=False, error=0.5, evaluations=90000" in choice.run.method
+    assert "particles=256, sensitivity=False, error=0.5, evaluations=300000" in choice.run.method
 
 
 def test_both_readings_by_abc(capsys):
@@ -51,7 +51,7 @@ def test_both_readings_by_abc(capsys):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (f"select {FILES} --tolerances 3", "--tolerances does not apply to --method smc"),
+        (f"select {FILES} --tolerances 3", "--tolerances does not apply to --method flow"),
         (f"select {FILES} --method abc-smc --error 0.1", "--error does not apply"),
         (f"select {FILES} --method abc-smc --tolerances 3,big", "'big' is not a number"),
         (f"select {FILES} --method abc-smc --tolerances 3,5", "numbers that fall"),

@@ -24,8 +24,8 @@ SECTIONS = {
     "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",
     "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test",
-    "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, PopulationMcmc, Tempering, "
-    "AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
+    "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, FlowMcmc, PopulationMcmc, "
+    "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
     "Results": "Result summary verdict tables to_dict plot report export, "
     "Fit best intervals covariance spectrum ensemble repeats predict, "
     "Posterior draws best rhat ess converged predict to_arviz, "

@@ -38,6 +38,7 @@ ALGORITHMS = {
     "cma-es": (si.CmaEs(restarts=2, generations=12), False, None),
     "evolution": (si.EvolutionStrategy(offspring=28, generations=30, populations=2), False, None),
     "metropolis": (si.AdaptiveMetropolis(chains=4, steps=600), False, None),
+    "flow": (si.FlowMcmc(particles=64, steps=60, until=None), False, BEST),
     "population": (si.PopulationMcmc(steps=500, exploration=200, until=None), False, BEST),
     "tempering": (si.Tempering(chains=2, steps=400, learning=200, until=None), False, BEST),
     "abc-smc": (si.AbcSmc(particles=300, tolerances=[200, 50, 20]), False, None),

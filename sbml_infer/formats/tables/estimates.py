@@ -88,7 +88,10 @@ def choose_parameters(
         default, request = own.get(source), chosen.get(asked_as)
         value = default.nominal if default else values.get(source, math.nan)
         has_defaults |= request is None and source not in own and source not in carried
-        parameter = default if request is None and default else _requested(asked_as, request, value, carried)
+        if request is None and default:
+            parameter = replace(default, invented=True)
+        else:
+            parameter = _requested(asked_as, request, value, carried)
         parameters.append(replace(parameter, id=name))
     if has_defaults:
         notes.append(f"Default priors reach {DEFAULT_FOLD}-fold to either side of the model's value.")

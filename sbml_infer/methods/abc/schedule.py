@@ -58,18 +58,22 @@ def has_ended(samples: list[Particles], tolerances: Floats, metric: Metric) -> b
     )
 
 
-def following(samples: list[Particles], passed: int, points: int, metric: Metric) -> float | None:
-    """The median distance over all models, or None if the schedule ends.
+def following(
+    samples: list[Particles], passed: int, points: int, metric: Metric
+) -> tuple[float | None, bool]:
+    """The median distance over all models, or None if the schedule ends; and whether it is only a probe.
 
     The root of chi-square stops falling at d + 2 above its minimum. For a normal posterior in d dimensions,
     the parameters within that tolerance have the posterior's covariance.
     A smaller one would be overconfident. Noise that is estimated takes its size from that minimum.
+    A poor minimum may be a plateau, above a basin that only smaller tolerances find. Those are probes, which
+    become results only if the minimum falls below them.
     """
     distances = np.concatenate([one.distances for one in samples])
     weights = normalised(np.concatenate([one.log_weights - math.log(one.tried) for one in samples]))
     tolerance = max(one.tolerance for one in samples)
     if distances.min() >= tolerance:
-        return None
+        return None, False
     median = _below(distances, weights, 0.5, tolerance)
     leader = _leader(samples)
     least, size = float(leader.distances.min()) ** 2, leader.points.shape[1]
@@ -77,11 +81,13 @@ def following(samples: list[Particles], passed: int, points: int, metric: Metric
         variance, is_poor = 1.0, least > points + 5 * math.sqrt(2 * points)
     else:  # in these units, a level line through the data gives 1 for each point
         variance, is_poor = least / max(points - size, 1), least > points / 4
-    if not metric.is_least_squares or (passed < EXPLORATION and is_poor):
-        return median
+    if not metric.is_least_squares:
+        return median, False
     floor = least + (size + 2) * variance
     # The minimum creeps down with each population, which is no reason for one more.
-    return max(median, math.sqrt(floor)) if tolerance * tolerance > floor + 0.3 * variance else None
+    if tolerance * tolerance > floor + 0.3 * variance:
+        return max(median, math.sqrt(floor)), False
+    return (median, True) if is_poor and passed < EXPLORATION else (None, False)
 
 
 def _leader(samples: list[Particles]) -> Particles:

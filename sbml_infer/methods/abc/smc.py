@@ -36,6 +36,8 @@ class AbcState:
     reached: Reached | None = None  # the populations so far
     simulations: int = 0
     stuck: bool = False  # no model can reach the goal
+    probing: bool = False  # the goal is too small for a result, and only looks for a better fit
+    probes: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,15 +131,18 @@ class AbcSmc(Selector[Generative, AbcState]):
     def _arrived(self, targets: Targets, state: AbcState, goal: float) -> AbcState:
         """Records the population, and sets the next goal."""
         if not any(one.reached(goal) for one in state.models.values()):
-            return replace(state, stuck=True)
-        state = replace(state, reached=Reached.of(goal, state.models, state.scaling, state.reached))
+            return _ended(state) if state.probing else replace(state, stuck=True)
+        if state.probing:
+            state = replace(state, probes=state.probes + 1)
+        else:
+            state = replace(state, reached=Reached.of(goal, state.models, state.scaling, state.reached))
         if self.tolerances is not None:
             return replace(state, goal=self._next_listed(state))
         assert state.reached
         metric, models = self.metric(state.scaling), state.models
         samples = [one.full for one in models.values() if one.full and one.reached(goal)]
         if self.learns and schedule.has_ended(samples, state.reached.tolerances, metric):
-            return replace(state, goal=None)
+            return _ended(state)
         target = next(iter(targets.values()))
         if self._reweighs and goal < math.inf:
             metric = metric.reweighted(
@@ -145,8 +150,11 @@ class AbcSmc(Selector[Generative, AbcState]):
             )
             models = {name: _remeasured(one, metric, target) for name, one in models.items()}
             samples = [_measured(one, metric, target) for one in samples]
-        following = schedule.following(samples, len(state.reached.tolerances), len(target.measured), metric)
-        return replace(state, goal=following, models=models, scaling=metric.scaling)
+        passed = len(state.reached.tolerances) + state.probes
+        following, probing = schedule.following(samples, passed, len(target.measured), metric)
+        if following is None and state.probing:
+            return _ended(state)
+        return replace(state, goal=following, models=models, scaling=metric.scaling, probing=probing)
 
     def _goal(self, state: AbcState) -> float | None:
         """A run that had ended may be resumed with further tolerances."""
@@ -183,7 +191,7 @@ class AbcSmc(Selector[Generative, AbcState]):
         self, targets: Targets, spaces: Spaces, state: AbcState, rng: np.random.Generator
     ) -> ChoiceRecord:
         notes = []
-        if self._status(state).done and state.goal is not None:
+        if self._status(state).done and state.goal is not None and not state.probing:
             notes.append(self._shortfall(state, state.goal))
         if self.metric(state.scaling).uses_residuals and state.scaling.scale is not None:
             notes.append(
@@ -226,6 +234,12 @@ class AbcRejection(AbcSmc):
 
     learns: ClassVar[bool] = False
     estimator: ClassVar[str] = "ABC rejection"
+
+
+def _ended(state: AbcState) -> AbcState:
+    """Back at the last population that was no probe, from which further tolerances would go on."""
+    assert state.reached
+    return replace(state, goal=None, models=state.reached.models, probing=False)
 
 
 def _measured(population: Particles, metric: Metric, target: Generative) -> Particles:

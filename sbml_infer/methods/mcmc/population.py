@@ -1,4 +1,4 @@
-"""The default sampler: tempering finds the modes, then a population of cold chains draws from them."""
+"""Tempering finds the modes, then a population of cold chains draws from them."""
 
 from dataclasses import dataclass, field
 
@@ -16,7 +16,6 @@ from sbml_infer.methods.method import Spread, require_counts
 from sbml_infer.methods.metropolis import Points
 from sbml_infer.methods.proposals.moves import MoveMix
 from sbml_infer.methods.target import Tractable
-from sbml_infer.problem.priors import Improper
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,10 @@ class PopulationMcmc(Sampler):
         super().__post_init__()
 
     def _searcher(self, target: Tractable, start: Floats | None) -> Sampler:
-        if any(isinstance(prior, Improper) for prior in target.space.priors):  # so no ladder can end at it
-            return AdaptiveMetropolis(steps=4 * self.exploration)
-        return Tempering(steps=self.exploration, learning=self.exploration // 2, until=None)
+        return explorer(target, self.exploration)
 
     def _found(self, target: Tractable, state: SamplerState) -> Floats:
-        if not (draws := state.searcher.kept(state.search)):
-            return state.searcher.finish(target, state.search).theta
-        return np.vstack([state.search.best, target.space.theta(np.concatenate(draws["position"]))])
+        return state.searcher.found(target, state.search)
 
     def _begin(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> PopulationWalkers:
         explored = target.space.position(theta[1:])
@@ -88,3 +83,10 @@ class PopulationMcmc(Sampler):
         )
         draws = {"position": path.position, "log_likelihood": path.log_likelihood}
         return walkers, draws, {"acceptance": path.accepted.mean(axis=0)}
+
+
+def explorer(target: Tractable, steps: int) -> Sampler:
+    """A short run that looks for modes. No ladder of temperatures can end at an improper prior."""
+    if target.space.is_proper:
+        return Tempering(steps=steps, learning=steps // 2, until=None)
+    return AdaptiveMetropolis(steps=4 * steps)

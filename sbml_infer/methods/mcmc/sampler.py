@@ -14,7 +14,9 @@ from sbml_infer.methods.mcmc.trace import Columns, Trace
 from sbml_infer.methods.method import BUDGET, Kind, Method, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.search import Search
 from sbml_infer.methods.posterior import PosteriorRecord, most_probable
+from sbml_infer.methods.second_opinion import second_opinion
 from sbml_infer.methods.target import Differentiable, Predictive, Tractable
+from sbml_infer.problem.space import Space
 
 KEPT_DRAWS = 4000  # of each chain, unless `thin` is given
 KEPT_STATS = 400
@@ -37,7 +39,7 @@ class SamplerState:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampler(ABC):
+class ChainSettings:
     """`steps` is the length of each chain, or the most that it may take if `until` says when to stop.
 
     The first `warmup` steps are discarded; by default, a share of however many are taken. Every `thin`-th
@@ -50,9 +52,7 @@ class Sampler(ABC):
     warmup: int | None = None
     thin: int | None = None
 
-    kind, needs = Kind.SAMPLER, Tractable
-    window: ClassVar[int]  # steps between adaptations
-    discarded_share: ClassVar[float]
+    discarded_share: ClassVar[float] = 0.1
 
     def __post_init__(self) -> None:
         require_counts(self, chains=1, steps=1, warmup=0, thin=1)
@@ -66,6 +66,35 @@ class Sampler(ABC):
         if count >= self.steps:
             raise Error(f"{setting}={count} would take all {self.steps} steps. Lower it, or raise `steps`.")
 
+    def _require_suited(self, subject: Tractable) -> None:
+        if self.until and self.until.of == "predictions" and not isinstance(subject, Predictive):
+            raise Error("This target makes no predictions. Judge convergence on its parameters.")
+        kept = self.steps / self.thin if self.thin else KEPT_DRAWS
+        if (size := 8 * self.chains * kept * (len(subject.space) + 1)) > LARGEST_TRACE:
+            raise Error(f"The draws would take {size / 1e9:.0f} GB. Raise `thin`, or use fewer chains.")
+
+    def _learning(self) -> int:
+        """Steps that never count as draws."""
+        return 0
+
+    def _discarded(self, step: int) -> float:
+        return max(self._learning(), self.discarded_share * step if self.warmup is None else self.warmup)
+
+    def kept(self, draws: Trace, step: int) -> Columns:
+        """The draws after the warm-up, with chains first; for a run stopped within it, its latter half."""
+        return draws.chains_after(self._discarded(step)) or draws.chains_after(step / 2)
+
+    def empty_trace(self) -> Trace:
+        return Trace(self.thin) if self.thin else Trace(limit=KEPT_DRAWS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampler(ChainSettings, ABC):
+    """Chains that adapt as they go."""
+
+    kind, needs = Kind.SAMPLER, Tractable
+    window: ClassVar[int]  # steps between adaptations
+
     @abstractmethod
     def _begin(self, target: Tractable, theta: Floats, rng: np.random.Generator) -> Any:
         """The walkers, from rows of theta."""
@@ -76,10 +105,6 @@ class Sampler(ABC):
     ) -> tuple[Any, Columns, Columns]:
         """Takes the steps of these numbers. Returns the walkers, their "position" and "log_likelihood" at
         each step, and one entry for the sample statistics."""
-
-    def _learning(self) -> int:
-        """Steps that never count as draws."""
-        return 0
 
     def _may_stop(self, walkers: Any) -> bool:
         return True
@@ -98,11 +123,7 @@ class Sampler(ABC):
         return np.vstack([fit.ends, fit.good])
 
     def init(self, subject: Tractable, rng: np.random.Generator, start: Floats | None) -> SamplerState:
-        if self.until and self.until.of == "predictions" and not isinstance(subject, Predictive):
-            raise Error("This target makes no predictions. Judge convergence on its parameters.")
-        kept = self.steps / self.thin if self.thin else KEPT_DRAWS
-        if (size := 8 * self.chains * kept * (len(subject.space) + 1)) > LARGEST_TRACE:
-            raise Error(f"The draws would take {size / 1e9:.0f} GB. Raise `thin`, or use fewer chains.")
+        self._require_suited(subject)
         if searcher := self._searcher(subject, start):
             return SamplerState(searcher, searcher.init(subject, rng, start))
         if start is None:
@@ -114,7 +135,7 @@ class Sampler(ABC):
         return SamplerState(
             walkers=self._begin(target, theta, rng),
             best=leading[most_probable(target, leading, target.log_likelihood(leading))],
-            draws=Trace(self.thin) if self.thin else Trace(limit=KEPT_DRAWS),
+            draws=self.empty_trace(),
             stats=Trace(self.window, KEPT_STATS),
             next_check=max(2 * self._learning(), self.warmup or 0) + 5 * self.window,
         )
@@ -137,24 +158,17 @@ class Sampler(ABC):
         return state
 
     def _checked(self, target: Tractable, state: SamplerState, goal: Convergence) -> SamplerState:
-        if not (draws := self.kept(state)):
+        if not (draws := self.kept(state.draws, state.step)):
             return state
-        chains = target.space.theta(draws["position"])
-        if goal.of == "predictions" and isinstance(target, Predictive):
-            diagnosis = diagnose_predictions(target, chains)
-        else:
-            diagnosis = diagnose(chains)
+        diagnosis = goal.diagnosis(target, target.space.theta(draws["position"]))
         growth = min(max(goal.shortfall(diagnosis), 1.2), 2.0)
         return replace(state, diagnosis=diagnosis, checked=state.step, next_check=int(growth * state.step))
 
-    def _discarded(self, step: int) -> float:
-        return max(self._learning(), self.discarded_share * step if self.warmup is None else self.warmup)
-
-    def kept(self, state: SamplerState) -> Columns:
-        """The draws after the warm-up, with chains first; for a run stopped within it, its latter half."""
-        return state.draws.chains_after(self._discarded(state.step)) or state.draws.chains_after(
-            state.step / 2
-        )
+    def found(self, target: Tractable, state: SamplerState) -> Floats:
+        """Rows of theta from a run that explores for another: the best start, and then the draws."""
+        if not (draws := self.kept(state.draws, state.step)):
+            return self.finish(target, state).theta
+        return np.vstack([state.best, target.space.theta(np.concatenate(draws["position"]))])
 
     def progress(self, state: SamplerState) -> Progress:
         if state.walkers is None:
@@ -170,41 +184,57 @@ class Sampler(ABC):
 
     def finish(self, subject: Tractable, state: SamplerState) -> PosteriorRecord:
         goal = self.until or Convergence()
-        if not (draws := self.kept(state)):
+        if not (draws := self.kept(state.draws, state.step)):
             best = self._found(subject, state)[0] if state.best is None else state.best
-            return _without_draws(subject, best, goal)
-        chains, log_likelihoods = subject.space.theta(draws["position"]), draws["log_likelihood"]
-        known = {goal.of: state.diagnosis} if state.checked == state.step else {}
-        diagnosis, on_predictions = known.get("parameters") or diagnose(chains), known.get("predictions")
-        wanted = goal.of == "predictions" or goal.shortfall(diagnosis) >= 1
-        if wanted and not on_predictions and isinstance(subject, Predictive):
-            on_predictions = diagnose_predictions(subject, chains)
-        theta = chains.reshape(-1, chains.shape[-1])
-        rivals = np.array([theta[most_probable(subject, theta, log_likelihoods.ravel())], state.best])
-        fits = subject.log_likelihood(rivals)
-        top = most_probable(subject, rivals, fits)
-        posterior = PosteriorRecord(
-            problem=subject,
-            chains=chains,
-            log_likelihoods=log_likelihoods,
-            best_theta=rivals[top],
-            log_likelihood=float(fits[top]),
-            diagnosis=diagnosis,
-            prediction_diagnosis=on_predictions,
-            goal=goal,
-            steps=draws["step"],
-            sample_stats=state.stats.after(0),
-            **self._extras(state, draws),
-        )
-        return replace(posterior, notes=(self._ending(state.step, posterior.converged), *posterior.notes))
+            return without_draws(subject, best, goal)
+        known = state.diagnosis if state.checked == state.step else None
+        assert state.best is not None
+        posterior = from_chains(subject, subject.space, draws, state.stats, state.best, goal, known)
+        posterior = replace(posterior, **self._extras(state, draws))
+        notes = (self._ending(state.step, posterior.converged), *posterior.notes)
+        return second_opinion(subject, replace(posterior, notes=notes))
 
     def _ending(self, step: int, converged: bool) -> str:
         if converged or step < self.steps:
             return f"Stopped after {step:,} steps."
-        return f"The budget of {step:,} steps ended first. Raise `steps`, or try Tempering for several modes."
+        return f"The budget of {step:,} steps ended first. Raise `steps`, or try the default method."
 
 
-def _without_draws(target: Tractable, best: Floats, goal: Convergence) -> PosteriorRecord:
+def from_chains(
+    target: Tractable,
+    space: Space,
+    draws: Columns,
+    stats: Trace,
+    best: Floats,
+    goal: Convergence,
+    known: Diagnosis | None,
+) -> PosteriorRecord:
+    """From positions in `space`. `known` is the diagnosis of what the goal is about, if it has been made."""
+    chains, log_likelihoods = space.theta(draws["position"]), draws["log_likelihood"]
+    diagnosis, on_predictions = (known, None) if goal.of == "parameters" else (None, known)
+    diagnosis = diagnosis or diagnose(chains)
+    wanted = goal.of == "predictions" or goal.shortfall(diagnosis) >= 1
+    if wanted and not on_predictions and isinstance(target, Predictive):
+        on_predictions = diagnose_predictions(target, chains)
+    theta = np.concatenate(chains)
+    rivals = np.array([theta[most_probable(target, theta, log_likelihoods.ravel())], best])
+    fits = target.log_likelihood(rivals)
+    top = most_probable(target, rivals, fits)
+    return PosteriorRecord(
+        problem=target,
+        chains=chains,
+        log_likelihoods=log_likelihoods,
+        best_theta=rivals[top],
+        log_likelihood=float(fits[top]),
+        diagnosis=diagnosis,
+        prediction_diagnosis=on_predictions,
+        goal=goal,
+        steps=draws["step"],
+        sample_stats=stats.after(0),
+    )
+
+
+def without_draws(target: Tractable, best: Floats, goal: Convergence) -> PosteriorRecord:
     log_likelihood = target.log_likelihood(best[None])
     return PosteriorRecord(
         problem=target,

@@ -40,10 +40,14 @@ class Starts:
                 "Leave `start` out to search for one."
             )
         order = np.argsort(-(log_prior + log_likelihood), kind="stable")[: usable.sum()]
-        quartiles = space.position(space.start_quantile([[0.25], [0.75]]))
-        prior_sd = (quartiles[1] - quartiles[0]) / 1.349
-        information = _information(target, position[order[0]], prior_sd)
-        return cls(position[order], log_prior[order], log_likelihood[order], prior_sd, information)
+        information = _information(target, position[order[0]], space.prior_sd)
+        return cls(position[order], log_prior[order], log_likelihood[order], space.prior_sd, information)
+
+    @classmethod
+    def at(cls, target: Tractable, theta: Floats) -> Starts:
+        """One point alone."""
+        position, unit = target.space.position(theta), target.space.prior_sd
+        return cls(*Points.at(target, position[None]), unit, _information(target, position, unit))
 
     def factor(self, beta: float = 1.0) -> Floats:
         """A root of the covariance that the curvature suggests, with the likelihood raised to `beta`."""

@@ -1,6 +1,5 @@
 """Model choice from one tempering run for each model."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,8 +58,6 @@ class SteppingStone:
         for name, target in subject.items():
             posterior = self.tempering.finish(target, state.runs[name])
             failed = 1 - np.isfinite(target.log_likelihood(target.space.draw_prior(rng, PRIOR_DRAWS))).mean()
-            log, error = posterior.log_evidence, posterior.log_evidence_error
-            estimate = (math.nan, math.nan) if log is None or error is None else (log, error)
-            evidence[name] = Evidence(*estimate, posterior, failed)
+            evidence[name] = Evidence.of(posterior, failed)
         choice = ChoiceRecord(problems=dict(subject), evidence=evidence, estimator="stepping-stone")
         return judged(choice, rng)

@@ -146,7 +146,7 @@ class Objective:
         stretch = space.stretch(theta)
         slope, bend = prior_derivatives(space, position)
         with np.errstate(all="ignore"):
-            local = self._linearized(theta)
+            local = self.linearized(theta)
             gradient = slope + local.gradient * stretch
             curvature = local.curvature * stretch[:, :, None] * stretch[:, None, :]
             np.einsum("rii->ri", curvature)[...] += bend
@@ -173,7 +173,7 @@ class Objective:
             local, gradient=np.where(free, gradient, 0), curvature=_only(curvature, free), jacobian=jacobian
         )
 
-    def _linearized(self, theta: Floats) -> Expansion:
+    def linearized(self, theta: Floats) -> Expansion:
         """With respect to theta."""
         if not isinstance(target := self.target, Problem):
             found = target.linearize(theta, self.measured)

@@ -16,7 +16,7 @@ from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_co
 from sbml_infer.methods.optimize.descent import BLOCK, Descent, descend
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw, extent, spans, units
-from sbml_infer.methods.target import Differentiable
+from sbml_infer.methods.target import Differentiable, solve_seconds
 from sbml_infer.problem.misfit import misfits, normal_scores
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
@@ -144,7 +144,7 @@ class Search:
     def init(self, subject: Differentiable, rng: np.random.Generator, start: Floats | None) -> SearchState:
         """Without `start`, the model's own values are one start among the others."""
         pool = Pool.of(subject, subject.space.typical[None] if start is None else start[: self.together])
-        return SearchState(pool, int(np.clip(WORK / _work(subject), 48, 50_000)))
+        return SearchState(pool, int(np.clip(WORK / descent_seconds(subject), 48, 50_000)))
 
     def step(
         self, subject: Differentiable, state: SearchState, rng: np.random.Generator, spread: Spread
@@ -202,15 +202,9 @@ def _advance(target: Differentiable, block: tuple[Descent, Floats]) -> tuple[Des
     return end, 2 * np.subtract(halfway.cost, end.cost, out=np.zeros(len(end)), where=solved)
 
 
-def _work(target: Differentiable) -> float:
-    """Seconds for a descent, to a factor of about 3. A method has no clock, so that its runs repeat."""
-    solve = 2e-5
-    if isinstance(target, Problem):
-        states = len(target.model.equations.evolving)
-        solve += 5e-7 * len(target.task.experiments) * states * (1 + states / 10)
-        solve *= 1 if target.engine.name == "batch" else 10
-        solve += 1e-7 * len(target.measured)
-    return 25 * (len(target.space) + 6) * solve
+def descent_seconds(target: Differentiable) -> float:
+    """Roughly, as `solve_seconds` is."""
+    return 25 * (len(target.space) + 6) * solve_seconds(target)
 
 
 def _repeats(state: Pool) -> int:

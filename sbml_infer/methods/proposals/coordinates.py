@@ -51,6 +51,15 @@ class Unbounded:
             position[..., self._beyond] = self._edge + self._side * distance
         return position
 
+    def slope(self, point: Floats) -> Floats:
+        """d position / d point."""
+        slope = np.ones_like(point)
+        slope[..., self._between] = self._width * np.exp(
+            -(point[..., self._between] ** 2) / 2 - _LOG_ROOT_TWO_PI
+        )
+        slope[..., self._beyond] = self._side * np.exp(point[..., self._beyond].clip(max=700))
+        return slope
+
     def log_stretch(self, point: Floats) -> Floats:
         """Of volumes, from points to positions."""
         log_stretch = self._log_peak + point[..., self._beyond].sum(axis=-1)

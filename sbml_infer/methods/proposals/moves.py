@@ -50,6 +50,12 @@ class MoveMix:
         mixture = StudentMixture.fit(Unbounded(bounds).point(archive), components, rng).levelled()
         if before:
             return replace(before, archive=archive, mixture=mixture)
+        return cls.around(mixture, archive, bounds)
+
+    @classmethod
+    def around(cls, mixture: StudentMixture, archive: Floats, bounds: Floats) -> MoveMix:
+        """Not yet tuned."""
+        temperatures, _, size = archive.shape
         scale = np.tile([1.0, min(1.0, 2 / size**0.5), 1.7 / size**0.5, 0.5], (temperatures, 1))
         return cls(archive, mixture, bounds, scale, np.full(scale.shape, 1 / len(KINDS)))
 

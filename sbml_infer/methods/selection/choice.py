@@ -14,6 +14,8 @@ from sbml_infer.methods.records import Calibration, Rivals
 from sbml_infer.methods.target import ALONE
 from sbml_infer.methods.weights import normalised
 
+DECISIVE = math.log(3)  # the least log Bayes factor that counts as evidence
+
 Draws = TypeVar("Draws", bound=PosteriorRecord)  # the users' choice holds the users' posteriors
 
 
@@ -22,16 +24,25 @@ class Evidence(Generic[Draws]):
     """What is known of one model. Evidences are natural logarithms; NaN stands for "not computed"."""
 
     log: float  # -inf if no simulation was solved, or came within the tolerance
-    error: float
+    error: float  # infinite where `log` is only a lower bound
     posterior: Draws | None = None
     failed: float = math.nan  # the share of the prior on which the solver failed
-    at_most: float = math.nan  # where `log` is -inf: what the simulations could have missed
+    at_most: float = math.nan  # where `log` is a lower bound, or ABC's -inf: what the run could have missed
     chi_square: float = math.nan
     p_value: float = math.nan
     narrower: float = math.nan
     wider: float = math.nan
     wider_error: float = math.nan
     missed: tuple[str, ...] = ()  # the series that its best fit misses
+
+    @classmethod
+    def of(cls, posterior: Draws, failed: float) -> "Evidence[Draws]":
+        """What a posterior says of itself. No evidence exceeds the largest likelihood."""
+        log, error = posterior.log_evidence, posterior.log_evidence_error
+        if log is None or error is None:
+            return cls(math.nan, math.nan, posterior, failed)
+        largest = float(np.fmax.reduce(posterior.log_likelihoods, None, initial=posterior.log_likelihood))
+        return cls(log, error, posterior, failed, largest if error == math.inf else math.nan)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,8 +57,26 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def decided(self) -> bool:
-        """False for a run that ended before it had an estimate for every model."""
-        return bool(np.isfinite(self.log_evidence.to_numpy().max()))
+        """False if the run ended before every model had an estimate, or a bound leaves the choice open."""
+        return bool(np.isfinite(self.log_evidence.to_numpy().max())) and not self.left_open
+
+    @property
+    def bounded(self) -> list[str]:
+        """The models whose `log_evidence` is only a lower bound."""
+        return [name for name, one in self.evidence.items() if one.error == math.inf]
+
+    @property
+    def left_open(self) -> list[str]:
+        """Those of the `bounded` models whose true evidence could change the ranking at its top."""
+        logs, ceilings = self.log_evidence, self.column("at_most")
+        is_open = {}
+        for name in self.bounded:
+            others = logs.drop(name)
+            rival = ceilings.where(ceilings.index.isin(self.bounded), logs).drop(name).max()
+            is_open[name] = (
+                len(others) and logs[name] < rival + DECISIVE and ceilings[name] > others.max() - DECISIVE
+            )
+        return [name for name in self.bounded if is_open[name]]
 
     @property
     def tolerance(self) -> float | None:
@@ -56,7 +85,10 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def log_evidence(self) -> pd.Series:
-        """Each model's log marginal likelihood; for ABC, its log probability of meeting the tolerance."""
+        """Each model's log marginal likelihood; for ABC, its log probability of meeting the tolerance.
+
+        For the models in `bounded` it is a lower bound, and its error is infinite.
+        """
         return self.column("log").rename("log evidence")
 
     @property
@@ -77,6 +109,11 @@ class ChoiceRecord(Rivals, Generic[Draws]):
     @property
     def winner(self) -> str:
         """The name of the most probable model."""
+        if self.left_open:
+            raise Error(
+                f"This run has no winner: the evidence of '{self.left_open[0]}' is only a lower bound. "
+                "Its summary says why."
+            )
         if not self.decided:
             raise Error("This run has no winner: it ended before every model had an estimate.")
         return str(self.log_evidence.idxmax())
@@ -123,8 +160,10 @@ class ChoiceRecord(Rivals, Generic[Draws]):
         return {name: posterior.support()[ALONE] for name, posterior in self.posteriors.items()}
 
     def _probabilities(self, log: str, error: str) -> pd.DataFrame:
-        logs = self.column(log)
-        shares, errors = probabilities_of(logs.to_numpy(), self.column(error).to_numpy())
+        logs = self.column(log) + (math.nan if self.left_open else 0)
+        shares, errors = probabilities_of(
+            logs.to_numpy(), self.column(error).replace(np.inf, np.nan).to_numpy()
+        )
         return pd.DataFrame({"probability": shares, "error": errors}, logs.index)
 
 

@@ -1,4 +1,4 @@
-"""What particle methods share: one model or several, and a second, smaller run under wider priors."""
+"""What methods that give an evidence share: one model or several, and a second run under wider priors."""
 
 import math
 from abc import ABC, abstractmethod
@@ -99,7 +99,7 @@ class Selector(ABC, Generic[T, State]):
         second = self._second(state)
         if second and state.wider is not None and second._status(state.wider).done:
             wider = second._choice(targets, _wider(targets), state.wider, rng)
-            if wider.decided and wider.tolerance == choice.tolerance:
+            if wider.decided and not wider.bounded and wider.tolerance == choice.tolerance:
                 evidence = {
                     name: replace(choice.evidence[name], wider=other.log, wider_error=other.error)
                     for name, other in wider.evidence.items()
@@ -130,7 +130,7 @@ def _alone(choice: ChoiceRecord) -> PosteriorRecord:
     one = choice.evidence[ALONE]
     assert one.posterior, "only a model with rivals can end without particles"
     posterior = replace(one.posterior, notes=(*one.posterior.notes, *choice.notes))
-    if choice.tolerance is None and choice.decided:
+    if choice.tolerance is None and math.isfinite(one.log):
         return replace(posterior, log_evidence=one.log, log_evidence_error=one.error)
     return posterior
 

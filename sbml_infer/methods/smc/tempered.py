@@ -10,12 +10,12 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
-from sbml_infer.methods.mcmc.starts import Starts
 from sbml_infer.methods.method import BUDGET, Progress, Spread, require_counts, spread_on
 from sbml_infer.methods.optimize.search import Search, SearchState
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
+from sbml_infer.methods.second_opinion import around, second_opinion
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.selector import Selector, Spaces
 from sbml_infer.methods.smc.islands import ISLANDS, Draws, GeometricPath, Islands
@@ -102,7 +102,9 @@ class TemperedSmc(Selector[Tractable, Models]):
             return _searched(passes, path.target, starts, rng, spread)
         mixture = ImportanceDensity.fit(points, normalised(log_weights), rng)
         if passes.optimum is not None:
-            mixture = mixture.mixed(_around(passes.optimum, path, rng), OPTIMUM_SHARE)
+            mixture = mixture.mixed(
+                around(path.target, path.coordinates.space, passes.optimum[None], rng), OPTIMUM_SHARE
+            )
         is_first = passes.mixture is None
         return Passes(
             Draws.none(points.shape[1], self.particles if is_first else self._more_particles(passes)),
@@ -150,7 +152,7 @@ class TemperedSmc(Selector[Tractable, Models]):
             f"The error of the log evidence of '{name}' is {one.error:.2g}, "
             f"above the {self.error:g} asked for. Raise `evaluations`."
             for name, one in evidence.items()
-            if one.error > self.error
+            if self.error < one.error < math.inf
         ]
         return ChoiceRecord(
             problems=dict(targets), evidence=evidence, estimator="tempered SMC", notes=tuple(notes)
@@ -169,16 +171,6 @@ def _searched(
     return replace(passes, search=None, optimum=target.space.theta(descents.position[descents.cost.argmin()]))
 
 
-def _around(optimum: Floats, path: GeometricPath, rng: np.random.Generator) -> ImportanceDensity:
-    """As wide as the curvature there suggests."""
-    space = path.target.space
-    guess = Starts.around(path.target, optimum[None], rng).guess(space, space.position(optimum), rng, 1.0)
-    points = path.coordinates.point(space.theta(guess))
-    return ImportanceDensity.of(
-        np.ones(1), np.median(points, axis=0)[None], np.atleast_2d(np.cov(points.T))[None]
-    )
-
-
 def _evidence(target: Tractable, space: Space, passes: Passes, rng: np.random.Generator) -> Evidence:
     if passes.earlier and not (passes.now.done and isinstance(passes.now, Islands)):
         passes = passes.earlier
@@ -195,5 +187,10 @@ def _evidence(target: Tractable, space: Space, passes: Passes, rng: np.random.Ge
     theta = path.coordinates.theta(points)
     posterior = PosteriorRecord.from_particles(target, theta, log_weights, log_likelihoods, notes)
     if isinstance(now, Islands) and is_final:
-        return Evidence(*now.evidence(), posterior, passes.failed)
+        log, error = now.evidence()
+        posterior = replace(posterior, log_evidence=log, log_evidence_error=error)
+        # The run under wider priors gives no verdict of its own.
+        return Evidence.of(
+            second_opinion(target, posterior) if space is target.space else posterior, passes.failed
+        )
     return Evidence(math.nan, math.nan, posterior)

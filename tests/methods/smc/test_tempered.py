@@ -48,10 +48,11 @@ def test_control_without_the_proposal_ratio_fails(monkeypatch):
     assert worst_share(target.uniform(posterior.theta), posterior.ess.min() / 2) > LIMIT
 
 
-def test_control_without_the_importance_density_fails(monkeypatch):
+def test_control_without_the_importance_density_gets_only_a_bound(monkeypatch):
     monkeypatch.setattr(GeometricPath, "log_excess", lambda *_: 0.0)
     posterior = sample(target := known.correlated(), QUICK)
-    assert abs(posterior.log_evidence - target.log_evidence) > LIMIT * posterior.log_evidence_error
+    assert "does not confirm" in posterior.summary() and posterior.log_evidence_error == np.inf
+    assert posterior.log_evidence < target.log_evidence
 
 
 @pytest.mark.parametrize("method", [None, si.Tempering(learning=200)], ids=["default", "stepping-stone"])

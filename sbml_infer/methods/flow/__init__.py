@@ -1,0 +1,1 @@
+"""The default sampler and estimator of the evidence: search, learn a proposal, freeze it, draw, check."""

@@ -1,0 +1,268 @@
+"""One model's way through the stages, and back to an earlier one when a check fails."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.methods.diagnostics import Convergence
+from sbml_infer.methods.flow.drawing import Drawing
+from sbml_infer.methods.flow.learning import Learning, Visited, visited
+from sbml_infer.methods.mcmc.population import explorer
+from sbml_infer.methods.mcmc.sampler import ChainSettings
+from sbml_infer.methods.method import BUDGET, Progress, Spread
+from sbml_infer.methods.optimize.descent import refine
+from sbml_infer.methods.optimize.objective import Objective
+from sbml_infer.methods.optimize.search import FEWEST, Search
+from sbml_infer.methods.posterior import most_probable
+from sbml_infer.methods.survey import WALKERS, Survey, competitive
+from sbml_infer.methods.target import Differentiable, InSpace, Tractable, solve_seconds
+from sbml_infer.methods.weights import resample
+from sbml_infer.problem.space import Space
+
+WORK = 1200.0  # the default budget, in rough processor seconds
+SEARCH_SHARE = 0.3  # of that, at most
+SURVEY_SHARE = 0.03  # likewise, for a survey that goes on as the first proposal's acceptance is below this:
+ILL_SURVEYED = 0.005
+EXPLORATION = 400  # steps of tempering, which stand in for the search where there are no derivatives
+PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
+SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
+DRAWS_A_STICKINESS = 1500  # solves that the frozen chains need, roughly
+LEAST_EFFORT = 40_000  # solves that are not worth saving
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(ChainSettings):
+    """Those of `FlowMcmc` that each model's course follows."""
+
+    particles: int = 512
+    chains: int = 16
+    steps: int = field(default=20_000, metadata=BUDGET)
+    until: Convergence | None = field(default_factory=Convergence)
+    error: float = 0.15
+    evaluations: int | None = field(default=None, metadata=BUDGET)
+
+
+@dataclass(frozen=True)
+class Course:
+    """The stage is the last of `search`, `survey`, `learning` and `drawing` that is not None."""
+
+    affordable: int  # solves, judged by the problem's size
+    failed: float = math.nan  # the share of the prior
+    searcher: Any = None  # a method, and its state
+    search: Any = None
+    optima: Floats | None = None  # theta at the search's competitive ends, best first; none if all failed
+    costs: Floats | None = None
+    is_lone: bool = False  # too few independent searches came near the best fit to trust that it is the best
+    may_search: bool = True
+    survey: Survey | None = None
+    in_logs: bool = False  # whether all parameters that cannot be negative move in their logarithms
+    learning: Learning | None = None
+    freeze_after: int = 0  # solves of learning
+    stranded: bool = False  # the proposal misses a basin of the survey
+    drawing: Drawing | None = None
+    solves: int = 0
+
+    @classmethod
+    def begin(cls, target: Tractable, rng: np.random.Generator, start: Floats | None) -> Course:
+        space = target.space
+        # The proposal costs about a microsecond for each parameter of each row.
+        affordable = int(np.clip(WORK / (solve_seconds(target) + 1e-6 * len(space)), 3e5, 3e7))
+        course = cls(affordable)
+        if space.is_proper:
+            fits = target.log_likelihood(space.draw_prior(rng, PRIOR_DRAWS if len(space) else 1))
+            course = replace(course, failed=1 - np.isfinite(fits).mean(), solves=len(fits))
+        if not len(space):
+            return replace(course, optima=np.empty((int(course.failed < 1), 0)))
+        if isinstance(target, Differentiable):
+            return course._searching(target, start, rng)
+        if (
+            start is None
+            and course.failed == 1
+            and not len(visited(InSpace(target, space), space.draw_starts(rng, 5000)))
+        ):
+            return replace(course, optima=np.empty((0, len(space))))
+        searcher = explorer(target, EXPLORATION)
+        return replace(course, searcher=searcher, search=searcher.init(target, rng, start))
+
+    def under(self, view: InSpace, count: int, rng: np.random.Generator) -> Course:
+        """A course under other priors, from the basins that this one has found."""
+        course = Course(self.affordable, self.failed, optima=self.optima, costs=self.costs, may_search=False)
+        if self.learning is None:
+            return course
+        seen = Visited.join(
+            (self.learning.surveyed.some(500, rng), self.learning.history[-1].some(3500, rng))
+        )
+        return course._learning(view, self.frame(view.target.space).theta(seen.position), count, rng)
+
+    def frame(self, space: Space) -> Space:
+        """The same priors, in the coordinates of the learning and the drawing."""
+        return _in_logs(space) if self.in_logs else space
+
+    def advanced(self, view: InSpace, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+        if self.learning:
+            framed = InSpace(view.target, self.frame(view.space))
+            if self.drawing:
+                return self._drawn(framed, settings, rng, spread)
+            return self._learnt(framed, settings, rng, spread)
+        if self.survey:
+            assert isinstance(view.target, Differentiable)
+            survey = self.survey.advanced(view.target, view.space, rng, spread)
+            course = replace(self, survey=survey, solves=self.solves + survey.stride_solves)
+            if survey.fraction < 1:
+                return course
+            trail = survey.worthwhile().trail
+            return course._learning(
+                view, view.space.theta(np.concatenate(trail)), settings.particles, rng, trail.shape[1]
+            )
+        if not self.searcher.progress(self.search).done:
+            return replace(self, search=self.searcher.step(view.target, self.search, rng, spread))
+        return self._searched(view, settings, rng)
+
+    def budget(self, settings: Settings) -> int:
+        return settings.evaluations or self.affordable
+
+    def is_met(self, settings: Settings) -> bool:
+        drawing = self.drawing
+        if not (settings.until and drawing and drawing.diagnosis and drawing.overlap):
+            return False
+        is_precise = not drawing.overlap.doubts() and drawing.overlap.error <= settings.error
+        return is_precise and settings.until.shortfall(drawing.diagnosis) < 1
+
+    def progress(self, settings: Settings) -> Progress:
+        spent = self.solves / self.budget(settings)
+        is_trivial = self.optima is not None and not self.optima.size
+        if is_trivial or spent >= 1 or self.is_met(settings):
+            return Progress(True, 1.0)
+        if drawing := self.drawing:
+            note = f", R-hat {drawing.diagnosis.largest_rhat:.3f}" if drawing.diagnosis else ""
+            fraction = max(spent, drawing.step / settings.steps, 0.6)
+            return Progress(drawing.step >= settings.steps, fraction, f"step {drawing.step:,}{note}")
+        if self.learning:
+            note = f"learning, {self.learning.acceptance:.0%} of proposals accepted"
+            return Progress(False, max(spent, 0.2), note)
+        if self.survey:
+            return Progress(False, 0.1 + 0.1 * self.survey.fraction, "surveying the basins")
+        return Progress(False, 0.0, f"searching: {self.searcher.progress(self.search).note}")
+
+    def _searching(self, target: Differentiable, start: Floats | None, rng: np.random.Generator) -> Course:
+        """A start may come from a long search, but shows nothing of lesser basins. So a short one runs."""
+        descents = max(int(SEARCH_SHARE * self.affordable / (25 * (len(target.space) + 6))), 48)
+        searcher = Search(descents if start is None else min(descents, FEWEST))
+        search = searcher.init(target, rng, start)
+        return Course(
+            self.affordable, self.failed, searcher, search, is_lone=start is None, solves=self.solves
+        )
+
+    def _searched(self, view: InSpace, settings: Settings, rng: np.random.Generator) -> Course:
+        target, space = view.target, view.space
+        course = replace(self, searcher=None, search=None)
+        if not isinstance(target, Differentiable):
+            theta = self.searcher.found(target, self.search)
+            course = replace(
+                course, optima=theta[:1], may_search=False, solves=self.solves + 50 * EXPLORATION
+            )
+            return course._learning(view, theta[1:], settings.particles, rng)
+        ends, lineage = self.search.pool.all
+        course = replace(course, solves=self.solves + int(ends.iterations.sum()) * (len(space) + 6))
+        if not len(rows := competitive(ends.cost, len(space))):
+            return replace(course, optima=np.empty((0, len(space))))
+        position, costs = ends.position[rows], ends.cost[rows]
+        best = refine(Objective(target), position[:1], tolerance=1e-7)
+        position[0], costs[0] = best.position[0], best.cost[0]
+        # A posterior's draws fit worse than its optimum by d / 2, so such ends are as good a find.
+        near = np.unique(lineage[rows][costs < costs[0] + 1 + len(space) / 4])
+        course = replace(
+            course, optima=space.theta(position), costs=costs, is_lone=self.is_lone and len(near) < 3
+        )
+        return replace(course, survey=Survey.around(target, space, space.theta(position), costs))
+
+    def _learning(
+        self, view: InSpace, theta: Floats, count: int, rng: np.random.Generator, walkers: int = WALKERS
+    ) -> Course:
+        """From points of all basins, of which the last are one from each of the `walkers`."""
+        course = replace(self, in_logs=_is_straighter_in_logs(view.space, theta))
+        framed = InSpace(view.target, course.frame(view.space))
+        surveyed = visited(framed, theta)
+        learning = Learning.begin(framed.space, surveyed, surveyed[-walkers:], count, rng)
+        return replace(course, learning=learning, solves=self.solves + len(theta))
+
+    def _learnt(self, view: InSpace, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+        assert self.learning
+        learning = self.learning.advanced(view, rng, spread)
+        course = replace(self, learning=learning, solves=self.solves + learning.solves - self.learning.solves)
+        if (better := self._better_fit(view, learning.history[-1])) is not None:
+            assert isinstance(view.target, Differentiable) and self.optima is not None
+            again = course._searching(view.target, np.vstack([better, self.optima]), rng)
+            return replace(again, is_lone=True)
+        if self.survey and learning.acceptance < ILL_SURVEYED:
+            strides = min(int(SURVEY_SHARE * self.affordable / self.survey.stride_solves), 60)
+            if strides > 1.3 * self.survey.strides:
+                return replace(course, survey=replace(self.survey, strides=strides), learning=None)
+        course = replace(course, survey=None)
+        is_affordable = DRAWS_A_STICKINESS * learning.stickiness <= max(learning.solves, LEAST_EFFORT)
+        if not (learning.is_steady and is_affordable and learning.solves >= self.freeze_after):
+            return course
+        stranded, solves = learning.stranded(view, rng, spread)
+        course = replace(course, stranded=bool(len(stranded)), solves=course.solves + solves)
+        if len(stranded):
+            return course._relearning(view.space, stranded, 1.2, rng)
+        drawing = Drawing.begin(learning, settings, rng)
+        return replace(course, drawing=drawing)
+
+    def _better_fit(self, view: InSpace, points: Visited) -> Floats | None:
+        if not self.may_search or self.costs is None:
+            return None
+        theta = view.space.theta(points.position)
+        top = most_probable(view, theta, points.log_likelihood)
+        cost = -points.log_likelihood[top] - view.space.log_shapes(theta[top]).sum()
+        return theta[top] if cost < self.costs[0] - SURPRISE else None
+
+    def _drawn(self, view: InSpace, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+        assert self.drawing and self.learning
+        drawing = self.drawing.advanced(view, settings.steps, rng, spread)
+        if settings.until and drawing.step >= drawing.next_check:
+            drawing = drawing.judged(view, settings)
+        course = replace(self, drawing=drawing, solves=self.solves + drawing.solves - self.drawing.solves)
+        if drawing.checked < drawing.step or course.progress(settings).done:
+            return course
+        assert drawing.diagnosis and drawing.overlap and settings.until
+        draws = settings.kept(drawing.draws, drawing.step)
+        is_sticky = drawing.diagnosis.smallest_ess < draws["log_weight"].size / 20
+        is_hopeless = is_sticky and settings.until.shortfall(drawing.diagnosis) > 1.5
+        patience = max(self.learning.solves, LEAST_EFFORT)
+        if not ((drawing.overlap.doubts() or is_hopeless) and drawing.solves > patience / 2):
+            return course
+        weights = np.concatenate(draws["log_weight"])
+        heavy = resample(np.exp((weights - np.median(weights)).clip(-3, 8)), settings.particles, rng)
+        points = Visited(np.concatenate(draws["position"]), np.concatenate(draws["log_likelihood"]))[heavy]
+        return course._relearning(view.space, points, 1.5, rng)
+
+    def _relearning(
+        self, space: Space, neglected: Visited, growth: float, rng: np.random.Generator
+    ) -> Course:
+        assert self.learning
+        learning = self.learning.reminded(space, neglected, rng)
+        return replace(
+            self, learning=learning, drawing=None, freeze_after=int(growth * learning.solves) + LEAST_EFFORT
+        )
+
+
+def _in_logs(space: Space) -> Space:
+    return Space([replace(p, log_scale=p.log_scale or p.prior.lower >= 0) for p in space.parameters])
+
+
+def _is_straighter_in_logs(space: Space, theta: Floats) -> bool:
+    """Whether these points are more nearly normal so. A product that the data fix is a line in logarithms,
+    and a sum is one without them."""
+
+    def log_volume(frame: Space) -> float:
+        covariance = np.atleast_2d(np.cov(frame.position(theta).T))
+        return np.linalg.slogdet(covariance)[1] / 2 + np.log(frame.stretch(theta)).sum(axis=1).mean()
+
+    with np.errstate(all="ignore"):
+        return bool(log_volume(_in_logs(space)) < log_volume(space) - 0.1)

@@ -1,0 +1,99 @@
+"""Fits a flow to points, by Adam in the eigenbasis of each layer's gradients (SOAP: Vyas et al. 2024)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sbml_infer.arrays import Floats
+from sbml_infer.methods.proposals.flow import Flow, Inputs, Logistics, Pass, inputs_of_each
+
+BATCH = 256
+RATE = 0.012
+SPARSITY = 0.025  # the pull towards 0 on all weights that lead from one coordinate into a network
+SURPRISE = 3.0  # the most by which a point's log weight changes its importance
+EARLY_TURNS = (1, 4, 10, 25, 50)  # steps at which the bases are renewed, and then every hundredth
+
+
+@dataclass(frozen=True)
+class Momentum:
+    """What the optimiser remembers of one layer. The two moments are in the bases."""
+
+    mean: np.ndarray
+    square: np.ndarray
+    row_scatter: np.ndarray
+    column_scatter: np.ndarray
+    row_basis: np.ndarray
+    column_basis: np.ndarray
+
+    @classmethod
+    def none(cls, layer: np.ndarray) -> Momentum:
+        rows, columns = (np.tile(np.eye(n, dtype=np.float32), (len(layer), 1, 1)) for n in layer.shape[1:])
+        return cls(np.zeros_like(layer), np.zeros_like(layer), 0 * rows, 0 * columns, rows, columns)
+
+    def after(self, gradient: np.ndarray, step: int) -> Momentum:
+        mean, _, row_scatter, column_scatter, rows, columns = vars(self).values()
+        if step % 3 == 1:
+            row_scatter = 0.95 * row_scatter + gradient @ gradient.mT
+            column_scatter = 0.95 * column_scatter + gradient.mT @ gradient
+        if step in EARLY_TURNS or step % 100 == 0:
+            plain = rows @ mean @ columns.mT
+            rows, columns = (
+                np.linalg.eigh(x.astype(float))[1].astype(np.float32) for x in (row_scatter, column_scatter)
+            )
+            mean = rows.mT @ plain @ columns
+        turned = rows.mT @ gradient @ columns
+        square = 0.98 * self.square + 0.02 * turned * turned + 1e-14
+        return Momentum(0.9 * mean + 0.1 * turned, square, row_scatter, column_scatter, rows, columns)
+
+    def direction(self, step: int) -> np.ndarray:
+        scaled = self.mean * (1 - 0.98**step) ** 0.5 / np.sqrt(self.square)
+        return self.row_basis @ scaled.clip(-1, 1) @ self.column_basis.mT
+
+
+@dataclass(frozen=True)
+class Trainer:
+    flow: Flow
+    momenta: tuple[Momentum, ...]
+    steps: int = 0
+
+    @classmethod
+    def of(cls, flow: Flow) -> Trainer:
+        return cls(flow, tuple(map(Momentum.none, flow.layers)))
+
+    def trained(self, position: Floats, log_density: Floats, steps: int, rng: np.random.Generator) -> Trainer:
+        """On points with the target's `log_density`, which may lack a constant.
+
+        Points at which the flow falls short of the target count for more. That thins the tail of the
+        importance weights, in which chains would stick.
+        """
+        rows = [np.ascontiguousarray(part.T) for part in self.flow.inputs(position)]
+        first, second, third = layers = tuple(layer.copy() for layer in self.flow.layers)
+        allowed, momenta = inputs_of_each(len(first)), self.momenta
+        for done, batch in enumerate(rng.integers(len(position), size=(steps, BATCH))):
+            inputs = Inputs(*(np.ascontiguousarray(part[batch].T) for part in rows))
+            networks = Pass((first, second, third), inputs.features)
+            logistics = Logistics(networks.outputs, inputs)
+            surprise = log_density[batch] - logistics.log_density
+            surprise = (surprise - np.sort(surprise)[BATCH // 2]).clip(-SURPRISE, SURPRISE)
+            importance = ((1 + surprise - surprise.mean()) / BATCH).astype(np.float32)
+            of_first, *others = networks.gradients(logistics.gradient(importance))
+
+            step = self.steps + done + 1
+            rate = RATE * min(1, step / 30) * min(1, 2.03 - 2 * done / steps)
+            gradients = of_first * allowed, *others
+            momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))
+            for layer, momentum in zip(layers, momenta, strict=True):
+                layer += rate * momentum.direction(step)
+            first *= allowed
+            if step % 4 == 0:
+                _shrink(first[:, :, 1:], 4 * rate * SPARSITY)
+        return Trainer(replace(self.flow, layers=(first, second, third)), momenta, self.steps + steps)
+
+
+def _shrink(weights: np.ndarray, amount: float) -> None:
+    """The group lasso, in place. Most parameters depend on few others, and spare links only fit noise."""
+    squares = np.einsum("duf,duf->df", weights, weights) / weights.shape[1]
+    size = np.sqrt((squares[:, ::2] + squares[:, 1::2]) / 2) + 1e-9
+    weights *= np.maximum(1 - amount / size, 1e-3).repeat(2, axis=1)[:, None]

@@ -1,0 +1,76 @@
+"""The flow is a normalised density, its draws follow it, and its gradient is right."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from sbml_infer.methods.proposals.clusters import clustered
+from sbml_infer.methods.proposals.flow import Flow, Logistics, Pass
+from sbml_infer.methods.proposals.training import Trainer
+
+BOX = np.array([[-1.0, 0.0], [2.0, 1.0]])
+
+
+def shaken(seed, bounds=BOX):
+    """A flow with random weights, so that every part of it matters."""
+    rng = np.random.default_rng(seed)
+    flow = Flow.untrained(rng.uniform(*BOX, (200, 2)), bounds, np.array([True, False]), rng)
+    first, second, third = flow.layers
+    return replace(flow, layers=(first, second, rng.normal(0, 0.04, third.shape).astype(np.float32))), rng
+
+
+@settings(derandomize=True, max_examples=5, deadline=None)
+@given(st.integers(0, 1000))
+def test_the_density_integrates_to_one_and_the_draws_follow_it(seed):
+    flow, rng = shaken(seed)
+    cells = (np.stack(np.mgrid[:150, :150], axis=-1).reshape(-1, 2) + 0.5) / 150
+    mass = np.exp(flow.log_density(BOX[0] + cells * (BOX[1] - BOX[0]))) * 3 / 150**2
+    assert mass.sum() == pytest.approx(1, abs=0.005)
+    drawn, _ = flow.decode(rng.standard_normal((2, 2, 5000)))
+    expected = mass.reshape(3, 50, 3, 50).sum(axis=(1, 3))
+    counts = np.histogram2d(*drawn.T, bins=3, range=BOX.T)[0]
+    assert (np.abs(counts - 5000 * expected) < 4 * np.sqrt(5000 * expected + 1)).all()
+
+
+@pytest.mark.parametrize("bounds", [BOX, np.array([[-np.inf, 0], [np.inf, np.inf]])])
+def test_encoding_undoes_decoding(bounds):
+    flow, rng = shaken(0, bounds)
+    drawn, log_density = flow.decode(rng.standard_normal((2, 2, 2000)))
+    noise, again = flow.encode(drawn, rng)
+    assert again == pytest.approx(log_density, abs=1e-4)
+    assert flow.decode(noise)[0] == pytest.approx(drawn, abs=5e-3)
+    assert stats.kstest(noise.reshape(4, -1), "norm", axis=1).pvalue.min() > 0.001
+
+
+def test_the_gradient_equals_finite_differences():
+    flow, rng = shaken(1)
+    inputs, layers = flow.inputs(rng.uniform(*BOX, (50, 2))), [x.astype(float) for x in flow.layers]
+    networks = Pass(layers, inputs.features)
+    gradients = networks.gradients(Logistics(networks.outputs, inputs).gradient(np.ones(50)))
+    for index, gradient in enumerate(gradients):
+        step = 1e-6 * rng.standard_normal(gradient.shape)
+        moved = ([x + sign * step if i == index else x for i, x in enumerate(layers)] for sign in (1, -1))
+        above, below = (Logistics(Pass(x, inputs.features).outputs, inputs).log_density.sum() for x in moved)
+        assert (above - below) / 2 == pytest.approx((gradient * step).sum(), rel=1e-3)
+
+
+def test_training_finds_a_thin_bend():
+    rng = np.random.default_rng(0)
+    x, offset = rng.uniform(-2, 2, 4000), rng.normal(0, 0.05, 4000)
+    points, truth = np.column_stack([x, x**2 + offset]), stats.norm.logpdf(offset, 0, 0.05) - np.log(4)
+    flow = Flow.untrained(points, np.array([[-2, -np.inf], [2, np.inf]]), np.ones(2, bool), rng)
+    trained = Trainer.of(flow).trained(points, truth, 400, rng).flow
+    assert (truth - flow.log_density(points)).mean() > 3
+    assert (truth - trained.log_density(points)).mean() < 0.3
+
+
+@pytest.mark.parametrize("modes", [1, 2, 7, 16])
+def test_each_narrow_mode_gets_a_component(modes):
+    rng = np.random.default_rng(modes)
+    points = rng.uniform(-1, 1, (modes, 5))[rng.integers(modes, size=3000)] + rng.normal(0, 1e-4, (3000, 5))
+    truth = 5 * stats.norm(0, 1e-4).entropy() + np.log(modes)
+    assert -clustered(points, rng).log_density(points).mean() < truth + 0.5
