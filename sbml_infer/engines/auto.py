@@ -59,7 +59,7 @@ class AutoEngine(ManagedEngine):
         task = with_complements(task)
         super().__init__(task, partial(_roadrunner, task), probes[0], request)
         self.rtol, self.atol = rtol, atol
-        self._tolerances = {name: Tolerances.of(name, rtol, atol) for name in RTOL}
+        self._tolerances = {Setting(name): Tolerances.of(name, rtol, atol) for name in RTOL}
         self.decision = decision or Decision(Setting("roadrunner"), "it was asked for")
         if not decision and request != "roadrunner":
             self._decide(Rows(probes))
@@ -99,7 +99,10 @@ class AutoEngine(ManagedEngine):
 
     def tolerances(self, setting: Setting | None = None) -> Tolerances:
         setting = setting or self.setting
-        return self._tolerances[setting.engine].adjusted(setting.tightening, setting.patience)
+        if (known := self._tolerances.get(setting)) is None:
+            usual = self._tolerances[Setting(setting.engine)]
+            known = self._tolerances[setting] = usual.adjusted(setting.tightening, setting.patience)
+        return known
 
     def most_patience(self) -> float:
         """Beyond it, a row gets no more steps."""
@@ -112,9 +115,8 @@ class AutoEngine(ManagedEngine):
     def solve(self, theta: Floats | Rows) -> Solution:
         rows, setting = theta if isinstance(theta, Rows) else Rows(theta), self.setting
         solution = self.solve_with(setting, rows)
-        if not (
-            solution.status.any() and setting.patience > 1 and (self.request, self.name) == ("auto", "batch")
-        ):
+        has_second = setting.patience > 1 and (self.request, setting.engine) == ("auto", "batch")
+        if not (has_second and np.count_nonzero(solution.status)):
             return self._count(solution)
         # A row that blew up, or used all its steps, would only do so again at a far higher cost.
         if len(retry := np.flatnonzero(solution.status == Status.STALLED)):
@@ -128,22 +130,21 @@ class AutoEngine(ManagedEngine):
         solution = engine.solve(rows, tolerances)
 
         def refine(chosen: Ints, finer: Tolerances) -> None:
-            if len(chosen):
-                again = engine.solve(rows[chosen], finer)
-                solved = np.flatnonzero(again.status == Status.SOLVED)  # rounding noise cannot be resolved
-                solution.put(chosen[solved], again[solved])
+            again = engine.solve(rows[chosen], finer)
+            solved = np.flatnonzero(again.status == Status.SOLVED)  # rounding noise cannot be resolved
+            solution.put(chosen[solved], again[solved])
 
         # Errors add up over many steps. A run leaves that to its audit, since most of its rows do not count.
-        is_final, many = setting == Setting(setting.engine) and not self.rtol, LONG[setting.engine]
-        if is_final and solution.steps is not None and solution.steps.max(initial=0) > many:
+        is_final = setting.tightening == 1 and setting.patience == math.inf and not self.rtol
+        many = LONG[setting.engine]
+        if is_final and solution.steps is not None and np.count_nonzero(solution.steps > many):
             levels = np.digitize(solution.steps * (solution.status == 0), [many, 10 * many])
-            for level in (1, 2):
+            for level in np.unique(levels[levels > 0]).tolist():
                 refine(np.flatnonzero(levels == level), tolerances.adjusted(1e-2**level, math.inf))
         if tolerances.scaled:
             floor = tolerances.atol * LEAST_SCALE[setting.engine] * FAINT[setting.engine]
-            refine(
-                _faint(solution.values, floor), replace(tolerances, atol=tolerances.atol * DEEPER, patience=1)
-            )
+            if len(faint := _faint(solution.values, floor)):
+                refine(faint, replace(tolerances, atol=tolerances.atol * DEEPER, patience=1))
         return solution
 
     def differentiate(self, theta: Floats, differences: Differences) -> tuple[Solution, Floats]:
@@ -225,8 +226,8 @@ def _roadrunner(task: Task) -> Engine:
 def _faint(values: Floats, floor: float) -> Ints:
     """The rows in which some output is not 0, yet stays below `floor`."""
     # A few times clear nearly all rows, at a fraction of the cost.
-    glimpse = np.abs(values[:, :: -(-values.shape[1] // 6) or 1][:, 1:])
-    rows, outputs = np.nonzero(np.einsum("rto->ro", glimpse) < 6 * floor)
+    stride = -(-values.shape[1] // 6) or 1
+    rows, outputs = (np.einsum("rto->ro", np.abs(values[:, stride::stride])) < 6 * floor).nonzero()
     if not len(rows):
         return rows
     peaks = np.abs(values[rows, :, outputs]).max(axis=1, initial=0)

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TypeVar
 
+import numpy as np
+
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.roadrunner.guard import Guard, Solvers
 from sbml_infer.engines.task import Engine, Solution, Status, Task
@@ -78,6 +80,8 @@ class ManagedEngine(ABC):
 
     def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
         """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""
+        if rows <= 1:
+            return [function(slice(rows))]
         numbers, jobs = width * solves, solves * len(self.task.experiments)
         size = max(BLOCK_NUMBERS // numbers, min(math.ceil(BLOCK_JOBS / jobs), MOST_NUMBERS // numbers), 1)
         if self.deadline < math.inf and self._seconds_per_solve:
@@ -104,7 +108,7 @@ class ManagedEngine(ABC):
         with self._lock:
             self.tally.rows += len(solution.status)
             self.tally.retried += retried
-            if solution.status.any():
+            if np.count_nonzero(solution.status):
                 self.tally.failures.update(map(Status, solution.status[solution.status != 0]))
         return solution
 

@@ -140,8 +140,8 @@ class Status(IntEnum):
 class Solution:
     values: Floats  # (rows, times of all experiments, outputs); NaN in rows that failed
     status: Ints  # (rows,)
-    # (rows, experiments). Rows with equal fingerprints took the same steps, so their difference
-    # is free of solver noise. None where the engine cannot tell.
+    # (rows, experiments). Rows with equal fingerprints took the same steps, so their difference is free of
+    # solver noise. None where the engine cannot tell, or the rows are not for differences.
     fingerprints: Floats | None = None
     steps: Floats | None = None  # (rows,): about how many a period took
 

@@ -228,7 +228,8 @@ class Evaluator:
         known: dict[Expr, Any] = {**self._numbers, TIME: time}
         for node in self._symbols:
             known[node] = values[node.name]
-        with np.errstate(all="ignore"):
-            for node in self._operations:
-                known[node] = OPERATIONS[node.op](*[known[x] for x in node.args])
+        if self._operations:
+            with np.errstate(all="ignore"):
+                for node in self._operations:
+                    known[node] = OPERATIONS[node.op](*[known[x] for x in node.args])
         return [known[root] for root in self.roots]

@@ -89,7 +89,11 @@ class Shape:
         return Evaluator(row.get(i, ZERO) for i in range(count))
 
     def symbols(self, table: Floats) -> dict[str, Floats]:
-        return {str(i): table.take(columns, axis=1) for i, columns in enumerate(self.columns)}
+        return {name: table.take(columns, axis=1) for name, columns in self._named}
+
+    @cached_property
+    def _named(self) -> list[tuple[str, Ints]]:
+        return [(str(i), columns) for i, columns in enumerate(self.columns)]
 
 
 class Formulas:
@@ -157,14 +161,13 @@ class MeasurementModel:
 
     def table(self, theta: Floats, outputs: Floats) -> Floats:
         """What `prediction` and `noise` read. `outputs` are the values of a solution."""
-        numbers = self._numbers[None].repeat(len(theta), axis=0)
-        references = np.empty((len(theta), len(self.references)))
-        table = np.concatenate([theta, references, outputs.reshape(len(theta), self._cells), numbers], axis=1)
+        first, last = len(self._position), len(self._position) + self._cells
+        table = np.empty((len(theta), last + len(self._numbers)))
+        table[:, : self._parameters], table[:, last:] = theta, self._numbers
+        table[:, first:last] = outputs.reshape(len(theta), self._cells)
         if self.at_references:
             values = self.at_references(table)
-            table[:, self._parameters : len(self._position)] = np.take_along_axis(
-                values, self._peaks(values), 1
-            )
+            table[:, self._parameters : first] = np.take_along_axis(values, self._peaks(values), 1)
         return table
 
     def moments(self, theta: Floats, outputs: Floats) -> tuple[Floats, Floats]:

@@ -152,7 +152,7 @@ class Predictor:
         slopes: bool = False,
     ) -> list[Any]:
         """`function(rows, their data)` over blocks of rows, so that memory stays flat and all cores work."""
-        if isinstance(theta, Mapping | pd.Series | pd.DataFrame):
+        if not isinstance(theta, np.ndarray) and isinstance(theta, Mapping | pd.Series | pd.DataFrame):
             if missing := [name for name in self.space.ids if name not in theta]:
                 raise Error(f"theta has no value for {', '.join(missing)}.")
             theta = np.stack([theta[name] for name in self.space.ids], axis=-1)
@@ -162,7 +162,7 @@ class Predictor:
                 f"theta has the shape {given.shape}. It needs {len(self.space)} values in a row, "
                 "in the order of problem.parameter_ids."
             )
-        rows = np.atleast_2d(given)
+        rows = given if given.ndim == 2 else given[None]
         data = None if measured is None else np.broadcast_to(measured, (len(rows), self.measurement.points))
 
         def run(block: slice) -> tuple:

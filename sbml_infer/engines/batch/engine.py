@@ -56,11 +56,12 @@ class BatchEngine:
             self.task.require_spans()
         if self.budgets.explicit and not rows.for_differences:
             values, results = self.explicit(rows, tolerances, self.budgets.explicit)
-            if len(again := np.flatnonzero(results[:, :, STATUS].any(axis=1))):
+            if np.count_nonzero(results[:, :, STATUS]):
+                again = np.flatnonzero(results[:, :, STATUS].any(axis=1))
                 values[again], results[again] = self.stiff(rows[again], tolerances, self._budget(tolerances))
         else:
             values, results = self.stiff(rows, tolerances, self._budget(tolerances))
-        return self.stiff.solution(values, results)
+        return self.stiff.solution(rows, values, results)
 
     def most_patience(self) -> float:
         return max(

@@ -38,7 +38,7 @@ class BatchGillespie:
     def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
         """One exact run for each row, which depends only on its parameters and its seed."""
         rows = replace(rows, seeds=np.zeros(len(rows), int)) if rows.seeds is None else rows
-        return self._compiled.solution(*self._compiled(rows, tolerances, self._budget))
+        return self._compiled.solution(rows, *self._compiled(rows, tolerances, self._budget))
 
 
 class Network(Variables):
