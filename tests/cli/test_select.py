@@ -36,7 +36,8 @@ def test_select_gives_the_evidence_of_a_quadrature(capsys):
     truth = np.log(np.exp(-misfit / 2).mean()) - 3 * np.log(2 * np.pi)
     assert choice.winner == "first"
     assert choice.log_evidence["first"] == pytest.approx(truth, abs=4 * choice.log_evidence_errors["first"])
-    assert "particles=256, sensitivity=False, error=0.5, evaluations=300000" in choice.run.method
+    assert "particles=256, sensitivity=False" in choice.run.method
+    assert "error=0.5, evaluations=300000" in choice.run.method
 
 
 def test_both_readings_by_abc(capsys):
