@@ -26,6 +26,8 @@ _BY_TABLE = [
     "offset_per",
     "equilibrate",
     "input",
+    "experiment",
+    "dose",
     "noise",
     "limit",
     "relative_to",
@@ -33,7 +35,13 @@ _BY_TABLE = [
     "ignore",
     "missing",
 ]
-_FLAGS = {"priors": "estimate", "inputs": "input", "limits": "limit"}
+_FLAGS = {
+    "priors": "estimate",
+    "inputs": "input",
+    "limits": "limit",
+    "experiments": "experiment",
+    "doses": "dose",
+}
 
 
 def _option(panel: str, metavar: str, text: str) -> Any:
@@ -92,6 +100,20 @@ class ProblemSource:
     ] = None
     input: Annotated[
         Repeated, _experiment("ID=COLUMN", "Make an id follow a measured course, from a column or a file.")
+    ] = None
+    experiment: Annotated[
+        Repeated,
+        _experiment(
+            "COLUMN=LABEL[:CHANGES]",
+            "What a label in a column means, as in 'genotype=KO: k=0' and 'genotype=WT'. Changes are written "
+            "as for `simulate`.",
+        ),
+    ] = None
+    dose: Annotated[
+        Repeated,
+        _experiment(
+            "ID=COLUMN", "Add a column's amounts to a species, with NONMEM's EVID, RATE, II and ADDL."
+        ),
     ] = None
     noise: Annotated[
         Repeated,
@@ -247,6 +269,8 @@ class ProblemSource:
                 for name, text in pairs(self.equilibrate, "--equilibrate", True).items()
             },
             "inputs": pairs(self.input, "--input"),
+            "experiments": _experiments(self.experiment),
+            "doses": pairs(self.dose, "--dose"),
             "noise": _for_all_or_each(self.noise, "--noise", _noise),
             "limits": _for_all_or_each(self.limit, "--limit", _limits),
             "relative_to": _for_all_or_each(self.relative_to, "--relative-to", _reference),
@@ -272,6 +296,19 @@ def _lists(texts: Repeated, flag: str) -> dict[str, list[str]]:
     for text in texts or ():
         [(name, value)] = pairs([text], flag).items()
         found.setdefault(name, []).append(value)
+    return found
+
+
+def _experiments(texts: Repeated) -> dict[str, dict[str, "si.Experiment"]]:
+    found: dict[str, dict[str, si.Experiment]] = {}
+    for text in texts or ():
+        where, _, changes = text.partition(":")
+        column, _, label = (part.strip() for part in where.partition("="))
+        if not (column and label):
+            raise Error(f"--experiment takes COLUMN=LABEL:CHANGES, as in 'genotype=KO: k=0', not '{text}'.")
+        if label in found.setdefault(column, {}):
+            raise Error(f"--experiment gives '{where}' twice. Join its changes with ';'.")
+        found[column][label] = si.Experiment.parse(changes)
     return found
 
 

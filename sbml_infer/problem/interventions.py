@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from numbers import Real
 
 from sbml_infer.engines.task import Period
@@ -56,6 +57,10 @@ class Experiment:
                     raise Error(f"'{text}' changes '{name}' twice at the same time. Keep one.")
         return cls(found.get(None, {}), {time: x for time, x in found.items() if time is not None})
 
+    @property
+    def formulas(self) -> list[str]:
+        return [x for some in (self.before, *self.at.values()) for x in some.values() if isinstance(x, str)]
+
     def __str__(self) -> str:
         timing: dict[str, list[str]] = {}
         for time, changes in self.at.items():
@@ -103,6 +108,7 @@ def intervene(
     model: Model, periods: Sequence[Period], experiments: Sequence[Experiment], given_ids: Collection[str]
 ) -> Periods:
     """The periods of a `Description`, with the changes of all `experiments` added."""
+    _refuse_conflicts(model, experiments, given_ids)
     joined = timed(periods)
     for experiment in experiments:
         if experiment.before:
@@ -145,6 +151,21 @@ def _parsed(model: Model, changes: Stated, given_ids: Collection[str]) -> Change
     return {
         n: model.parse(x, list(given_ids)) if isinstance(x, str) else number(x) for n, x in changes.items()
     }
+
+
+def _refuse_conflicts(model: Model, experiments: Sequence[Experiment], given_ids: Collection[str]) -> None:
+    """Changes that build on an id's value may follow each other. One that replaces it undoes the other."""
+    for one, other in combinations(experiments, 2):
+        pairs = [("from the very start", one.before, other.before)]
+        pairs += [(f"at {time:g}", one.at[time], other.at[time]) for time in one.at if time in other.at]
+        for when, *both in pairs:
+            for name in both[0].keys() & both[1].keys():
+                values = [_parsed(model, {name: changes[name]}, given_ids)[name] for changes in both]
+                if values[0] is not values[1] and not all(name in symbols(value) for value in values):
+                    raise Error(
+                        f"Two experiments of the same rows set '{name}' {when}, to {both[0][name]} and to "
+                        f"{both[1][name]}. Keep one, or give that combination a label of its own."
+                    )
 
 
 def _refuse_idle(model: Model, changes: list[Changes]) -> None:

@@ -42,7 +42,7 @@ FORMS = {
 
 # Unused columns that change the meaning of their rows unless they are blank or 0, with what settles each.
 QUALIFIERS = {
-    "amt|dose|doses|dosage|addl|ii|ss": "Say what it sets with --set ID={column}",
+    "amt|dose|doses|dosage|addl|ii|ss": "Say what it sets with --set ID={column}, or use --dose ID=COLUMN",
     "cens(ored|oring)?|blq|bql|bloq|[lu]?lo[dq]|limit": (
         "Write cells such as <0.5, or name a column of limits with --limit ID={column}"
     ),

@@ -87,7 +87,8 @@ def _why_it_matters(pooling: Pooling, column: str, unused: Collection[str], voca
     if varies and (recurs or re.fullmatch(TREATMENTS, name) or pooling.tells_apart(labels)):
         return (
             "tells apart rows that would otherwise be one experiment. "
-            "Say what it means with --set ID={column}, --per ID={column} or --scale-per {column}"
+            "Say what it means with --set ID={column}, --per ID={column}, --experiment "
+            "or --scale-per {column}"
         )
     return ""
 

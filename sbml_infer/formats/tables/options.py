@@ -12,14 +12,16 @@ import numpy as np
 
 from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, unknown
+from sbml_infer.formats.sheets.sheet import tidy
 from sbml_infer.formats.tables.table import Data, Reading
+from sbml_infer.problem.interventions import Experiment, require_experiment
 from sbml_infer.problem.noise import NoiseFamily
 
 Columns: TypeAlias = str | Iterable[str]
 Limits: TypeAlias = float | str | tuple[float | str | None, float | str | None]
 Relative: TypeAlias = str | float | Mapping[str, str | float]
 
-BY_NAME = ("observe", "set", "per", "inputs")
+BY_NAME = ("observe", "set", "per", "inputs", "experiments", "doses")
 BY_OBSERVABLE = ("observe", "scale_per", "offset_per", "noise", "limits", "relative_to")
 
 
@@ -34,6 +36,8 @@ class Options:
     offset_per: Columns | Mapping[str, Columns] = ()
     equilibrate: Mapping[str, float | None] | bool = False
     inputs: Mapping[str, Data] = field(default_factory=dict)
+    experiments: Mapping[str, Mapping[Any, Experiment | None]] = field(default_factory=dict)
+    doses: Mapping[str, str] = field(default_factory=dict)
     noise: str | NoiseFamily | Mapping[str, str | NoiseFamily] = "normal"
     limits: Limits | Mapping[str, Limits] | None = None
     relative_to: str | float | Mapping[str, Relative] | None = None
@@ -69,6 +73,24 @@ class Options:
         """What it says of any."""
         value = getattr(self, option)
         return [x for x in (value.values() if isinstance(value, Mapping) else [value]) if x is not None]
+
+    @property
+    def labelled(self) -> dict[str, dict[str, Experiment]]:
+        """The `experiments` by column, and by label as a sheet has it."""
+        found = {}
+        for column, by_label in self.experiments.items():
+            if not isinstance(by_label, Mapping):
+                raise Error(
+                    f"experiments= takes the labels of each column, as in {{'genotype': {{'WT': None, "
+                    f"'KO': si.Experiment(...)}}}}, but '{column}' has none."
+                )
+            found[column] = {
+                tidy(label) if isinstance(label, str) else str(label).removesuffix(".0"): require_experiment(
+                    experiment, f"The experiment '{label}'"
+                )
+                for label, experiment in by_label.items()
+            }
+        return found
 
     @property
     def reading(self) -> Reading:

@@ -12,9 +12,12 @@ import pandas as pd
 
 from sbml_infer.arrays import as_list
 from sbml_infer.engines.task import Period
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, listing
+from sbml_infer.formats.sheets.sheet import plain
 from sbml_infer.formats.tables import design
+from sbml_infer.formats.tables.columns import find_column
 from sbml_infer.formats.tables.design import Changes
+from sbml_infer.formats.tables.doses import NONMEM, SUBJECTS, as_experiment, read_doses
 from sbml_infer.formats.tables.limits import MONOLIX, ends_of, with_ranges
 from sbml_infer.formats.tables.noises import Noise, noise_of
 from sbml_infer.formats.tables.options import Options
@@ -25,6 +28,7 @@ from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
+from sbml_infer.problem.interventions import Experiment, intervene
 
 
 @dataclass
@@ -60,9 +64,19 @@ class Part:
     during: dict[str, Changes]  # by experiment
     before: dict[str, Changes] | None  # likewise, while it equilibrates
     stimuli: dict[str, float | None]
+    added: dict[str, list[Experiment]]  # by experiment, those that its labels name
+    doses: dict[str, pd.DataFrame]  # likewise
 
-    def periods(self, model: Model, given_ids: Collection[str]) -> dict[str, tuple[Period, ...]]:
-        return design.periods(model, self.during, self.before, self.stimuli, given_ids)
+    def periods(
+        self, model: Model, given_ids: Collection[str], infusions: Mapping[str, str]
+    ) -> dict[str, tuple[Period, ...]]:
+        """`infusions` are the model's parameters for each species' rate of inflow."""
+        found = design.periods(model, self.during, self.before, self.stimuli, given_ids)
+        for label, periods in found.items():
+            dosing = [as_experiment(model, self.doses[label], infusions)] if self.doses else []
+            if added := [*self.added.get(label, ()), *dosing]:
+                found[label] = intervene(model, periods, added, given_ids)
+        return found
 
 
 def is_table(source: Data) -> bool:
@@ -95,8 +109,16 @@ def read_part(
     Its points are numbered from `first` on.
     """
     per = {key: as_list(columns) for key, columns in options.per.items()}
-    treatments = list(dict.fromkeys(column for columns in per.values() for column in columns))
+    labelled = options.labelled
+    treatments = list(dict.fromkeys([*(column for columns in per.values() for column in columns), *labelled]))
+    require_settable(model, options.doses)
     table = _read(data, options, model, treatments, declared)
+    subjects = [column for column in table.groups if options.doses and _holds_subjects(column)]
+    for column, known in labelled.items():
+        cells = table.conditions[column]
+        why = f"is {{}}, which names no experiment. Add it to those that do: {listing(list(known))}."
+        is_measured = cells.index.isin(table.points["row"])
+        table.sheet.refuse(is_measured & ~cells.isin(known), find_column(table.sheet, column), why)
     inputs = {source for source in options.inputs.values() if not is_table(source)}
     formulas = {
         x: model.parse(options.observe[x], list(declared)) if x in options.observe else table.formulas[x]
@@ -116,20 +138,31 @@ def read_part(
             if noises[x].family.counts:
                 raise Error(f"'{x}' holds counts, which are relative to nothing. Leave out --relative-to.")
             sources = source_columns(options, x)
-            table = with_references(table, x, relative_to, sources, treatments, aliases, names.ids)
+            table = with_references(
+                table, x, relative_to, sources, [*treatments, *subjects], aliases, names.ids
+            )
     index = pd.RangeIndex(first, first + len(table.points))
     frames: dict[str, Any] = {x: getattr(table, x).set_axis(index) for x in ("points", "settings", "groups")}
     table = replace(table, **frames)
 
     columns = [key for key in table.settings if key in table.model_ids]
     stated = _filled(table.settings, numbers)
-    table = replace(table, settings=_with_groups(table, stated, per, names))
+    written, table = table.settings, replace(table, settings=_with_groups(table, stated, per, names))
     in_model = [key for key in table.settings if key in table.model_ids]
     shown = [column for key in per if key in table.model_ids for column in per[key]]
+    shown = list(dict.fromkeys([*subjects, *shown, *labelled]))
     during, labels = design.conditions(
         table.settings[in_model],
-        pd.concat([table.groups[list(dict.fromkeys(shown))], stated.filter(in_model)], axis=1),
+        pd.concat([table.groups[shown], stated.filter(in_model)], axis=1),
     )
+    firsts = table.groups[~labels.duplicated()]
+    added = {labels[i]: [labelled[x][firsts[x][i]] for x in labelled] for i in firsts.index if labelled}
+    doses: dict[str, pd.DataFrame] = {}
+    if options.doses:
+        _refuse_changing(table, subjects, columns, shown)
+        shared = shown if subjects else [*shown, *columns]
+        dosed, doses = read_doses(replace(table, settings=written), options.doses, labels, shared)
+        table = replace(table, points=dosed.points)
     stimuli = dict.fromkeys(columns) if options.equilibrate is True else dict(options.equilibrate or {})
     require_settable(model, stimuli.keys() - options.inputs.keys())
     resting = {label: design.resting(changes, stimuli) for label, changes in during.items()}
@@ -143,7 +176,24 @@ def read_part(
         during,
         resting if options.equilibrate else None,
         stimuli,
+        added,
+        doses,
     )
+
+
+def _holds_subjects(column: str) -> bool:
+    return plain(column) in map(plain, SUBJECTS)
+
+
+def _refuse_changing(table: Table, subjects: list[str], columns: list[str], shown: list[str]) -> None:
+    """Each value would become an experiment that has had it, and all doses, from the start."""
+    for name in columns if subjects else ():
+        counts = table.settings[name].groupby([table.groups[x] for x in shown]).nunique(dropna=False)
+        if counts.max() > 1:
+            raise Error(
+                f"{table.sheet.name}: '{name}' changes within the subject {counts.idxmax()}, but "
+                "covariates that vary in time are not supported. Give each subject one value."
+            )
 
 
 def _read(
@@ -161,10 +211,11 @@ def _read(
         {key: column for key, column in options.set.items() if isinstance(column, str)},
         treatments,
         options.reading,
-        numbers=[column for column in numbers if isinstance(column, str)],
-        optional=[column for column in MONOLIX if column not in numbers],
+        numbers=[column for column in numbers if isinstance(column, str)] + list(options.doses.values()),
+        optional=[column for column in (*MONOLIX, *NONMEM * bool(options.doses)) if column not in numbers],
         labels=[column for column in blots if column != "observable"],
         parameters=[*declared, *model.equations.initial],
+        subjects=SUBJECTS if options.doses else (),
     )
     for observable, points in table.points.groupby("observable"):
         for column in source_columns(options, str(observable)):

@@ -30,6 +30,8 @@ class Table:
     groups: pd.DataFrame  # for each point, its labels in the columns that options group by
     times: Floats  # for each row of the sheet, also one without a measurement
     numbers: dict[str, Floats]  # likewise, the columns that options read, by the option's name for each
+    conditions: pd.DataFrame  # likewise, the columns of `settings` and of `groups`
+    time_factor: float  # the table's unit of time in the model's; NaN if it has several
     notes: list[str]
     warnings: list[str]  # notes that the user must not miss
     time_unit: str  # of the points, if the table or the user states any

@@ -16,6 +16,7 @@ import pandas as pd
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
+from sbml_infer.formats.tables.doses import with_infusions
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
 from sbml_infer.formats.tables.observation import Observation
 from sbml_infer.formats.tables.options import BY_OBSERVABLE, Dataset, Options, Tables, datasets
@@ -46,12 +47,21 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     set_ids = list(dict.fromkeys(name for own in each.values() for name in (*own.set, *own.per)))
     declared = [name for name in (*requests, *set_ids) if not is_pattern(name)]
     formulas = [model.parse(text, declared) for own in each.values() for text in own.observe.values()]
-    outside = [name for name in symbols(*formulas) if name not in model.equations.ids]
+    changes = [
+        model.parse(text, declared)
+        for own in each.values()
+        for by_label in own.labelled.values()
+        for experiment in by_label.values()
+        for text in experiment.formulas
+    ]
+    outside = [name for name in symbols(*formulas, *changes) if name not in model.equations.ids]
     names, observation, parts = _read(model, tables, each, declared, outside)
     _require_measured(parts, options)
     for part in parts:
         _require_measured([part], tables[part.name].options)
     model = _with_inputs(model, parts)
+    infused = {x for part in parts for own in part.doses.values() for x in own["species"][own["rate"] > 0]}
+    model, infusions = with_infusions(model, sorted(infused), names.ids)
 
     own: dict[str, Parameter | None] = dict.fromkeys(outside)
     own |= {name: scale_parameter(name, 1.0) for name in observation.scales}
@@ -62,11 +72,11 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
         raise Error(f"'{name}' is set to a number, so no group has a value of its own. Keep one option.")
     settings = pd.concat([part.table.settings for part in parts])
     taken = {*fixed, *(name for name, cells in settings.items() if name not in own and cells.notna().all())}
-    taken |= own.keys() - observation.mentioned()  # rows set these wherever they occur
+    taken |= own.keys() - observation.mentioned() - {*symbols(*changes)}  # rows set these wherever they occur
     parameters, notes = choose_parameters(model, requests, own, taken, names.copies)
 
     given_ids = [*fixed, *(parameter.id for parameter in parameters)]
-    experiments, labels = _experiments(model, parts, given_ids)
+    experiments, labels = _experiments(model, parts, given_ids, infusions)
     measurements = _measurements(parts, labels, observation)
     in_use = {*measurements["experiment"].unique()}
     equations = original.equations  # measured inputs hold still by themselves
@@ -180,13 +190,15 @@ def _courses(model: Model, part: Part, name: str) -> dict[str, Expr]:
     return design.input_courses(name, points.dropna(subset="value"), part.during)
 
 
-def _experiments(model: Model, parts: Sequence[Part], given_ids: list[str]) -> tuple[Experiments, pd.Series]:
+def _experiments(
+    model: Model, parts: Sequence[Part], given_ids: list[str], infusions: Mapping[str, str]
+) -> tuple[Experiments, pd.Series]:
     """Those of all tables, and each point's. Tables share an experiment that they state alike."""
     experiments: Experiments = {}
     labels = []
     for part in parts:
         own = {}
-        for label, periods in part.periods(model, given_ids).items():
+        for label, periods in part.periods(model, given_ids, infusions).items():
             own[label] = label if experiments.get(label, periods) == periods else f"{label} ({part.name})"
             experiments[own[label]] = periods
         labels.append(part.labels.map(own))

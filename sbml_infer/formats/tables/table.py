@@ -64,12 +64,14 @@ def read_table(
     optional: Collection[str] = (),
     labels: Collection[str] = (),
     parameters: Collection[str] = (),
+    subjects: Collection[str] = (),
 ) -> Table:
     """`observed` are names beside the model's ids. The other arguments name the columns that options use.
 
     `settings` maps ids to the columns that set them, with numbers or with the ids of `parameters`. `groups`
     hold labels, and so do `labels`, where they may be blank. The columns `numbers` are read for every row,
-    and so are those of `optional` that the table has and the model does not.
+    and so are those of `optional` that the table has and the model does not. Those of `subjects` that it
+    has, and that have no other use, are groups.
     """
     require_unit(reading.time_unit)
     vocabulary = Vocabulary(model, observed)
@@ -91,7 +93,9 @@ def read_table(
     spare = {*layout.unused, *layout.roles.values()}
     present = {name: x for name in optional for x in find_columns(sheet, name) if x in spare}
     read = {name: columns[name] for name in numbers} | present
-    unused = [column for column in layout.unused if column not in read.values()]
+    apart = [x for name in subjects for x in find_columns(sheet, name) if x in layout.unused]
+    groups, columns = [*groups, *apart], columns | {column: column for column in apart}
+    unused = [column for column in layout.unused if column not in (*read.values(), *apart)]
     for column in unused:
         vocabulary.refuse_brackets(sheet.headers[column], sheet.name)
     setters = {name: columns[column] for name, column in settings.items()} | layout.settings
@@ -154,7 +158,7 @@ def read_table(
         if is_blank.any():
             notes.append(f"Where '{column}' is blank, {name} is left alone ({is_blank.sum():,} rows).")
         own = values[column] + 0.0
-        stated[name] = (np.where(is_id[column], sheet[column], own) if is_id[column].any() else own)[rows]
+        stated[name] = np.where(is_id[column], sheet[column], own) if is_id[column].any() else own
     left_out += Counter({f"rows of '{name}'": count for name, count in measured.unmatched.items()})
     left_out += Counter({"unused columns": len(unused)})
 
@@ -163,10 +167,12 @@ def read_table(
         set(model.equations.ids),
         points,
         measured.formulas,
-        pd.DataFrame(stated, points.index),
+        pd.DataFrame({name: cells[rows] for name, cells in stated.items()}, points.index),
         pd.DataFrame({group: texts[rows] for group, texts in grouping.items()}, points.index),
         times,
         {name: values[column] for name, column in read.items()},
+        pd.DataFrame(stated | grouping, range(len(sheet))),
+        _factor(times, values[time]) if time else 1.0,
         [*notes, *_notes(sheet, measured, setters.values(), left_out)],
         warnings,
         unit,
@@ -178,6 +184,12 @@ def read_table(
     leftovers.refuse_doses(pooling, {x: y.id for x, y in layout.values.items() if y and y.id not in observed})
     leftovers.refuse_titles(pooling, remarks)
     return table
+
+
+def _factor(converted: Floats, written: Floats) -> float:
+    telling = np.isfinite(written) & (written > 0)
+    ratios = converted[telling] / written[telling] if telling.any() else np.ones(1)
+    return float(ratios[0]) if np.allclose(ratios, ratios[0], atol=0) else np.nan
 
 
 def _are_gaps(blank: Floats, filled: Floats) -> bool:

@@ -1,0 +1,200 @@
+"""The dosing rows of a table, as NONMEM has them: boluses, infusions, and their repeats."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.arrays import Bools, Floats
+from sbml_infer.errors import Error
+from sbml_infer.formats.tables.columns import find_column
+from sbml_infer.formats.tables.points import Table
+from sbml_infer.model.editing import Editor, Ids, at_latest_level
+from sbml_infer.model.expression import ONE, symbol
+from sbml_infer.model.model import Model
+from sbml_infer.problem.interventions import Experiment
+
+NONMEM = ("EVID", "RATE", "II", "ADDL", "SS", "CMT")
+SUBJECTS = ("ID", "subject", "subject id", "USUBJID", "patient", "individual", "animal")
+MOST_DOSES = 10_000  # of one row
+INSTANT = 1e-9  # the share of its time by which a dose follows a sample that was taken just before it
+
+
+def read_doses(
+    table: Table, columns: Mapping[str, str], labels: pd.Series, shared: Collection[str]
+) -> tuple[Table, dict[str, pd.DataFrame]]:
+    """The doses of each experiment: species, time, amount and rate. `labels` name each point's experiment.
+
+    A dose goes to the experiments that agree with its row in the columns `shared`, wherever it is not blank.
+    """
+    sheet, stated = table.sheet, table.conditions[list(shared)]
+    doses = pd.concat([_rows(table, *pair) for pair in columns.items()], ignore_index=True)
+    _refuse_others(table, doses)
+    points, found, is_used = table.points.copy(), {}, np.zeros(len(doses), bool)
+    cells = stated.iloc[doses["row"]]
+    asked = pd.concat([table.settings, table.groups], axis=1)[list(shared)]
+    is_blank = (cells.isna() | (cells == "")).to_numpy(bool)
+    for label, own in table.points.groupby(labels):
+        is_given = (is_blank | (cells.to_numpy(object) == asked.loc[own.index[0]].to_numpy(object))).all(
+            axis=1
+        )
+        is_used |= is_given
+        given = doses[is_given]
+        twice = given[given.assign(rate=given["rate"] > 0).duplicated(["species", "time", "rate"])]
+        why = "is a second dose at that time. If it is another subject's, name the column of subjects 'ID'."
+        table.refuse(twice, "column", why)
+        found[str(label)], points.loc[own.index, "time"] = _in_order(_repeated(given), own)
+    if not is_used.any():
+        raise Error(f"{sheet.name}: no dose belongs to rows with measurements. Give both the same labels.")
+    if count := doses["row"][~is_used].nunique():
+        table.warnings.append(
+            f"{sheet.name}: {count:,} rows of doses belong to no measurement, and are not used."
+        )
+    if (doses["time"].isin(table.points["time"]) & (doses["rate"] == 0)).any() or doses["repeats"].any():
+        table.notes.append(
+            "A sample at the time of a dose sees it, unless the dose is one of ADDL, or stands below the "
+            "sample in rows that are in order of time."
+        )
+    return replace(table, points=points), found
+
+
+def _rows(table: Table, species: str, name: str) -> pd.DataFrame:
+    sheet, column = table.sheet, find_column(table.sheet, name)
+    amount = np.nan_to_num(table.numbers[name], posinf=-1)
+    sheet.refuse(amount < 0, column, "is {}. Give an amount above 0, or leave the cell blank.")
+    is_dose = amount > 0
+    if not is_dose.any():
+        raise Error(f"{sheet.name}: the column '{column}' holds no dose.")
+    is_timed = np.isfinite(table.times) & (table.times >= 0)
+    sheet.refuse(is_dose & ~is_timed, column, "is {}, but its row has no finite time from 0 on. Give it one.")
+    event, rate, interval, repeats, steady, _ = (_numbers(table, key) for key in NONMEM)
+
+    def refuse(wrong: Bools, key: str, why: str) -> None:
+        if key in table.numbers:
+            sheet.refuse(is_dose & wrong, find_column(sheet, key), why)
+
+    refuse(~np.isin(event, [1, 4]), "EVID", f"is {{}}, but '{column}' holds a dose. A dose has 1.")
+    refuse(
+        steady != 0,
+        "SS",
+        "is {}, but steady-state dosing is not supported. Give the doses that lead to it, by II and ADDL.",
+    )
+    refuse(
+        ~(np.isfinite(rate) & (rate >= 0)),
+        "RATE",
+        "is {}, but a modelled rate or duration is not supported. Give the amount per unit of time.",
+    )
+    is_count = (repeats >= 0) & (repeats <= MOST_DOSES) & (repeats == repeats.round())
+    refuse(~is_count, "ADDL", f"is {{}}. Give a whole number of further doses, up to {MOST_DOSES:,}.")
+    refuse(
+        (repeats > 0) & ~(np.isfinite(interval) & (interval > 0)),
+        "ADDL",
+        "is {}, but no II above 0 says how often.",
+    )
+    if np.isnan(table.time_factor):
+        for key, cells in (("RATE", rate), ("ADDL", repeats)):
+            refuse(cells > 0, key, "is {}, but the times have several units. Write them all in one.")
+    factor = np.nan_to_num(table.time_factor, nan=1)
+    doses = {"time": table.times, "amount": amount, "rate": rate / factor, "interval": interval * factor}
+    frame = pd.DataFrame(doses | {"repeats": repeats, "species": species, "column": column})
+    return frame[is_dose].rename_axis("row").reset_index()
+
+
+def _numbers(table: Table, key: str) -> Floats:
+    cells = table.numbers.get(key, np.zeros(len(table.sheet)))
+    return np.where(np.isnan(cells), 0, cells)
+
+
+def _refuse_others(table: Table, doses: pd.DataFrame) -> None:
+    """What NONMEM would do, and we would not."""
+    sheet, event = table.sheet, _numbers(table, "EVID")
+    is_dose = np.isin(np.arange(len(sheet)), doses["row"])
+    if "EVID" in table.numbers:
+        column = find_column(sheet, "EVID")
+        sheet.refuse(
+            np.isin(event, [1, 4]) & ~is_dose, column, "is {}, but the row has no amount. Give it one."
+        )
+        why = "is {}, which resets the model. Give what follows as an experiment of its own."
+        sheet.refuse((event > 2) & (table.times != 0), column, why)
+    if "CMT" in table.numbers:
+        column, targets = find_column(sheet, "CMT"), _numbers(table, "CMT")
+        parts = [
+            (own["row"], "each species its own column of amounts") for _, own in doses.groupby("species")
+        ]
+        points = table.points.groupby("observable")
+        parts += [(own["row"], "each observable its own column of values") for _, own in points]
+        for rows, remedy in parts:
+            differs = np.isin(np.arange(len(sheet)), rows) & (targets != targets[rows.iloc[0]])
+            sheet.refuse(differs, column, f"is {{}}, unlike in rows above it. Give {remedy}.")
+
+
+def _repeated(doses: pd.DataFrame) -> pd.DataFrame:
+    each = doses.loc[doses.index.repeat(doses["repeats"].astype(int) + 1)]
+    count = each.groupby(level=0).cumcount().to_numpy()
+    # Rounding keeps the third dose after 0.1 on the sample at 0.3.
+    times = [float(f"{time:.14g}") for time in each["time"] + count * each["interval"]]
+    return each.assign(time=np.where(count > 0, times, each["time"]), is_repeat=count > 0).reset_index(
+        drop=True
+    )
+
+
+def _in_order(doses: pd.DataFrame, points: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    """The doses and the points' times, of which some are put off so that a trough is sampled first."""
+    times, samples = points["time"].copy(), points.dropna(subset="value")
+    written = pd.concat([doses[~doses["is_repeat"]], samples])[["row", "time"]].sort_values("row")
+    is_sorted = written["time"].is_monotonic_increasing
+    for index, dose in doses[(doses["rate"] == 0) & doses["time"].isin(samples["time"])].iterrows():
+        is_then = points["time"] == dose["time"]
+        is_trough = is_then & (dose["is_repeat"] | (is_sorted & (points["row"] < dose["row"])))
+        if is_trough.any():
+            doses.loc[index, "time"] = times[is_then & ~is_trough] = dose["time"] + INSTANT * max(
+                dose["time"], 1
+            )
+    return doses[["species", "time", "amount", "rate"]], times
+
+
+def as_experiment(model: Model, doses: pd.DataFrame, infusions: Mapping[str, str]) -> Experiment:
+    """`infusions` are the parameters for each species' rate of inflow."""
+    at: dict[float, dict[str, float | str]] = {}
+    for (name, time), amount in (
+        doses[doses["rate"] == 0].groupby(["species", "time"])["amount"].sum().items()
+    ):
+        size = model.equations.compartments.get(name)
+        at.setdefault(time, {})[name] = f"{name} + {amount!r}" + (f" / {size}" if size else "")
+    for name, own in doses[doses["rate"] > 0].groupby("species"):
+        starts, ends = own["time"], own["time"] + own["amount"] / own["rate"]
+        for time in {*starts, *ends}:
+            at.setdefault(time, {})[infusions[name]] = own["rate"][(starts <= time) & (time < ends)].sum()
+    return Experiment(at=at)
+
+
+def with_infusions(model: Model, species: Collection[str], ids: Ids) -> tuple[Model, dict[str, str]]:
+    """The model in which each of `species` flows in at the rate of a new parameter, and those by species."""
+    if not species:
+        return model, {}
+    editor, equations = Editor(at_latest_level(model.document())), model.equations
+    sbml, rates = editor.model, {name: ids.new(f"{name}_infusion_rate") for name in species}
+    for name, rate in rates.items():
+        editor.declare(rate, 0, constant=True)
+        element, size = sbml.getSpecies(name), equations.compartments.get(name)
+        if name in equations.rates:
+            inflow = symbol(rate) / (symbol(size) if size else ONE)
+            sbml.getRateRule(name).setMath(editor.math(equations.rates[name] + inflow))
+        elif element is None or element.getBoundaryCondition() or element.getConstant():
+            raise Error(
+                f"'{name}' cannot be infused, because neither reactions nor a rate rule can change it."
+            )
+        else:
+            factor = element.getConversionFactor() or sbml.getConversionFactor()
+            reaction = sbml.createReaction()
+            reaction.initDefaults()
+            reaction.setId(ids.new(f"{name}_infusion"))
+            reaction.setReversible(False)
+            reaction.addProduct(element, 1)
+            reaction.createKineticLaw().setMath(
+                editor.math(symbol(rate) / (symbol(factor) if factor else ONE))
+            )
+    return Model(editor.text(), model.name, model.path), rates
