@@ -111,8 +111,8 @@ def _condition_models(
             for position, trigger in enumerate(x for x in triggers if x is not None and x.isSetMath()):
                 # Whatever else fires at the start has acted on that state already.
                 trigger.setInitialValue(position not in waiting)
-        later = [period for period in course.periods if period.start > course.times[0] and period.changes]
-        _add_events(editor, later)
+        later = course.periods[2 if course in equilibrated else 1 :]
+        _add_events(editor, [period for period in later if period.changes], course.times[0])
         for curve in course.curves:
             editor.declare(curve.id).setName(curve.title)
             editor.assign(curve.id, curve.formula)
@@ -162,7 +162,7 @@ def _equilibrated(
     }
 
 
-def _add_events(editor: Editor, periods: list[Period]) -> None:
+def _add_events(editor: Editor, periods: list[Period], start: float) -> None:
     """A period changes volumes, then the rest, and only then do the model's own events act."""
     core = editor.model
     for position, event in enumerate(core.getListOfEvents() if periods else ()):
@@ -178,7 +178,7 @@ def _add_events(editor: Editor, periods: list[Period]) -> None:
             event.setUseValuesFromTriggerTime(True)
             event.createPriority().setMath(to_ast(number(priority)))
             trigger = event.createTrigger()
-            trigger.setInitialValue(True)
+            trigger.setInitialValue(bool(period.start > start))
             trigger.setPersistent(True)
             trigger.setMath(to_ast(apply("le", period.start, TIME)))
             for name in names:

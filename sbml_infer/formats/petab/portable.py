@@ -16,6 +16,7 @@ from sbml_infer.model.expression import TIME, Expr, number, substitute, symbol, 
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds
 from sbml_infer.problem.description import Description, Observable, substituted
+from sbml_infer.problem.interventions import current, current_ids
 from sbml_infer.problem.noise import NORMAL, deviation
 
 
@@ -32,7 +33,7 @@ def with_table_parameters(description: Description) -> Description:
     formulas = _formulas(description)
     promoted = {
         name: ids.new(name, "local" if "." in name else "id")
-        for name in dict.fromkeys([*names, *sorted(changed), *symbols(*formulas)])
+        for name in dict.fromkeys([*names, *sorted(changed), *_mentioned(formulas)])
         if "." in name or name.lower() in RESERVED
     }
     kind = kinds(model)
@@ -48,13 +49,14 @@ def with_table_parameters(description: Description) -> Description:
     }
     in_model: dict[Expr, Expr] = {symbol(old): symbol(new) for old, new in promoted.items()} | lifted
     in_changes = in_model | {symbol(old): symbol(new) for old, new in stand_ins.items()}
+    in_changes |= {current(name): symbol(promoted.get(name, name)) for name in model.equations.ids}
     renamed = promoted | stand_ins
 
     def rewrite(period: Period, is_first: bool) -> Period:
         changes = {name: symbol(name) for name in stand_ins if is_first} | dict(period.changes)
         for name, size in model.equations.compartments.items():
             if not is_first and size in changes and name in kind:  # PEtab would keep its concentration
-                changes.setdefault(name, symbol(name) * symbol(size) / changes[size])
+                changes.setdefault(name, current(name) * current(size) / changes[size])
         return Period(
             period.start,
             {promoted.get(name, name): x for name, x in substituted(changes, in_changes).items()},
@@ -87,6 +89,11 @@ def _formulas(description: Description) -> list[Expr]:
     return formulas + [value for period in periods for value in period.changes.values()]
 
 
+def _mentioned(formulas: list[Expr]) -> list[str]:
+    read = current_ids(formulas)
+    return [read.get(symbol(name), name) for name in symbols(*formulas)]
+
+
 def _with_stated_starts(description: Description) -> Description:
     """A first period may mention only the parameter table, so the model's ids give way to their values."""
     given = {name: symbol(name) for name in description.given_ids}
@@ -103,7 +110,7 @@ def _with_stated_starts(description: Description) -> Description:
 def _with_global_parameters(description: Description) -> Description:
     """Tables may name no stoichiometry, and no parameter that neither they nor the model use."""
     model, points = description.model, description.measurements
-    mentioned = {*symbols(*_formulas(description)), *description.changed_ids}
+    mentioned = {*_mentioned(_formulas(description)), *description.changed_ids}
     for column in points.filter(like="override_"):
         mentioned.update(points[column].unique())
     editor = Editor(model.document())

@@ -20,6 +20,7 @@ from sbml_infer.formats.petab.experiments import Changes, v1_constants
 from sbml_infer.formats.petab.formulas import formula_text
 from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
 from sbml_infer.formats.petab.reader import FAMILIES
+from sbml_infer.formats.petab.starts import with_distinct_starts
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.censoring import is_censored
@@ -58,7 +59,7 @@ def write_petab(
             raise Unsupported(
                 f"PEtab has no {observable.family.name} noise, which '{name}' has. Export SBML instead."
             )
-    description = portable.with_table_parameters(description.with_clock_switch())
+    description = portable.with_table_parameters(with_distinct_starts(description).with_clock_switch())
 
     recomputed = set(v1_constants(description.model))
     pairs = {

@@ -1,14 +1,17 @@
 """Labelled experiments and dosing rows, against closed forms. The data are synthetic."""
 
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+import roadrunner
 from typer.testing import CliRunner
 
 import sbml_infer as si
 from sbml_infer.cli import app
+from sbml_infer.model.editing import Ids
 
 ENGINES = ["roadrunner", "batch"]
 TURNOVER = "species P = 1; -> P; ks * (1 + L); P -> ; kd * P; ks = 3; kd = 0.5; L = 0"
@@ -20,12 +23,12 @@ EXPERIMENTS = {
 }
 
 
-def labelled(engine="roadrunner", experiments=EXPERIMENTS, **options):
+def labelled(engine="roadrunner", experiments=EXPERIMENTS, model=TURNOVER, **options):
     rows = pd.MultiIndex.from_product(
         [["WT", "KD"], ["none", "washout"], TIMES], names=[*EXPERIMENTS, "time"]
     )
     data, priors = rows.to_frame(index=False).assign(P=1.0, P_sd=1), {"ks": (1, 9), "left": (0.01, 1)}
-    model = si.Model.from_antimony(TURNOVER)
+    model = si.Model.from_antimony(model)
     return si.Problem(model, data, priors, experiments=experiments, engine=engine, **options)
 
 
@@ -161,3 +164,34 @@ def test_the_command_takes_experiments_and_doses(tmp_path):
     ]
     printed = CliRunner().invoke(app, ["check", str(model), str(data), *options, "--json"]).stdout
     assert json.loads(printed)["log_likelihood"] == pytest.approx(-np.log(2 * np.pi), abs=1e-6)
+
+
+STEADY = TURNOVER.replace("P = 1", "P = ks / kd")
+CHASE = {"treatment": {"none": None, "washout": si.Experiment(at={0: {"ks": "0.1 * ks"}, 2: {"P": "2 * P"}})}}
+EXPORTED = {
+    "equilibrated": lambda: labelled(equilibrate=True),
+    "derived start": lambda: labelled(experiments=EXPERIMENTS | CHASE, model=STEADY),
+    "event": lambda: labelled(model=TURNOVER + "; at L > 0.5: P = P + 3"),
+    "doses": lambda: dosed(regimens(3)[0], priors={"k": (0.1, 1), "C": (0.1, 1)}),
+}
+
+
+@pytest.mark.parametrize("kind", EXPORTED)
+def test_petab_states_the_same_experiments(kind, tmp_path):
+    problem = EXPORTED[kind]()
+    again = si.Problem.load(problem.save(tmp_path), engine="roadrunner")
+    theta = 0.7 * problem.space.bounds[1]
+    assert again.predict(theta) == pytest.approx(problem.predict(theta), rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["derived start", "doses"])
+def test_the_models_of_an_archive_give_the_fitted_values_in_plain_roadrunner(kind, tmp_path):
+    problem = EXPORTED[kind]()
+    fit = si.Fit.at(problem, 0.7 * problem.space.bounds[1])
+    points = problem.description.measurements.assign(value=problem.predict(fit.theta))
+    with zipfile.ZipFile(fit.export(tmp_path / "fit.omex")) as archive:
+        for label, own in points.sort_values("time").groupby("experiment"):
+            runner = roadrunner.RoadRunner(archive.read(f"experiment_{Ids().new(label)}.xml").decode())
+            times = np.union1d([0], own["time"])
+            found = np.array(runner.simulate(times=times, selections=[f"[{own['observable'].iloc[0]}]"]))
+            assert found[-len(own) :, 0] == pytest.approx(own["value"].to_numpy(), rel=1e-4)
