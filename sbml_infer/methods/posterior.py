@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence, Diagnosis, thinned
 from sbml_infer.methods.records import Calibration, Record
 from sbml_infer.methods.target import ALONE, Target
@@ -165,25 +164,10 @@ class PosteriorRecord(Record):
         return Calibration(self.problem, self.best_theta, self.log_likelihood, self.theta)
 
     def to_arviz(self) -> xarray.DataTree:
-        """The draws in ArviZ's layout. `.to_netcdf(path)` writes a file that `arviz.from_netcdf` opens."""
-        import xarray
+        """The draws, data, predictive draws and pointwise log-likelihood in ArviZ's layout."""
+        from sbml_infer.methods.inference_data import data_tree
 
-        dims = ("chain", "draw")
-        if clash := set(dims) & set(ids := self.problem.space.ids):
-            raise Error(f"ArviZ reserves the name '{clash.pop()}'. Rename that parameter.")
-        coords = dict(zip(dims, map(np.arange, self.chains.shape), strict=False))
-        space = self.problem.space
-        log_posterior = self.log_likelihoods + space.log_prior(space.position(self.chains))
-        groups = {
-            "posterior": {name: (dims, self.chains[..., i]) for i, name in enumerate(ids)},
-            "sample_stats": {
-                "lp": (dims, log_posterior),
-                "total_log_likelihood": (dims, self.log_likelihoods),
-            },
-        }
-        return xarray.DataTree.from_dict(
-            {name: xarray.Dataset(data, coords) for name, data in groups.items()}
-        )
+        return data_tree(self.problem, self.chains, self.log_likelihoods)
 
 
 def most_probable(target: Target, theta: Floats, log_likelihoods: Floats) -> int:

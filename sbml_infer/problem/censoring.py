@@ -86,12 +86,14 @@ class Censored(NoiseFamily):
         self._lower, self._upper = lower - ROUNDING * np.abs(lower), upper + ROUNDING * np.abs(upper)
 
     def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
-        hidden = self._hides(y)
-        terms = self._family.log_density(y[..., None], m[..., None], width[..., None])
+        return self.log_densities(y, m, width).sum(axis=-1)
+
+    def log_densities(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        hidden, terms = self._hides(y), self._family.log_densities(y, m, width)
         some = np.flatnonzero(np.atleast_2d(hidden).any(axis=0))
         masses = log_mass(self._family, *(x[..., some] for x in (*self._ends, m, width)))
         terms[..., some] = np.where(hidden[..., some], masses, terms[..., some])
-        return terms.sum(axis=-1)
+        return terms
 
     def score(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
         slopes = self._expanded(*self._ends, m, width)[1]

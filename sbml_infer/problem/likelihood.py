@@ -64,7 +64,7 @@ class Likelihood:
                 "Use normal noise, add an offset, or remove the values that are not positive."
             )
         self._scaled_data = self.scaled(self.measured)
-        self._data_constant = self._change_of_scale(self.measured)
+        self._data_constant = self._change_of_scale(self.measured).sum()
         sizes = np.where(self.log_factor > 0, 1, np.abs(self.measured))
         self._groups: list[tuple[NoiseFamily, Ints]] = []
         for family in dict.fromkeys(o.family for o in observables):
@@ -77,10 +77,17 @@ class Likelihood:
         self.freedom = self._joined([family.freedom(len(points)) for family, points in self._groups])
 
     def __call__(self, predicted: Floats, noise: Floats, measured: Floats | None = None) -> Floats:
-        total = self._data_constant if measured is None else self._change_of_scale(measured)
+        total = self._data_constant if measured is None else self._change_of_scale(measured).sum(axis=-1)
         for family, arguments in self._split(predicted, noise, measured):
             total = total + family.log_density(*arguments)
         return np.where(np.isfinite(total), total, -np.inf)
+
+    def pointwise(self, predicted: Floats, noise: Floats) -> Floats:
+        """Each point's log density, given the others. They add up to the whole, unless a series shares a
+        width that is integrated out."""
+        terms = self._each(lambda family, *x: family.log_densities(*x), predicted, noise)
+        terms[..., self._logged] += self._change_of_scale(self.measured)
+        return np.where(np.isfinite(terms), terms, -np.inf)
 
     def scaled(self, values: Floats) -> Floats:
         """Values on the scale on which their noise is added."""
@@ -227,6 +234,7 @@ class Likelihood:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1).take(self._order, axis=-1)
 
     def _change_of_scale(self, measured: Floats) -> Floats:
-        """Makes the density one of the measured values, not of their logarithms. A probability needs none."""
+        """For each point on a log scale, what makes its density one of the value itself. A probability needs
+        nothing."""
         terms = np.log(self.log_factor[self._logged] / measured[..., self._logged])
-        return np.where(self._hidden(measured)[..., self._logged], 0, terms).sum(axis=-1)
+        return np.where(self._hidden(measured)[..., self._logged], 0, terms)

@@ -52,6 +52,10 @@ class NoiseFamily(ABC):
     def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
         """New measurements."""
 
+    def log_densities(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """The log density of each point, given the others."""
+        return self.log_density(y[..., None], m[..., None], width[..., None])
+
     def curvature(self, y: Floats, m: Floats, width: Floats) -> Floats:
         """The weight that an optimiser gives each prediction, where the information would serve badly."""
         return self.information(y, m, width)[0]
@@ -259,6 +263,14 @@ class _IntegratedVariances(NormalNoise):
 
     def log_density(self, y: Floats, m: Floats, width: Floats) -> Floats:
         return self._constant - 0.5 * (self._degrees * np.log(self._squared_error(y - m))).sum(axis=-1)
+
+    def log_densities(self, y: Floats, m: Floats, width: Floats) -> Floats:
+        """The rest of its series tells a point its variance, so it follows Student's t."""
+        from scipy.stats import t
+
+        others = self._squared_error(y - m)[..., self._series] - (y - m) ** 2
+        freedom = self._degrees[self._series] - 1
+        return t.logpdf(y, freedom, m, np.sqrt(others / freedom))
 
     def spread(self, y: Floats, m: Floats, width: Floats) -> Floats:
         return np.sqrt(self._squared_error(y - m) / self._degrees)[..., self._series]

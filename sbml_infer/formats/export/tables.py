@@ -26,7 +26,10 @@ def table(estimates: Estimates, name: str) -> pd.DataFrame:
     if name == "estimates":
         return estimates.table.dropna(axis=1, how="all").reset_index()
     if name == "draws":
-        return pd.DataFrame(estimates.draws, columns=estimates.space.ids)
+        if (posterior := _posterior(estimates)) is None:
+            return pd.DataFrame(estimates.draws, columns=estimates.space.ids)
+        places = [f".{x}" if x in estimates.space.ids else x for x in posterior.draws.index.names]
+        return posterior.draws.reset_index(names=places)
     points, problem = estimates.description.measurements, estimates.problem
     censored = problem.likelihood.censored
     ranges = {end: points[end].where(censored) for end in ("lower", "upper") if censored.any()}
@@ -76,16 +79,20 @@ def write_workbook(estimates: Estimates, path: Path) -> None:
 def write_netcdf(estimates: Estimates, path: Path) -> None:
     import xarray
 
-    posterior = estimates.record.posterior if isinstance(estimates.record, ChoiceRecord) else estimates.record
-    if not isinstance(posterior, PosteriorRecord):
+    if (posterior := _posterior(estimates)) is None:
         raise Error(
             "A .nc file holds a posterior, as `sample` gives it. Export this result to .csv or .xlsx."
         )
     tree = posterior.to_arviz()
-    tree.attrs["about"] = "\n".join(estimates.provenance)
+    tree.attrs["about"] = printable("\n".join(estimates.provenance))
     tree.to_netcdf(path, engine="h5netcdf")
     with xarray.open_dataset(path, group="posterior", engine="h5netcdf") as stored:
-        _check(table(estimates, "draws"), stored.to_dataframe())
+        _check(posterior.draws, stored.to_dataframe())
+
+
+def _posterior(estimates: Estimates) -> PosteriorRecord | None:
+    record = estimates.record.posterior if isinstance(estimates.record, ChoiceRecord) else estimates.record
+    return record if isinstance(record, PosteriorRecord) else None
 
 
 def _check(written: pd.DataFrame, read: pd.DataFrame) -> None:

@@ -58,7 +58,7 @@ def test_delimited_tables(result, ending, separator, tmp_path):
         return pd.read_csv(path, sep=separator, dtype=object)  # pandas before 3.1 parses floats inexactly
 
     assert read().set_index("parameter")["estimate"].astype(float).to_dict() == VALUES
-    assert np.array_equal(read(table="draws").astype(float), result.draws)
+    assert np.array_equal(read(table="draws").astype(float), result.draws.reset_index())
     measurements = read(table="measurements")
     assert set(measurements["observable"]) == {"'=1+1"}
     assert measurements["fitted"].to_numpy(float) == pytest.approx(2.5 / 3 * np.exp(-0.3 * np.arange(3)))
