@@ -50,17 +50,13 @@ _MISPLACED = {
         ([1], "parameter", "priorType priorDistribution", "objectivePriorType"),
         ([2], "parameter", "priorType objectivePriorType", "priorDistribution"),
         ([2], "measurement", "preequilibrationConditionId simulationConditionId", "the experiment table"),
-        (
-            [1, 2],
-            "measurement",
-            "observableTransformation noiseDistribution noiseFormula",
-            "the observable table",
-        ),
         ([1, 2], "observable", "measurementType censoringBounds", "the measurement table"),
     )
     for version in versions
     for column in columns.split()
 }
+# Columns of the observable table that early problems repeat for each measurement, and what a blank means.
+_REPEATED = {"observableTransformation": "lin", "noiseDistribution": "normal", "noiseFormula": ""}
 
 
 def _section(required: dict[str, Any], optional: dict[str, Any], others: Any = True) -> dict[str, Any]:
@@ -138,7 +134,18 @@ def read_files(path: Path) -> Files:
     paths = (path, *tables)
     name = config.get("id") or (path.resolve().parent.name if path.stem == "problem" else path.stem)
     model = Model.load(_locate(path, models[0]))
-    return Files(name, paths, version, model, *sheets)
+    files = Files(name, paths, version, model, *sheets)
+    _refuse_contradictions(files)
+    return files
+
+
+def _refuse_contradictions(files: Files) -> None:
+    measurements, observables = files.measurements, files.observables
+    for column, default in _REPEATED.items():
+        stated = dict(zip(observables["observableId"], observables[column].replace("", default), strict=True))
+        cells, meant = measurements[column], measurements["observableId"].map(stated)
+        why = f"is {{}}, but version {files.version} states that in the observable table. Move it there."
+        measurements.refuse((cells != "") & meant.notna() & (cells != meant), column, why)
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], int]:

@@ -239,6 +239,12 @@ def test_mistakes_are_named(petab, changes, message):
         read_petab(petab(V1, **changes))
 
 
+def test_measurements_may_repeat_what_the_observable_table_says(petab):
+    header, row = V1["measurement"].split("\n")
+    repeated = f"{header}|observableTransformation|noiseDistribution\n{row}|lin|normal"
+    assert predicted(petab(V1, measurement=repeated)) == [1]
+
+
 def damaged(node):
     """Copies of a YAML tree in which one entry is missing, misspelt, or a number."""
     for key in list(node) if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
