@@ -37,7 +37,7 @@ class Simulated:
 
     formula: Expr  # with no placeholders
     periods: tuple[Period, ...]
-    times: tuple[float, ...]
+    times: tuple[float, ...]  # if there are none, the time of the measurement that reads it
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import pandas as pd
 from sbml_infer.arrays import Ints
 from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import ONE, Expr
-from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.description import Description, Observable, Simulated
 
 
 def used_references(description: Description) -> list[str]:
@@ -28,14 +28,15 @@ def with_reference_points(description: Description) -> tuple[Description, dict[s
     each reference has. They join a measured experiment that runs alike, and so cost no solve."""
     if not (names := used_references(description)):
         return description, {}
-    experiments, table = dict(description.experiments), description.measurements
+    table, references = _at_stated_times(description, names)
+    experiments = dict(description.experiments)
     labels = {_course(experiments[label]): label for label in table["experiment"].unique()}
     formulas: dict[Expr, str] = {}
     rows: list[tuple[str, str, float]] = []
     members = {}
-    for name in names:
+    for name, parts in references.items():
         first = len(rows)
-        for part in description.references[name]:
+        for part in parts:
             label = labels.setdefault(_course(part.periods), f"of reference {len(labels)}")
             experiments[label] = part.periods
             observable = formulas.setdefault(part.formula, f"of reference {len(formulas)}")
@@ -46,6 +47,25 @@ def with_reference_points(description: Description) -> tuple[Description, dict[s
     return replace(
         description, observables=observables, experiments=experiments, measurements=points
     ), members
+
+
+def follows_time(reference: tuple[Simulated, ...]) -> bool:
+    return not reference[0].times
+
+
+def _at_stated_times(
+    description: Description, names: list[str]
+) -> tuple[pd.DataFrame, dict[str, tuple[Simulated, ...]]]:
+    """The measurements and their references. One that follows the time becomes one for each time."""
+    table, references = description.measurements.copy(), {x: description.references[x] for x in names}
+    following = {name: references.pop(name) for name in names if follows_time(references[name])}
+    for column in table.filter(like="override_") if following else ():
+        cells, times = table[column].to_numpy(object, copy=True), table["time"].tolist()
+        for row in np.flatnonzero(table[column].isin(following)):
+            parts, cells[row] = following[cells[row]], f"{cells[row]} at {times[row]}"
+            references[cells[row]] = tuple(replace(part, times=(times[row],)) for part in parts)
+        table[column] = pd.Series(cells, table.index, object)
+    return table, references
 
 
 def _course(periods: tuple[Period, ...]) -> tuple:

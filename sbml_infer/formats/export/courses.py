@@ -16,6 +16,7 @@ from sbml_infer.model.expression import ONE, Expr, number, substitute, symbol, s
 from sbml_infer.model.model import Model
 from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Observable, start_of, timed
+from sbml_infer.problem.references import follows_time
 
 STEPS = np.arange(400, 1001)  # the fewest of these that put every measured time on the grid
 LONGEST_NAME = 60
@@ -143,7 +144,7 @@ def _curves(estimates: Estimates, points: pd.DataFrame, floors: pd.Series) -> tu
     equations, parameters = estimates.description.model.equations, estimates.parameters | estimates.references
     outside = {symbol(name): number(x) for name, x in parameters.items() if name not in equations.initial}
     ids = Ids([*equations.ids, *equations.functions, *(event.id for event in equations.events)])
-    curves = []
+    references, curves = estimates.description.references, []
     for name, rows in points.groupby("observable", sort=False):
         observable = estimates.description.observables[name]
         used = [i for i, x in enumerate(observable.placeholders) if x in symbols(observable.formula)]
@@ -157,6 +158,8 @@ def _curves(estimates: Estimates, points: pd.DataFrame, floors: pd.Series) -> tu
             [formula] = substitute([stated], outside)
             title = f"{name} ({', '.join(map(str, cells))})" if sets.ngroups > 1 else name
             measured = same.set_index("time")["value"].mask(is_censored(same))
+            if any(x in references and follows_time(references[x]) for x in cells):
+                title, measured = f"{title}, not divided by its control", measured * np.nan
             own_id = ids.new(title[:LONGEST_NAME], "observed")
             curves.append(Curve(own_id, title, formula, stated, measured, floors[name]))
     return tuple(curves)

@@ -63,8 +63,10 @@ class Estimates:
 
     @cached_property
     def references(self) -> dict[str, float]:
-        """What relative measurements are divided by, at the best point."""
-        return self.problem.measurement.reference_values(self.best, self.solver.fitted)
+        """What relative measurements are divided by, at the best point. A control that changes with time is
+        beyond one experiment's model, and counts as 1."""
+        values = self.problem.measurement.reference_values(self.best, self.solver.fitted)
+        return {name: values.get(name, 1.0) for name in self.description.references}
 
     @property
     def homes(self) -> dict[str, str]:

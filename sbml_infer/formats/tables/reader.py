@@ -221,11 +221,12 @@ def _references(part: Part, labels: pd.Series, experiments: Experiments) -> dict
     table = part.table
     points = table.points[table.points["value"].isna()]
     times: dict[str, dict[tuple[Expr, str], list[float]]] = {}
-    for row, name, observable, time in points[["reference", "observable", "time"]].itertuples():
+    columns = ["reference", "observable", "time", "follows"]
+    for row, name, observable, time, follows in points.reindex(columns=columns).itertuples():
         given = table.settings.loc[row].dropna().drop(list(table.model_ids), errors="ignore")
         values = {symbol(key): design.as_formula(cell) for key, cell in given.items()}
         [formula] = substitute([part.formulas[observable]], values)
-        times.setdefault(name, {}).setdefault((formula, labels[row]), []).append(time)
+        times.setdefault(name, {}).setdefault((formula, labels[row]), []).extend([] if follows else [time])
     return {
         name: tuple(Simulated(x, experiments[label], tuple(sorted(own))) for (x, label), own in some.items())
         for name, some in times.items()

@@ -34,6 +34,7 @@ def with_references(
     ids: Ids,
 ) -> Table:
     """The points of the observable `name` get the id of their `reference`, and so do that one's new points.
+    Such a point `follows` the time of each measurement, or else has its own.
 
     The columns `sources` tell blots apart, and `treatments` experiments. `aliases` are ids by their column.
     """
@@ -45,7 +46,7 @@ def with_references(
     if isinstance(relative_to, str) and relative_to in PEAKS:
         targets, sets = design, _peak_sets(points, design, source, relative_to)
         found, what = points["value"].groupby(sets).transform("max"), f"its maximum ({sets.nunique()} in all)"
-        is_trivial = points["sd"] == 0
+        is_trivial, follows = points["sd"] == 0, False
     else:
         moved = _control(table, name, relative_to, design, aliases)
         targets = design.assign(**moved)
@@ -57,6 +58,9 @@ def with_references(
         found = points["value"].where(is_own).groupby(sets).transform("mean")
         what = "its value at " + ", ".join(f"{key} = {value}" for key, value in moved.items())
         is_trivial = is_own & ~(points["sd"] > 0)
+        if follows := "time" not in moved:  # so that it can be predicted between the measured times too
+            targets = targets.assign(time=0.0)
+            sets = _numbered(targets.assign(**{" source": source}))
     divisor = _divisors(table, name, found, what)
     own = points.assign(**{x: points[x] / divisor for x in ("value", "sd", "lower", "upper")})
     own["reference"] = sets.map({x: ids.new(f"reference_{name}") for x in np.unique(sets)})
@@ -68,7 +72,7 @@ def with_references(
         table.notes.append(f"Values of {name} that are 1 by definition are left out ({is_trivial.sum():,}).")
 
     targets = targets[~targets.assign(**{" set": sets}).duplicated()]
-    added = own.loc[targets.index].assign(value=math.nan, time=targets["time"].astype(float))
+    added = own.loc[targets.index].assign(value=math.nan, time=targets["time"].astype(float), follows=follows)
     kept = table.points.index.difference(points.index[is_trivial])
     settings = targets[table.settings.columns]
     labels = {x: targets[key] for x, key in keys.items()}

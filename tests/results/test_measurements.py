@@ -1,0 +1,68 @@
+"""Censored values, counts and relative data in fits and posteriors. All data are synthetic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import sbml_infer as si
+from benchmarks.measurements import censored_coverage
+
+QUIET = {"seed": 0, "workers": 1, "progress": False}
+LEVEL = si.Model.from_antimony("x' = 0; x = 1")
+
+
+def test_an_interval_counts_that_censoring_ties_a_mean_to_its_sd():
+    values = np.random.default_rng(0).normal(0, 1, 2000)
+    table = pd.DataFrame({"time": 1, "x": values})
+    problem = si.Problem(LEVEL, table, {"x": (-5, 5)}, limits=0.8, engine="roadrunner")
+    fit = si.fit(problem, si.Multistart(2), **QUIET)
+    best = stats.norm.fit(stats.CensoredData.left_censored(np.maximum(values, 0.8), values < 0.8))
+    assert fit.best.tolist() == pytest.approx(best, abs=1e-3)
+
+    def cost(step):
+        at = stats.norm(*best + 1e-3 * step)
+        return -at.logpdf(values[values >= 0.8]).sum() - (values < 0.8).sum() * at.logcdf(0.8)
+
+    steps = np.eye(2)
+    hessian = [
+        [(cost(a + b) - cost(a - b) - cost(b - a) + cost(-a - b)) / 4e-6 for a in steps] for b in steps
+    ]
+    # Without the coupling, both variances would be a third of these.
+    np.testing.assert_allclose(fit.covariance(), np.linalg.inv(hessian), rtol=0.03)
+
+
+def test_a_control_follows_the_time_of_a_prediction_also_from_a_run_folder(tmp_path):
+    model = si.Model.from_antimony("x' = -k * u * x; x = 1; k = 1; u = 1")
+    table = pd.DataFrame({"time": [1, 2, 3], "u": 2, "x": np.exp(-0.5 * np.arange(1, 4)), "x_sd": 0.01})
+    problem = si.Problem(model, table, {"k": (0.1, 2)}, relative_to={"x": {"u": 1}}, engine="roadrunner")
+    si.fit(problem, si.Multistart(2), out=tmp_path, **QUIET)
+    found = si.load(tmp_path).predict([0.3, 5], ["x"]).bands().iloc[:, 0]
+    assert found.tolist() == pytest.approx(np.exp(-0.5 * np.array([0.3, 5])), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_the_posterior_and_evidence_of_censored_counts_equal_quadrature(tmp_path):
+    table = pd.DataFrame({"time": 1, "x": [4, "<3", 6, "<3", "<3", ">7"]})
+    prior, x = stats.gamma(2, scale=2), np.linspace(1e-3, 20, 4000)
+    problem = si.Problem(LEVEL, table, {"x": prior}, noise="poisson")
+    at = stats.poisson(x)
+    density = prior.pdf(x) * at.pmf(4) * at.pmf(6) * at.cdf(2) ** 3 * at.sf(7)
+    mean = density @ x / density.sum()
+    sd = np.sqrt(density @ (x - mean) ** 2 / density.sum())
+
+    si.sample(problem, si.TemperedSmc(), out=tmp_path, **QUIET)
+    posterior = si.load(tmp_path)
+    error = 4 * posterior.log_evidence_error + 1e-3
+    assert abs(posterior.log_evidence - np.log(np.trapezoid(density, x))) < error < 0.2
+    assert posterior.draws["x"].mean() == pytest.approx(mean, abs=4 * sd / np.sqrt(posterior.ess["x"]))
+    new = posterior.predict([1]).noisy
+    assert (new % 1 == 0).all() and new.mean() == pytest.approx(mean, abs=4 * np.sqrt((mean + sd**2) / 400))
+    assert {line.get_marker() for line in posterior.plot("bands").axes[0].lines} >= {"o", "v", "^"}
+
+
+@pytest.mark.slow
+def test_intervals_cover_the_truth_with_half_of_the_points_censored():
+    count, method = 40, si.Multistart(2)
+    found = pd.DataFrame([censored_coverage(seed, "normal", method, "roadrunner") for seed in range(count)])
+    assert (found["censored"].sum() >= stats.binom.ppf(0.001, count, 0.95)).all()
