@@ -10,7 +10,7 @@ from sbml_infer.analysis.comparison import RatioBootstrap, require_comparable
 from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli
 from sbml_infer.api.runs import RunOptions, run
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, Unsupported
 from sbml_infer.methods.optimize.fit import SAME
 from sbml_infer.methods.records import Calibration, Estimate
 from sbml_infer.methods.target import require
@@ -19,6 +19,7 @@ from sbml_infer.results.comparison import Comparison, LikelihoodRatio
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
 from sbml_infer.results.result import Result
 from sbml_infer.results.sensitivity import Sensitivity, Sobol
+from sbml_infer.results.states import SegmentedFit
 
 
 def profile(
@@ -103,6 +104,11 @@ def likelihood_ratio_test(
 def _calibration(fit: Result, caller: str) -> Calibration:
     if not isinstance(fit, Result):
         raise Error(f"{caller} takes a fit, not a {type(fit).__name__}: {caller}(fit(problem)).")
+    if isinstance(fit, SegmentedFit):
+        raise Unsupported(
+            f"{caller} solves one trajectory from the start, which this unstable system does not allow. "
+            "Use the fit's own intervals()."
+        )
     return fit.calibration()
 
 

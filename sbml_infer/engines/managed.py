@@ -71,12 +71,26 @@ class ManagedEngine(ABC):
     @contextmanager
     def guarded(self, solvers: Solvers, limit: float | None = None) -> Iterator[None]:
         """Meanwhile RoadRunner runs in the processes of `solvers`, where a hang costs one row."""
-        before, shape = self._guard, (self.task.offsets[-1], len(self.task.outputs))
-        self._guard = before or Guard(self._build, shape, self._typical, solvers, limit)
+        before = self._guard
+        self._guard = before or self._behind(solvers, limit)
         try:
             yield
         finally:
             self._guard = before
+
+    def follow(self, leader: ManagedEngine) -> None:
+        """Work within the leader's run, if there is one: count for it, and use its processes and its time."""
+        if time.monotonic() > leader.deadline:
+            raise OutOfTime
+        with self._lock:
+            solvers = leader._guard and leader._guard.solvers
+            if solvers is not (self._guard and self._guard.solvers):
+                self._guard = solvers and self._behind(solvers)
+        self.tally, self._lock = leader.tally, leader._lock
+
+    def _behind(self, solvers: Solvers, limit: float | None = None) -> Guard:
+        shape = self.task.offsets[-1], len(self.task.outputs)
+        return Guard(self._build, shape, self._typical, solvers, limit)
 
     def in_blocks(self, function: Callable[[slice], T], rows: int, width: int, solves: int = 1) -> list[T]:
         """`function` of consecutive slices of the rows. A row needs `solves` solves of `width` numbers."""

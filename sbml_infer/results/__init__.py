@@ -8,8 +8,21 @@ from sbml_infer.results.fit import Bootstrap, Fit, Profiles
 from sbml_infer.results.posterior import Posterior
 from sbml_infer.results.result import Result
 from sbml_infer.results.sensitivity import Sensitivity, Sobol
+from sbml_infer.results.states import KalmanPosterior, SegmentedFit
 
-RESULTS = (Fit, Posterior, Choice, Profiles, Bootstrap, Sensitivity, Sobol, Comparison, LikelihoodRatio)
+RESULTS = (
+    Fit,
+    Posterior,
+    Choice,
+    Profiles,
+    Bootstrap,
+    Sensitivity,
+    Sobol,
+    Comparison,
+    LikelihoodRatio,
+    SegmentedFit,
+    KalmanPosterior,
+)
 
 
 def present(record: Record) -> Result:

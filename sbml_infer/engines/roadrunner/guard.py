@@ -85,7 +85,7 @@ class Guard:
         limit: float | None = None,
     ) -> None:
         self._limit = limit
-        self._build, self._shape, self._typical, self._solvers = build, shape, typical, solvers
+        self._build, self._shape, self._typical, self.solvers = build, shape, typical, solvers
         self._lock = threading.Lock()
         self._rows, self._seconds = 0, 0.0
 
@@ -97,7 +97,7 @@ class Guard:
         usual = 0.0 if self._limit else self._usual_seconds(tolerances)
         limit = self._limit or max(SHORTEST_LIMIT, PATIENCE * usual) * min(max(tolerances.patience, 1), 6)
         work = usual * len(rows)
-        count = min(self._solvers.count, max(int(work / SHORTEST_CHUNK), 1))
+        count = min(self.solvers.count, max(int(work / SHORTEST_CHUNK), 1))
         count *= math.ceil(work / LONGEST_CHUNK / count) or 1
 
         def solved(chunk: np.ndarray) -> bool:
@@ -106,26 +106,26 @@ class Guard:
             return answer is not None
 
         chunks = np.array_split(np.arange(len(rows)), min(count, len(rows)))
-        outcomes = list(self._solvers.threads.map(solved, chunks))
+        outcomes = list(self.solvers.threads.map(solved, chunks))
         # A row is given up only if it also fails alone, so a process killed from outside changes no result.
         suspects = [
             row for chunk, done in zip(chunks, outcomes, strict=True) if not done for row in chunk[:, None]
         ]
-        list(self._solvers.threads.map(solved, [] if self._limit else suspects))
-        self._solvers.check()
+        list(self.solvers.threads.map(solved, [] if self._limit else suspects))
+        self.solvers.check()
         return solution
 
     def _usual_seconds(self, tolerances: Tolerances) -> float:
         with self._lock:
             if not self._rows:
-                answer = self._solvers.threads.submit(
+                answer = self.solvers.threads.submit(
                     self._ask, Rows(self._typical[None]), tolerances, FIRST_LIMIT
                 ).result()
                 self._rows += answer is None
         return self._seconds / self._rows
 
     def _ask(self, rows: Rows, tolerances: Tolerances, limit: float) -> Solution | None:
-        answer = self._solvers.ask(*self._recipe, (rows, tolerances), limit)
+        answer = self.solvers.ask(*self._recipe, (rows, tolerances), limit)
         if answer is None:
             return None
         self._seconds += answer[1]

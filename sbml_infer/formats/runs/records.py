@@ -18,10 +18,12 @@ from sbml_infer.engines.referee import Setting
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence, Diagnosis
+from sbml_infer.methods.kalman.method import KalmanRecord
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Run
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
+from sbml_infer.methods.shooting.method import SegmentedFitRecord
 from sbml_infer.problem import counts, noise, priors
 from sbml_infer.problem.description import Description, Observable, Simulated
 from sbml_infer.problem.space import Parameter, Space
@@ -48,6 +50,10 @@ class Schema:
     @property
     def fields(self) -> dict[str, str]:
         return {key: self.renamed.get(key, key) for key in self.keys.split()}
+
+    def extended(self, kind: str, holds: type, keys: str) -> Schema:
+        """That of a subclass with more keys, which shares this one's versions."""
+        return replace(self, kind=kind, holds=holds, keys=f"{self.keys} {keys}")
 
     def write(self, fields: Values) -> Values:
         if differing := fields.keys() ^ set(self.fields.values()):
@@ -141,13 +147,14 @@ SCHEMAS = [
     Schema("log-improper prior", priors.LogImproper, "lower upper"),
     Schema("scipy prior", priors.SciPyPrior, "distribution lower upper"),
     # Results
-    Schema(
+    _FIT := Schema(
         "fit",
         FitRecord,
         f"{_AT_A_POINT} ends costs good information scores ending folds",
         {"folds": "residual_curvature"},
     ),
-    Schema(
+    _FIT.extended("segmented fit", SegmentedFitRecord, "segments predicted gap growth"),
+    _POSTERIOR := Schema(
         "posterior",
         PosteriorRecord,
         "run problem chains log_likelihoods best_theta log_likelihood diagnosis prediction_diagnosis goal "
@@ -155,6 +162,7 @@ SCHEMAS = [
         {"history": "sample_stats"},
         upgrades=(lambda old: old | {"doubts": ()},),
     ),
+    _POSTERIOR.extended("kalman posterior", KalmanRecord, "courses innovations"),
     Schema("diagnosis", Diagnosis, "rhat ess"),
     Schema("convergence", Convergence, "of rhat ess"),
     Schema("choice", ChoiceRecord, "run problems evidence estimator tolerances population_evidence notes"),

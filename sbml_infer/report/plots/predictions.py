@@ -39,7 +39,8 @@ class Panel(NamedTuple):
 
 
 def simulates(record: Estimate | PosteriorRecord) -> bool:
-    return isinstance(record.problem, Problem)
+    """Whether solutions from the start show what the record found."""
+    return isinstance(record.problem, Problem) and bool(record.support())
 
 
 def _simulates_chains(posterior: PosteriorRecord) -> bool:

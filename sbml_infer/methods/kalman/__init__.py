@@ -1,0 +1,1 @@
+"""The unscented Kalman filter and smoother, for parameters and hidden states together."""

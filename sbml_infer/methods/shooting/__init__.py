@@ -1,0 +1,1 @@
+"""Multiple shooting: a fit of short segments that are then pulled together."""
