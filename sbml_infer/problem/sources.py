@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import secrets
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sbml_infer.errors import Error
 from sbml_infer.model.model import Model
@@ -38,9 +39,9 @@ def staged(path: Path, descriptions: Collection[Description]) -> Iterator[Path]:
         if old and _is_source(path, digest(old), descriptions):
             raise Error(f"{path} is a source of the problem, and is never replaced. Choose another name.")
         nearest = next(folder for folder in path.resolve().parents if folder.exists())
-        with TemporaryDirectory(prefix=".export-", dir=nearest) as folder:
-            yield Path(folder, path.name)
-            written = sorted(Path(folder).iterdir(), key=lambda file: file.name == path.name)
+        with _drafts(nearest) as folder:
+            yield folder / path.name
+            written = sorted(folder.iterdir(), key=lambda file: file.name == path.name)
             for file in written[:-1]:
                 if (beside := path.with_name(file.name)).exists():
                     there = beside.read_bytes()
@@ -52,6 +53,16 @@ def staged(path: Path, descriptions: Collection[Description]) -> Iterator[Path]:
                 os.replace(file, path.with_name(file.name).resolve())
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror or error}. Choose another path.") from None
+
+
+@contextmanager
+def _drafts(parent: Path) -> Iterator[Path]:
+    """Not tempfile's, which is private: on Windows its files stay so wherever they are moved."""
+    (folder := parent / f".export-{secrets.token_hex(8)}").mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_source(path: Path, content: str, descriptions: Collection[Description]) -> bool:

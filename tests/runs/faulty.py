@@ -9,7 +9,7 @@ import numpy as np
 
 from sbml_infer.engines.task import Solution
 
-CRASH, HANG, DIE_ONCE, PROCESS_ID = -1.0, -2.0, -3.0, -4.0
+CRASH, HANG, DIE_ONCE, PROCESS_ID, CTRL_C = -1.0, -2.0, -3.0, -4.0, -5.0
 
 
 class Faulty:
@@ -20,6 +20,8 @@ class Faulty:
         theta = rows.theta
         if CRASH in theta:
             os.kill(os.getpid(), signal.SIGKILL)
+        if CTRL_C in theta:
+            signal.raise_signal(signal.SIGINT)
         if HANG in theta:
             self.marker.write_text(str(os.getpid()))
             ctypes.PyDLL(None).sleep(600)  # holds the GIL

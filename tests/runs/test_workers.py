@@ -20,7 +20,7 @@ from sbml_infer.engines.task import Rows, Status
 from sbml_infer.engines.tolerances import Tolerances
 from sbml_infer.runs.cores import Cores, local_count
 from tests.runs.cases import DATA, PriorDraws, content, decay
-from tests.runs.faulty import CRASH, DIE_ONCE, HANG, PROCESS_ID, Faulty
+from tests.runs.faulty import CRASH, CTRL_C, DIE_ONCE, HANG, PROCESS_ID, Faulty
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,6 +49,11 @@ def test_a_crash_or_a_hang_costs_its_row_alone(tmp_path, monkeypatch):
 def test_a_process_killed_from_outside_costs_nothing(tmp_path):
     values, status = solve(tmp_path, [1, DIE_ONCE, 2])
     assert (tmp_path / "marker").exists() and values.tolist() == [2, 2 * DIE_ONCE, 4] and not status.any()
+
+
+def test_a_solver_leaves_ctrl_c_to_its_parent(tmp_path):
+    """Without process groups, the solver gets the signal too. Its row must not count as a crash."""
+    assert not solve(tmp_path, [1, CTRL_C])[1].any()
 
 
 @pytest.mark.slow

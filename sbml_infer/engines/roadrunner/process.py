@@ -18,10 +18,11 @@ _PR_SET_PDEATHSIG = 1
 
 def serve() -> None:
     """A request is (key, pickled builder of an engine, None), or (key, what to solve, time limit)."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, but a Windows console tells all
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # Whatever a library prints must stay out of the answers.
-    with os.fdopen(os.dup(1), "wb") as answers, open(os.devnull, "w") as nowhere:
+    with os.fdopen(os.dup(1), "wb") as answers, open(os.devnull, "wb") as nowhere:
         os.dup2(nowhere.fileno(), 1)
         engines = {}
         while True:

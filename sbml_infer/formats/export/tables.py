@@ -85,8 +85,9 @@ def write_netcdf(estimates: Estimates, path: Path) -> None:
         )
     tree = posterior.to_arviz()
     tree.attrs["about"] = printable("\n".join(estimates.provenance))
-    tree.to_netcdf(path, engine="h5netcdf")
-    with xarray.open_dataset(path, group="posterior", engine="h5netcdf") as stored:
+    # Through memory, because HDF5 fails on a file that it cannot lock.
+    path.write_bytes(content := tree.to_netcdf(engine="h5netcdf"))
+    with xarray.open_dataset(content, group="posterior", engine="h5netcdf") as stored:
         _check(posterior.draws, stored.to_dataframe())
 
 

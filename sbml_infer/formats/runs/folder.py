@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -234,18 +235,30 @@ def open_folder(
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """The operating system drops this lock with its process, so a killed run leaves none behind."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        held = filelock.FileLock(path / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
+        held = _acquire(path)
+    except filelock.Timeout as refusal:
         raise Occupied(
-            f"Another process is writing to {path}. Wait for it, or choose another folder."
+            f"Another process is writing to {path}. Wait for it, or choose another folder. "
+            f"If its run has ended, delete {refusal.lock_file}."
         ) from None
     except OSError as error:
         raise Error(f"Cannot use {path} as a run folder: {error.strerror}.") from None
     with held:
         yield
+
+
+def _acquire(path: Path) -> filelock.AcquireReturnProxy:
+    """The operating system drops its lock with the process. Where a file system has no locks, as on some
+    clusters, a file stands in, which a killed run may leave behind."""
+    try:
+        return filelock.FileLock(path / ".lock", fallback_to_soft=False).acquire(blocking=False)
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP):
+            raise
+    # The second try follows one that has cleared the file of a dead process.
+    return filelock.SoftFileLock(path / ".running").acquire(timeout=0.2)
 
 
 def _storable(subject: Subject) -> Subject:

@@ -1,5 +1,6 @@
 import json
 import math
+import os
 import tomllib
 
 import numpy as np
@@ -69,6 +70,20 @@ def test_a_workbook_holds_every_table_and_no_formula(result, tmp_path):
     assert book.sheetnames == ["estimates", "draws", "measurements", "about"]
     assert book["draws"].max_row == 201
     assert (book["measurements"]["A2"].value, book["measurements"]["A2"].data_type) == ("=1+1", "s")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+def test_drafts_and_exports_have_ordinary_permissions(result, tmp_path, monkeypatch):
+    """On Windows, a file keeps the permissions of the folder in which it was made."""
+
+    def write(job, file):
+        file.write_text(oct(file.parent.stat().st_mode))
+
+    monkeypatch.setitem(formats.FORMATS, ".mode", (write, ()))
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+    assert result.export(tmp_path / "a.mode").read_text() == oct((tmp_path / "folder").stat().st_mode)
+    assert (tmp_path / "a.mode").stat().st_mode == (tmp_path / "file").stat().st_mode
 
 
 def test_netcdf_is_what_arviz_reads(result, tmp_path):

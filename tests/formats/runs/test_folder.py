@@ -158,6 +158,22 @@ def test_a_second_run_cannot_write_into_a_live_folder(problem, tmp_path, steps):
     assert run(PriorDraws(), problem, out=tmp_path).run.complete and not steps.before
 
 
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks(problem, tmp_path, steps, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    def intrude():
+        with pytest.raises(si.Error, match=r"If its run has ended, delete .*\.running"):
+            run(PriorDraws(), problem, out=tmp_path)
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    (tmp_path / ".lock").touch()  # as in a folder that was copied here
+    steps.before[2] = intrude
+    assert run(PriorDraws(), problem, out=tmp_path).run.complete and not steps.before
+    assert not (tmp_path / ".running").exists()
+
+
 def test_a_full_disk_is_a_clear_error_and_keeps_the_last_checkpoint(
     problem, tmp_path, steps, save_every_step, monkeypatch
 ):
