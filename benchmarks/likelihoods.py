@@ -1,5 +1,6 @@
 """Log-likelihoods and gradients on the published problems: us beside a RoadRunner loop, AMICI and bngsim.
 
+Every tool has its default settings, or with --tuned the loosest tolerance at which it is right.
 Each row goes to standard error as it is done, and the tables to standard output. They state the method.
 """
 
@@ -15,7 +16,7 @@ from pathlib import Path
 import sbml_infer as si
 from benchmarks.optima import corpora_argument, path_of
 from benchmarks.peers import gradients, table
-from benchmarks.peers.ladder import LIMIT, loosest, seconds_a_row, with_reference
+from benchmarks.peers.ladder import LIMIT, at_defaults, loosest, seconds_a_row, with_reference
 from benchmarks.peers.tools import Amici, Us, bngsim_loop, roadrunner_loop
 from benchmarks.peers.worker import ROOT, Failed, interpreter
 
@@ -23,7 +24,7 @@ PAGE = ROOT / "docs" / "performance.md"
 BEGIN, END = "<!-- benchmarks.likelihoods: begin -->", "<!-- benchmarks.likelihoods: end -->"
 LOOP, AMICI, BNGSIM = table.PEERS
 ENGINE = "RoadRunner engine"
-LARGE = 150  # states
+LARGE = 60  # states
 
 
 def choose_points(problem, judges, patience):
@@ -34,8 +35,9 @@ def choose_points(problem, judges, patience):
     raise Failed("no reference solves a near point")
 
 
-def measure(path, tools, patience):
+def measure(path, tools, patience, tuned):
     row = {"problem": path.parent.name.split("_")[0], "hardware": table.hardware(), "failures": {}}
+    row |= {"tuned": tuned, "set-up": {}}
     before = {name: tool.worker.spent for name, tool in tools.items()}
 
     @contextmanager
@@ -50,10 +52,10 @@ def measure(path, tools, patience):
     for name, tool in tools.items():
         with attempt(name):
             tool.load(problem, path)
-            loaded[name] = tool
+            loaded[name], row["set-up"][name] = tool, tool.worker.spent - before[name]
     with attempt("reference"):
         # RoadRunner is too slow for a large model at tight tolerances.
-        order = [ENGINE] * (row["states"] <= LARGE) + [AMICI, "ours"]
+        order = [ENGINE] * (row["states"] <= LARGE) + ["ours"]
         points, row["reference"] = choose_points(
             problem, {x: loaded[x] for x in order if x in loaded}, patience
         )
@@ -67,19 +69,17 @@ def compare(row, tools, points, patience, attempt):
         for name, tool in tools.items():
             if name != ENGINE and len(own.theta):
                 with attempt(f"{name}, {kind} points"):
-                    row[kind][name] = result = loosest(tool, own, 3 * patience)
+                    result = loosest(tool, own, 3 * patience) if row["tuned"] else at_defaults(tool, own)
+                    row[kind][name] = result
                     if name == "ours" and "seconds" in result:
                         result["engine"], result["reason"] = tool.choice((result["rtol"], result["atol"]))
 
     us, theta = tools.get("ours"), points["near"].theta
     near = {name: (x["rtol"], x["atol"]) for name in tools if "seconds" in (x := row["near"].get(name, {}))}
-    if AMICI in tools and "ours" in near:
+    if "ours" in near:
         with attempt("single calls"):
             run = partial(us.worker.call, "one_by_one", limit=LIMIT)
             row["single"] = seconds_a_row(run, theta, *near["ours"])
-    if LOOP in near:
-        with attempt("RoadRunner engine"):
-            row["roadrunner engine"] = seconds_a_row(tools[ENGINE].run, theta, *near[LOOP])
     if AMICI in near and "ours" in near:
         with attempt("gradient"):
             row["gradient"] = gradients.compare(us, tools[AMICI], theta, near["ours"][0], near[AMICI])
@@ -91,12 +91,16 @@ def run(options):
         tools[LOOP] = roadrunner_loop()
         if options.peers:
             python = interpreter(options.peers)
-            tools |= {AMICI: Amici(python, Path(options.models).absolute()), BNGSIM: bngsim_loop(python)}
-    folders = sorted(Path(options.corpora, "petab-benchmarks").glob("*_*/"))
+            tools |= {
+                AMICI: Amici(python, Path(options.models).absolute()),
+                BNGSIM: bngsim_loop(python, options.tuned),
+            }
+    folders = sorted(Path(options.corpora).glob("petab-[bh]*/*_*/"))
     rows = []
     try:
         for name in options.problems or [folder.name.split("_")[0] for folder in folders]:
-            rows.append(measure(path_of(options.corpora, name), tools, options.patience))
+            own = {key: tool for key, tool in tools.items() if key != AMICI or name not in options.no_amici}
+            rows.append(measure(path_of(options.corpora, name), own, options.patience, options.tuned))
             print(table.progress(rows[-1]), file=sys.stderr, flush=True)
             if options.save:
                 options.save.write_text(json.dumps(rows, indent=1))
@@ -116,6 +120,8 @@ def main():
     )
     parser.add_argument("--models", default=models, help="the folder of AMICI's builds")
     parser.add_argument("--problems", nargs="+", help="first authors, such as Boehm")
+    parser.add_argument("--no-amici", nargs="+", default=[], help="problems for which AMICI is not built")
+    parser.add_argument("--tuned", action="store_true", help="each tool at its loosest tolerance")
     parser.add_argument("--only-us", action="store_true", help="our tolerance and time alone")
     parser.add_argument(
         "--patience", type=float, default=1, help="multiplies the time for points and ladders"

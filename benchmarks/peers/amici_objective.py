@@ -32,6 +32,7 @@ class Objective:
         ).objective
         self.solver = self.objective.amici_solver
         self.solver.set_max_steps(200_000)
+        self.defaults = self.solver.get_relative_tolerance(), self.solver.get_absolute_tolerance()
         self.nominal = np.array([tables.x_nominal_free])
         self.order = [(ids or tables.x_free_ids).index(name) for name in tables.x_free_ids]
         self.scales = tables.parameter_df.loc[tables.x_free_ids, "parameterScale"].to_numpy(str)
@@ -55,10 +56,12 @@ class Objective:
         return np.where(scales == "lin", 1, theta * np.where(scales == "log10", np.log(10), 1))
 
     def _timed(self, function, theta, rtol, atol):
+        rtol, atol = (rtol, atol) if rtol else self.defaults
         self.solver.set_relative_tolerance(rtol)
         self.solver.set_absolute_tolerance(atol)
-        # By default its test of a steady state loosens with rtol, which would cost it the loose tolerances.
-        self.solver.set_steady_state_tolerance_factor(min(100, 1e-7 / rtol))
+        # Its test of a steady state loosens with rtol, which would cost it the loose tolerances.
+        factor = 100 if (rtol, atol) == self.defaults else min(100, 1e-7 / rtol)
+        self.solver.set_steady_state_tolerance_factor(factor)
         rows = [np.array(list(petab.map_scale(row[self.order], self.scales))) for row in theta]
         began = time.thread_time()
         return [function(row) for row in rows], time.thread_time() - began

@@ -13,22 +13,22 @@ import bngsim  # noqa: E402
 
 
 class Loop:
-    def __init__(self, sbml, states, legs, nominal):
+    def __init__(self, sbml, states, legs, nominal, tuned):
         """Each of `states` starts at 1 in `sbml`, which tells the unit in which bngsim stores it."""
         self.legs, trials = legs, []
-        for codegen in (True, False):
+        for codegen in (True, False) if tuned else (None,):
             self.model = model = bngsim.Model.from_sbml_string(sbml)
             self.order = [model.species_names.index(name) for name in states]
             self.start = model.get_state()
             self.units = self.start[self.order]
             self.simulator = bngsim.Simulator(model, codegen=codegen)
-            seconds = min(self.run(nominal, 1e-4, 1e-6)[1] for _ in range(3))
+            seconds = min(self.run(nominal, 1e-4, 1e-6)[1] for _ in range(3)) if tuned else 0
             trials.append((seconds, model, self.simulator))
         _, self.model, self.simulator = min(trials, key=lambda trial: trial[0])
 
     def run(self, inputs, rtol, atol):
         """For each row, each leg's states over time, or None. Also the seconds."""
-        options = {"rtol": rtol, "atol": bngsim.ExactAtol(atol), "max_steps": 200_000}
+        options = {"rtol": rtol, "atol": atol and bngsim.ExactAtol(atol), "max_steps": 200_000}
         rows = [[self._prepare(row, *leg) for leg in self.legs] for row in inputs]
         began = time.thread_time()
         courses = [self._solve(legs, options) for legs in rows]

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.peers.ladder import LIMIT, TIGHT, seconds_a_row
+from benchmarks.peers.ladder import DEFAULT, LIMIT, TIGHT, seconds_a_row
 from benchmarks.peers.tools import COMPILING
 from benchmarks.peers.worker import Failed
 
@@ -37,15 +37,15 @@ def compare(us, amici, theta, our_rtol, their_tolerance):
     )
     their_seconds = trials[method] if len(theta) == 1 else seconds_a_row(run, theta, *tolerance)
     row = {"amici": their_seconds, "method": method}
-    for tight in REFERENCE:
+    for tight in REFERENCE if their_tolerance[0] else [DEFAULT, *REFERENCE]:  # its default is tighter still
         if np.isfinite(expected := run(theta, *tight)[0]).all():
             break
     else:
         raise Failed("AMICI gives no gradient at a tight tolerance")
     stretch = amici.worker.call("stretch", theta, limit=LIMIT)
-    first, deadline = round(-np.log10(our_rtol)), us.worker.spent + LIMIT
-    for digits in range(first, max(first, 7) + 1):
-        rtol, atol = us.tolerance(digits, TIGHT)
+    first, deadline = round(-np.log10(our_rtol or 1)), us.worker.spent + LIMIT
+    ladder = [us.tolerance(digits, TIGHT) for digits in range(first, max(first, 7) + 1)]
+    for rtol, atol in ladder if our_rtol else [DEFAULT]:
         found = us.worker.call("gradient", theta, rtol, atol, limit=COMPILING)[0] * stretch
         difference = (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
         if difference <= MATCH or us.worker.spent > deadline:

@@ -1,4 +1,4 @@
-"""Points with reference values, and the loosest tolerance at which a tool agrees on them."""
+"""Points with reference values, and a tool's time on them: at its default tolerance, or its loosest."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,10 @@ from benchmarks.peers.worker import Failed
 
 DIGITS, FIRST = range(2, 11), 4  # rtol is 10 ** -digits
 TIGHT, LOOSE = 1e-5, 0.1  # atol, as a share of rtol
+DEFAULT = (None, None)  # as a tolerance
 REFERENCE = [(1e-9, 1e-12), (1e-10, 1e-15)]
 SHARE = {"near": 1.0, "prior": 0.9}  # of the points, on which a tool has to agree
-MOST_POINTS, ENOUGH_POINTS = 40, 10
+MOST_POINTS, FEWEST_POINTS = 40, 8
 TIMING_SECONDS = 0.1
 LIMIT = 20  # processor seconds of one call that solves
 
@@ -39,7 +40,7 @@ def with_reference(problem, kind, reference, seconds):
     """The draws at which two tight solves agree, as many as `seconds` allow. Longer if that gives too few."""
     kept, values, spent, tried = [], [], 0.0, 0
     for row in draw(problem, kind)[:, None]:
-        if spent > seconds * (1 if len(kept) >= ENOUGH_POINTS else 3 if kept else 12):
+        if spent > seconds * (1 if len(kept) >= FEWEST_POINTS else 120):
             break
         tried += 1
         try:
@@ -65,6 +66,15 @@ def passes(tool, points, tolerance):
         if count - misses < points.share * count:
             return False
     return True
+
+
+def at_defaults(tool, points):
+    """The time, and the number of points with a wrong value."""
+    values, seconds = zip(*(tool.run(row, *DEFAULT) for row in points.theta[:, None]), strict=True)
+    wrong = int((~agrees(np.concatenate(values), points.reference)).sum())
+    is_settled = sum(seconds) > 5 * TIMING_SECONDS and not tool.solves_batches
+    each = np.mean(seconds) if is_settled else tool.seconds(points.theta, *DEFAULT)
+    return {"rtol": None, "atol": None, "seconds": float(each), "wrong": wrong}
 
 
 def loosest(tool, points, seconds):

@@ -6,7 +6,7 @@ import numpy as np
 
 import sbml_infer as si
 
-FEWEST, MOST = 16, 4096  # rows in a timed batch
+FEWEST, MOST = 32, 4096  # rows in a timed batch
 
 
 def nearby_copies(problem, theta, copies):
@@ -23,8 +23,8 @@ def timed(function, *arguments):
 
 
 class Ours:
-    def __init__(self, description, engine):
-        self.description, self.engine, self.problems = description, engine, {}
+    def __init__(self, path, engine):
+        self.description, self.engine, self.problems = si.Problem.load(path).description, engine, {}
 
     def problem(self, rtol, atol):
         if (rtol, atol) not in self.problems:

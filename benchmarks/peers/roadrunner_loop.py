@@ -24,8 +24,9 @@ class Loop:
 
     def run(self, inputs, rtol, atol):
         """For each row, each leg's trajectory, or None. Also the seconds."""
-        self.runner.integrator.setValue("relative_tolerance", rtol)
-        self.runner.integrator.setValue("absolute_tolerance", (atol * self.volumes).tolist())
+        if rtol:
+            self.runner.integrator.setValue("relative_tolerance", rtol)
+            self.runner.integrator.setValue("absolute_tolerance", (atol * self.volumes).tolist())
         rows = inputs.tolist()
         began = time.thread_time()
         courses = [self._solve(row) for row in rows]

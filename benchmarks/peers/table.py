@@ -10,31 +10,7 @@ from benchmarks.peers.ladder import SHARE
 
 PEERS = ["RoadRunner loop", "pyPESTO + AMICI", "bngsim"]
 TITLES = {"near": "Log-likelihoods near the nominal point", "prior": "Log-likelihoods over the whole prior"}
-METHOD = """\
-All tools run in one command, one at a time, on one thread each. Times are processor microseconds a point,
-the best of repeated passes, without loading or compiling. A ratio is the peer's time over ours, so below
-1 we lose.
-
-- **Points.** Near points move each nominal value by a log-normal 5%. Prior points are drawn as a fit's
-  starts are. Up to 40 of each are drawn, fewer for a slow model. A point is kept if the reference's
-  log-likelihoods at rtol 1e-9 and 1e-10 agree. "Points" shows how many were kept, of how many. The
-  reference is our RoadRunner engine. Above 150 states, or where that solves no near point, it is AMICI
-  and, failing that, our default engine; the notes say where.
-- **Tolerances.** A value agrees within 0.01 + 1e-4 |reference|. A tool has to agree on all near points
-  and, separately, on nine in ten prior points. It gets the loosest rtol from 1e-2 to 1e-10 that does,
-  shown in brackets, with an atol of 0.1 or 1e-5 times rtol, whichever is faster. Our tight atol is our
-  default. A star marks a search that ran out of time.
-- **Our time** is all of `Problem.log_likelihood` with `engine="auto"`, on up to 4,096 distinct rows:
-  copies of the points, each moved by 0.1%.
-- **The RoadRunner loop and bngsim** only set values and simulate each condition. They get their inputs
-  and the likelihood for free, solve a shared pre-equilibration once, and take the state at time 1e9 as
-  steady. bngsim uses generated code where that is faster. **pyPESTO with AMICI** is timed through its
-  objective, without priors, and tests for a steady state at 1e-7 or tighter.
-- **Gradients** are taken at up to five near points. AMICI uses the faster of forward and adjoint
-  sensitivities, at the tolerance of its log-likelihood, and need not be accurate there. We tighten ours,
-  as far as rtol 1e-7, until it is within 1e-3 of AMICI's at rtol 1e-8 (1e-7 where that fails). The
-  difference is the largest share of the norm, on the PEtab scales.
-- **The RoadRunner engine** runs at the loop's tolerance, and its time includes the likelihood."""
+JOB = 100_000  # log-likelihoods, about as many as a default fit of a small problem takes
 
 
 def hardware():
@@ -66,6 +42,8 @@ def ratio(theirs, ours):
 def cell(result):
     if "seconds" not in result:
         return "fails" if result else ""
+    if not result["rtol"]:
+        return micro(result["seconds"]) + f" ({result['wrong']} wrong)" * bool(result["wrong"])
     return f"{micro(result['seconds'])} ({result['rtol']:.0e}{'*' * result['cut']})".replace("e-0", "e-")
 
 
@@ -73,20 +51,26 @@ def likelihood_cells(row, kind):
     results = row.get(kind, {})
     ours = results.get("ours", {})
     fastest = min((results[p]["seconds"] for p in PEERS if "seconds" in results.get(p, {})), default=None)
-    cells = [row["states"], results.get("points", ""), ours.get("engine", ""), cell(ours)]
+    cells = [row["states"], results.get("points", ""), cell(ours)]
     return [*cells, *(cell(results.get(peer, {})) for peer in PEERS), ratio(fastest, ours.get("seconds"))]
 
 
 def other_cells(row):
     near, gradient, single = row.get("near", {}), row.get("gradient", {}), row.get("single")
-    loop, amici = (near.get(peer, {}).get("seconds") for peer in PEERS[:2])
+    amici = near.get(PEERS[1], {}).get("seconds")
     return [
         *(micro(single), ratio(amici, single)),
         *(micro(gradient.get("ours")), micro(gradient.get("amici"))),
         ratio(gradient.get("amici"), gradient.get("ours")),
         f"{gradient['difference']:.0e}" if "difference" in gradient else "",
-        ratio(row.get("roadrunner engine"), loop),
     ]
+
+
+def set_up_cells(row):
+    near, set_up = row.get("near", {}), row["set-up"]
+    totals = {name: set_up[name] + JOB * x["seconds"] for name, x in near.items() if "seconds" in x}
+    fastest = min((totals[peer] for peer in PEERS if peer in totals), default=None)
+    return [*(figure(set_up.get(name)) for name in ("ours", *PEERS)), ratio(fastest, totals.get("ours"))]
 
 
 def line(cells):
@@ -106,8 +90,7 @@ def table(headings, rows):
 def notes(row):
     results = {f"{name}, {kind} points": x for kind in SHARE for name, x in row.get(kind, {}).items()}
     found = {name: x["failure"] for name, x in results.items() if isinstance(x, dict) and "failure" in x}
-    if row.get("reference", "RoadRunner engine") != "RoadRunner engine":
-        found["reference"] = row["reference"]
+    found |= {x: f"on {y['engine']}" for x, y in results.items() if "engine" in y and y["engine"] != "batch"}
     return [f"- {row['problem']}, {name}: {reason}" for name, reason in (found | row["failures"]).items()]
 
 
@@ -121,16 +104,13 @@ def progress(row):
 def report(rows):
     rows, parts = sorted(rows, key=lambda row: row["problem"]), []
     for kind, title in TITLES.items():
-        headings = ["States", "Points", "Engine", "Ours, µs", *PEERS, "Ratio to the fastest"]
+        headings = ["States", "Points", "Ours, µs", *PEERS, "Ratio to the fastest"]
         parts += [f"### {title}", table(headings, {r["problem"]: likelihood_cells(r, kind) for r in rows})]
     headings = ["One vector, µs", "Ratio to AMICI", "Gradient, µs", "AMICI's, µs", "Ratio", "Difference"]
-    others = table(
-        [*headings, "RoadRunner engine over the loop"], {r["problem"]: other_cells(r) for r in rows}
-    )
-    parts += ["### Single calls, gradients and the RoadRunner engine", others]
+    parts += ["### Single calls and gradients", table(headings, {r["problem"]: other_cells(r) for r in rows})]
+    headings = ["Ours, s", *PEERS, f"Ratio for set-up and {JOB:,} near points"]
+    parts += ["### Set-up", table(headings, {r["problem"]: set_up_cells(r) for r in rows})]
     if remarks := [note for row in rows for note in notes(row)]:
         parts += ["### Notes", "\n".join(remarks)]
     machines = "; ".join(sorted({row["hardware"] for row in rows}))
-    return "\n\n".join(
-        [*parts, "### Method", f"Measured by `python -m benchmarks.likelihoods` on {machines}.", METHOD]
-    )
+    return "\n\n".join([*parts, f"Measured on {machines}."])

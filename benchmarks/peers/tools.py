@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks.peers.ladder import LIMIT, TIGHT, TIMING_SECONDS, seconds_a_row
+from benchmarks.peers.ladder import DEFAULT, LIMIT, TIGHT, TIMING_SECONDS, seconds_a_row
 from benchmarks.peers.plans import BngsimPlan, RoadRunnerPlan
 from benchmarks.peers.worker import Worker
 
@@ -10,6 +10,8 @@ COMPILING = 180  # processor seconds
 
 
 class Tool:
+    solves_batches = False
+
     def __init__(self, name, python=sys.executable):
         self.worker = Worker(python, f"benchmarks.peers.{name}")
 
@@ -27,12 +29,16 @@ class Tool:
 
 
 class Us(Tool):
+    solves_batches = True
+
     def __init__(self, engine):
         super().__init__("ours:Ours")
         self.engine = engine
 
     def load(self, problem, path):
-        self.worker.load(problem.description, self.engine)
+        self.worker.load(path, self.engine)
+        if self.engine == "auto":
+            self.prepare(DEFAULT)
 
     def tolerance(self, digits, share):
         """Our tight atol is the default one."""
@@ -53,13 +59,13 @@ class Us(Tool):
 class Simulator(Tool):
     """A peer that returns trajectories."""
 
-    def __init__(self, name, layout, python=sys.executable):
+    def __init__(self, name, layout, python=sys.executable, *options):
         super().__init__(name, python)
-        self.layout = layout
+        self.layout, self.options = layout, options
 
     def load(self, problem, path):
         self.plan = self.layout(problem)
-        self.worker.load(*self.plan.arguments)
+        self.worker.load(*self.plan.arguments, *self.options)
 
     def run(self, theta, rtol, atol):
         courses, seconds = super().run(self.plan.inputs(theta), rtol, atol)
@@ -82,5 +88,5 @@ def roadrunner_loop():
     return Simulator("roadrunner_loop:Loop", RoadRunnerPlan)
 
 
-def bngsim_loop(python):
-    return Simulator("bngsim_loop:Loop", BngsimPlan, python)
+def bngsim_loop(python, tuned):
+    return Simulator("bngsim_loop:Loop", BngsimPlan, python, tuned)

@@ -73,6 +73,11 @@ class Worker:
         self._process = None
 
 
+def processor_time():
+    """With that of compilers, which run as children."""
+    return time.thread_time() + sum(os.times()[2:4])
+
+
 def serve(kind):
     answers = os.fdopen(os.dup(1), "wb")
     for stream in (1, 2):  # the solvers print each failure
@@ -82,7 +87,7 @@ def serve(kind):
         method, arguments, limit = pickle.load(sys.stdin.buffer)
         # This ends the process, even inside a solver. It coarsens the process's clock, but not a thread's.
         signal.setitimer(signal.ITIMER_PROF, limit)
-        began = time.thread_time()
+        began = processor_time()
         try:
             if method == "__init__":
                 tool, answer = kind(*arguments), (None, None)
@@ -90,7 +95,7 @@ def serve(kind):
                 answer = None, getattr(tool, method)(*arguments)
         except Exception as error:
             answer = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}", None
-        pickle.dump((*answer, time.thread_time() - began), answers)
+        pickle.dump((*answer, processor_time() - began), answers)
         answers.flush()
 
 
