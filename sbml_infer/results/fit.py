@@ -13,6 +13,7 @@ from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, NO_FREEDOM, Curv
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import units
 from sbml_infer.problem.question import Question
+from sbml_infer.results.identifiability import prospects
 from sbml_infer.results.prediction import PredictsFromFit
 
 
@@ -32,7 +33,9 @@ class Fit(FitRecord, PredictsFromFit):
             self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, "
         )
         lines += self.curvature.flat_combinations(0.95)
-        if set(self.curvature.intervals(0.95)[1]) != {IDENTIFIABLE}:
+        classes = zip(self.problem.space.ids, self.curvature.intervals(0.95)[1], strict=True)
+        if open_ids := [name for name, its in classes if its != IDENTIFIABLE]:
+            lines += prospects(self.problem, open_ids)
             lines.append("Profiles look further, and may still find a limit on one side.")
         if on_bounds := self._on_bounds():
             lines.append(f"On a bound, so a wider range may fit better: {listing(on_bounds)}.")

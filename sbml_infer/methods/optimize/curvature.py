@@ -131,8 +131,8 @@ class Curvature:
         by_theta = by_position / self.space.stretch(self.best)[members]
         candidates = []
         if len(by_theta) and len(members) <= _LONGEST_NAMED:
-            for weights, write in ((by_theta * self.best[members], _product), (by_theta, _sum)):
-                rows = _echelon(weights)
+            for weights, write in ((by_theta * self.best[members], product_text), (by_theta, sum_text)):
+                rows = echelon(weights)
                 whole = np.round(rows * 2) / 2
                 if (error := np.abs(rows - whole).max()) < 0.03 and whole.any(axis=0).all():
                     candidates.append((error, " and ".join(write(names, row) for row in whole)))
@@ -186,7 +186,7 @@ def _bends(problem: Problem, position: Floats, directions: Floats) -> Floats:
         return ((errors[1:] - errors[0]) @ slopes).reshape(2, 2, -1).sum(axis=0) / steps[:, None] ** 2
 
 
-def _echelon(rows: Floats) -> Floats:
+def echelon(rows: Floats) -> Floats:
     """The reduced row echelon form: the sparsest way to write the same combinations."""
     rows = rows / (np.abs(rows).max(axis=1, keepdims=True) + 1e-300)
     done = 0
@@ -203,7 +203,7 @@ def _echelon(rows: Floats) -> Floats:
     return rows
 
 
-def _product(names: list[str], powers: Floats) -> str:
+def product_text(names: list[str], powers: Floats) -> str:
     return "".join(
         f" {'*' if power > 0 else '/'} {name}" + (f"^{abs(power):g}" if abs(power) != 1 else "")
         for name, power in zip(names, powers, strict=True)
@@ -211,7 +211,7 @@ def _product(names: list[str], powers: Floats) -> str:
     ).removeprefix(" * ")
 
 
-def _sum(names: list[str], weights: Floats) -> str:
+def sum_text(names: list[str], weights: Floats) -> str:
     return "".join(
         f" {'+' if weight > 0 else '-'} " + (f"{abs(weight):g} " if abs(weight) != 1 else "") + name
         for name, weight in zip(names, weights, strict=True)

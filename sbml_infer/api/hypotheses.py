@@ -1,0 +1,19 @@
+"""From a fit or a ranking to a conclusion: what can be determined, removed, and measured next."""
+
+from typing import Unpack
+
+from sbml_infer.analysis.identifiability import StructuralAnalysis
+from sbml_infer.api.runs import RunOptions, run
+from sbml_infer.errors import Error
+from sbml_infer.methods.target import problem_of, require
+from sbml_infer.problem.problem import Problem
+from sbml_infer.results.identifiability import Identifiability
+
+
+def identifiability(problem: Problem, **options: Unpack[RunOptions]) -> Identifiability:
+    """Which parameters perfect measurements of these observables, in these experiments, would determine."""
+    if problem_of(problem) not in (None, problem):
+        raise Error("Structural identifiability is a property of rate equations. Give the plain Problem.")
+    if not len(require(problem, Problem).space):
+        raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
+    return run(StructuralAnalysis(), problem, **options)

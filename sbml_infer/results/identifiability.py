@@ -1,0 +1,81 @@
+"""What perfect measurements would determine, and what that means for a fit's open intervals."""
+
+from collections.abc import Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from sbml_infer.analysis.identifiability import WORK, IdentifiabilityRecord, Structure, structure_of
+from sbml_infer.errors import Error, listing
+from sbml_infer.methods.target import Target
+from sbml_infer.problem.problem import Problem
+from sbml_infer.results.result import Result
+
+# Parameters times experiments times species, up to which a summary makes the analysis unasked.
+QUICK = 2000
+_KNOWN: WeakKeyDictionary[Problem, Structure] = WeakKeyDictionary()
+
+
+class Identifiability(IdentifiabilityRecord, Result):
+    """Which parameters the measured curves would determine if they had no noise and no gaps."""
+
+    def verdict(self) -> list[str]:
+        found, table = self.structure, self.structural
+        if table.all():
+            lines = ["Perfect measurements of these observables would determine every parameter."]
+        else:
+            lines = [
+                f"No amount of these data would determine {listing(list(table.index[~table]))}.",
+                *(_group(names) for names in self.groups()),
+                *[f"They would determine {', '.join(found.combinations)}."] * bool(found.combinations),
+                f"Fix {found.flat} of these parameters, or add an observable or an experiment.",
+            ]
+        method = (
+            "The answer is exact."
+            if self.exact
+            else f"The answer is ONLY NUMERICAL, since the problem has {found.obstacle}: an effect below the "
+            "solver's error counts as none."
+        )
+        return [*lines, f"{method} It is local, so a few separate sets of values may still fit alike."]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        others = {x: listing([y for y in names if y != x], 4) for names in self.groups() for x in names}
+        table = self.structural.to_frame()
+        if others:
+            table["trades off with"] = [others.get(name, "") for name in table.index]
+        return {"Structural identifiability": table}
+
+    def groups(self) -> list[list[str]]:
+        """The undetermined parameters, with those together that make up for each other."""
+        ids, labels = np.array(self.problem.space.ids), self.structure.groups
+        return [ids[labels == label].tolist() for label in dict.fromkeys(labels[labels >= 0])]
+
+
+def _group(names: list[str]) -> str:
+    if len(names) == 1:
+        return f"{names[0]} has no effect on what is measured."
+    return f"Changes in {listing(names)} make up for each other."
+
+
+def prospects(problem: Target, open_ids: Sequence[str]) -> list[str]:
+    """Sentences on whether more data would close these parameters' intervals."""
+    if not (open_ids and isinstance(problem, Problem)):
+        return []
+    size = len(problem.space) * len(problem.task.experiments) * max(len(problem.model.equations.species), 1)
+    if size > QUICK:
+        return ["Whether more data would help, si.identifiability(problem) or `identifiability` can tell."]
+    try:
+        if problem not in _KNOWN:
+            _KNOWN[problem] = structure_of(problem, WORK / 100)
+    except Error:
+        return []
+    found = _KNOWN[problem]
+    hopeless = [name for name in open_ids if not found.determined[problem.space.index(name)]]
+    hopeful = [name for name in open_ids if name not in hopeless]
+    basis = "by a numerical test" if found.obstacle else "structurally"
+    return [
+        *[f"No amount of these data would determine {listing(hopeless)}: {basis}, not identifiable."]
+        * bool(hopeless),
+        *[f"More or better data would help with {listing(hopeful)}: {basis}, identifiable."] * bool(hopeful),
+    ]
