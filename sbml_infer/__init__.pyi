@@ -4,6 +4,8 @@ from .api.analysis import likelihood_ratio_test as likelihood_ratio_test
 from .api.analysis import profile as profile
 from .api.analysis import sensitivity as sensitivity
 from .api.analysis import sobol as sobol
+from .api.design import design as design
+from .api.hypotheses import identifiability as identifiability
 from .api.inference import fit as fit
 from .api.inference import sample as sample
 from .api.inference import select as select
@@ -40,9 +42,11 @@ from .problem.stochastic import Stochastic as Stochastic
 from .results.choice import Choice as Choice
 from .results.comparison import Comparison as Comparison
 from .results.comparison import LikelihoodRatio as LikelihoodRatio
+from .results.design import Design as Design
 from .results.fit import Bootstrap as Bootstrap
 from .results.fit import Fit as Fit
 from .results.fit import Profiles as Profiles
+from .results.identifiability import Identifiability as Identifiability
 from .results.posterior import Posterior as Posterior
 from .results.prediction import Prediction as Prediction
 from .results.result import Result as Result

@@ -117,7 +117,9 @@ def _axes(curvature: Curvature) -> Floats:
     """Columns of changes in theta, with the fit's covariance. No direction is wider than the priors."""
     space = curvature.space
     values, vectors = np.linalg.eigh(curvature.precision * np.outer(space.prior_sd, space.prior_sd))
-    return (space.stretch(curvature.best) * space.prior_sd)[:, None] * vectors / np.sqrt(np.maximum(values, 1))
+    return (
+        (space.stretch(curvature.best) * space.prior_sd)[:, None] * vectors / np.sqrt(np.maximum(values, 1))
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -228,9 +230,9 @@ class Designing:
             likelihoods, outcomes = [own[i] for i in output], np.empty_like(one.values)
             for likelihood, run in by_likelihood(likelihoods):
                 with np.errstate(all="ignore"):
-                    outcomes[:, run] = likelihood.draw(one.values[:, run, None], one.widths[:, run, None], rng)[
-                        ..., 0
-                    ]
+                    outcomes[:, run] = likelihood.draw(
+                        one.values[:, run, None], one.widths[:, run, None], rng
+                    )[..., 0]
             models.append(Simulations(one.values, one.widths, outcomes, likelihoods))
         return models
 

@@ -25,7 +25,7 @@ from sbml_infer.model.calculus import derivative
 from sbml_infer.model.expression import ONE, TIME, Expr, number, substitute, symbol, symbols, walk
 from sbml_infer.problem.binding import OUTPUT, OVERRIDE, PARAMETER
 from sbml_infer.problem.description import start_of
-from sbml_infer.problem.grid import restated
+from sbml_infer.problem.grid import restated, stated_noise
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.references import used_references
 
@@ -241,15 +241,9 @@ def numerical(problem: Problem, rng: np.random.Generator) -> Structure:
 def _dense(problem: Problem) -> tuple[Problem, Ints]:
     """The problem with many times along each measured curve, and the curve of each of its points."""
     description, table = problem.description, problem.description.measurements
-    cells = table.filter(like="override_")
-    noise_only = pd.DataFrame(False, cells.index, cells.columns)
-    for name, observable in description.observables.items():
-        used = symbols(observable.formula)
-        unused = [f"override_{i}" for i, x in enumerate(observable.placeholders) if x not in used]
-        noise_only.loc[table["observable"] == name, unused] = True
-    # An SD for each row makes no curve of its own.
-    keys = cells.astype(object).mask(noise_only & ~cells.map(lambda x: isinstance(x, str)))
-    keys = keys.assign(observable=table["observable"], experiment=table["experiment"])
+    keys = table.filter(regex="^observable$|^experiment$|^override_").astype(object)
+    for _, rows in table.groupby("observable"):  # an SD for each row makes no curve of its own
+        keys.loc[rows.index, stated_noise(description, rows).columns] = None
     curve = keys.groupby(list(keys), dropna=False, sort=False).ngroup()
     last = table["time"].where(np.isfinite(table["time"])).groupby(table["experiment"]).max()
     parts = []

@@ -69,7 +69,9 @@ def design(
             f"{np.prod(question.shape):,} candidates are too many for {draws:,} draws. "
             "Name fewer times, outputs or experiments."
         )
-    label, target = (MODEL, None) if rivals or (is_choice and about is None) else _target(about, derive, problem)
+    label, target = (
+        (MODEL, None) if rivals or (is_choice and about is None) else _target(about, derive, problem)
+    )
     sds, notes = _noise(problem, question, theta, noise or {})
     is_fit = not isinstance(result, ChoiceRecord | PosteriorRecord)
     curvature = FitRecord.at(problem, theta[0]).curvature if is_fit else None
@@ -144,7 +146,9 @@ def _noise(
     known = {*sds, *problem.description.measurements["observable"]}
     if unmeasured := [name for name in question.outputs if name not in known]:
         grid = question.grid(problem)
-        typical = np.nan_to_num(np.ma.median(np.ma.masked_invalid(grid.predict(theta[::10])), axis=0).filled(0))
+        typical = np.nan_to_num(
+            np.ma.median(np.ma.masked_invalid(grid.predict(theta[::10])), axis=0).filled(0)
+        )
         for name in unmeasured:
             peak = np.abs(typical[grid.points.get_level_values("output") == name]).max()
             sds[name] = float(f"{ASSUMED_NOISE * peak:.2g}") or 1.0

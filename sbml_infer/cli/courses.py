@@ -28,19 +28,17 @@ Values = Annotated[
         metavar="ID=NUMBER",
     ),
 ]
-_SPELLING = (
-    "'k=0.2*k' holds from the very start; 'L=0@30' and 'D=D+5@0,12' act at times. Join changes by ';'."
-)
+SPELLING = "'k=0.2*k' holds from the very start; 'L=0@30' and 'D=D+5@0,12' act at times. Join changes by ';'."
 Destination = Annotated[
     Path | None, option(None, "Write a table (.csv, .tsv) or a plot (.png, .pdf, .svg).", metavar="FILE")
 ]
 
 
-def _given_times(times: str | None) -> list[float] | None:
+def given_times(times: str | None) -> list[float] | None:
     return [number(text, "--times") for text in times.split(",")] if times else None
 
 
-def _given_values(values: Repeated) -> dict[str, Any]:
+def given_values(values: Repeated) -> dict[str, Any]:
     lists = {
         name: [number(x, f"--set {name}") for x in text.split(",")]
         for name, text in pairs(values, "--set").items()
@@ -48,7 +46,7 @@ def _given_values(values: Repeated) -> dict[str, Any]:
     return {name: numbers if len(numbers) > 1 else numbers[0] for name, numbers in lists.items()}
 
 
-def _given_experiments(texts: Repeated, measured: Collection[str]) -> Any:
+def given_experiments(texts: Repeated, measured: Collection[str]) -> Any:
     """As `predict` takes them. The name of a measured one may itself look like a label or a change."""
     asked: dict[str, Any] = {}
     for text in texts or ():
@@ -97,7 +95,7 @@ def simulate(
     times: Times = None,
     output: Outputs = None,
     values: Values = None,
-    experiment: Annotated[str | None, option(None, f"Changes. {_SPELLING}", metavar="CHANGES")] = None,
+    experiment: Annotated[str | None, option(None, f"Changes. {SPELLING}", metavar="CHANGES")] = None,
     out: Destination = None,
     as_json: Json = False,
     engine: Annotated[
@@ -123,8 +121,8 @@ def simulate(
             f"{model} is a folder. For a run, use `predict`, or `export` its model and simulate that."
         )
     _require_destination(out, as_json)
-    grid = _given_times(times) or np.linspace(0, until or 100, points or 101)
-    given = _given_values(values)
+    grid = given_times(times) or np.linspace(0, until or 100, points or 101)
+    given = given_values(values)
     scans = {name: numbers for name, numbers in given.items() if isinstance(numbers, list)}
     rows = dict(zip(scans, zip(*product(*scans.values()), strict=True), strict=True))
     course = si.Model.load(model).simulate(
@@ -161,7 +159,7 @@ def predict(
         Repeated,
         option(
             None,
-            f"A measured experiment's name, or changes, after an optional 'NAME:'. {_SPELLING} "
+            f"A measured experiment's name, or changes, after an optional 'NAME:'. {SPELLING} "
             "Repeat it for several.",
             metavar="CHANGES",
         ),
@@ -195,10 +193,8 @@ def predict(
         raise Error(
             f"{run} holds no fit, posterior or choice to predict from. Make one with `fit` or `sample`."
         )
-    asked = _given_experiments(
-        experiment, deterministic(result.calibration().problem).description.experiments
-    )
-    prediction = result.predict(_given_times(times), output, asked, _given_values(values), like=like)
+    asked = given_experiments(experiment, deterministic(result.calibration().problem).description.experiments)
+    prediction = result.predict(given_times(times), output, asked, given_values(values), like=like)
     if compare:
         prediction = prediction.ratio() if compare == "ratio" else prediction.difference()
     for line in (*prediction.cautions(), *prediction.experiments()):

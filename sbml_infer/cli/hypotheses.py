@@ -1,10 +1,88 @@
 """The commands that say what can be determined, removed, and measured next."""
 
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
 import sbml_infer as si
+from sbml_infer.cli.courses import SPELLING, Times, Values, given_experiments, given_times, given_values
+from sbml_infer.cli.options import Repeated, number, option, pairs
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.cli.running import Running
+from sbml_infer.errors import Error
 
 
 def identifiability(source: ProblemSource, running: Running) -> None:
     """Which parameters perfect measurements would determine. The measured values play no part."""
     running.show(running.run(si.identifiability, source.load()))
+
+
+_target = partial(option, "What to learn about")
+
+
+def design(
+    run: Annotated[
+        Path, typer.Argument(help="The run folder of a fit, a posterior or a choice.", show_default=False)
+    ],
+    running: Running,
+    output: Annotated[
+        Repeated, option(None, "What could be measured. Default: the observables.", metavar="FORMULA")
+    ] = None,
+    times: Times = None,
+    experiment: Annotated[
+        Repeated,
+        option(
+            None,
+            f"A measured experiment's name, or changes, after an optional 'NAME:'. {SPELLING} "
+            "Default: all measured ones.",
+            metavar="CHANGES",
+        ),
+    ] = None,
+    like: Annotated[
+        str | None,
+        option(None, "The measured experiment that changes add to. Default: the first.", metavar="NAME"),
+    ] = None,
+    values: Values = None,
+    sd: Annotated[Repeated, option(None, "The noise of an output.", metavar="OUTPUT=SD")] = None,
+    count: Annotated[int, option(None, "How many measurements to pick. Default: 3.", min=1)] = 3,
+    about: Annotated[
+        Repeated,
+        _target("A parameter, a formula or a rival model. Default: all of a kind.", metavar="NAME"),
+    ] = None,
+    predict: Annotated[Repeated, _target("An output, as predicted at --at.", metavar="FORMULA")] = None,
+    at: Annotated[str | None, _target("That prediction's times.", metavar="T,T,...")] = None,
+    under: Annotated[str | None, _target("Its experiment: a name, or changes.", metavar="CHANGES")] = None,
+    derive: Annotated[str | None, _target("Its peak, peak_time or auc.", metavar="QUANTITY")] = None,
+) -> None:
+    """Rank the measurements that could be made next, by their expected information."""
+    from sbml_infer.analysis.predictions import deterministic
+
+    result = si.load(run)
+    problem = deterministic(result.calibration().problem)
+    measured = problem.description.experiments
+    if (about and predict) or (not predict and (at or under or derive)):
+        raise Error("Give either --about, or --predict with any of --at, --under and --derive.")
+    if predict and not hasattr(result, "predict"):
+        raise Error(f"{run} holds no fit, posterior or choice to predict from.")
+    target = predict and result.predict(
+        given_times(at), predict, given_experiments([under] if under else None, measured)
+    )
+
+    def design(_: Any, **options: Any) -> Any:
+        return si.design(
+            result,
+            given_times(times),
+            output,
+            given_experiments(experiment, measured),
+            given_values(values),
+            like=like,
+            about=target or about or None,
+            derive=derive,
+            noise={name: number(text, f"--sd {name}") for name, text in pairs(sd, "--sd").items()},
+            count=count,
+            **options,
+        )
+
+    running.show(running.run(design, problem))

@@ -40,7 +40,7 @@ class Grid:
                 # Closer together at first, where most responses are fastest.
                 grid = start + (rows["time"].max() - start) * np.linspace(0, 1, times) ** 1.5
                 grid = np.union1d(grid[:-1], rows["time"])
-                noise = _stated_noise(description, rows).groupby(rows["time"]).mean()
+                noise = stated_noise(description, rows).groupby(rows["time"]).mean()
                 between = {column: np.interp(grid, noise.index, noise[column]) for column in noise}
                 rows = rows.iloc[np.zeros(len(grid), int)].assign(time=grid, **between)
             parts.append(rows)
@@ -56,17 +56,22 @@ class Grid:
         """The model's value at each point."""
         return self.on_points.predict(theta)
 
-    def simulate(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The model's values, and new measurements of them: NaN where there is no noise model."""
-        problem, on_grid = self.problem, self.on_points
-        series = self.description.measurements["series"]
-        values, noise = on_grid.predictor.moments(theta)
+    def moments(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The model's values, and the width of a new measurement's noise."""
+        problem, series = self.problem, self.description.measurements["series"]
+        values, noise = self.on_points.predictor.moments(theta)
         with np.errstate(all="ignore"):
             if problem.likelihood.integrates_widths:  # only each row's fit to a series tells its noise
                 names = problem.description.measurements["series"]
                 widths = problem.likelihood.draw_widths(*problem.predictor.moments(theta), rng)
                 noise = widths[:, ~names.duplicated()][:, pd.Index(names.unique()).get_indexer(series)]
-            return values, np.where(series.notna(), on_grid.likelihood.draw(values, noise, rng), np.nan)
+        return values, noise
+
+    def simulate(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The model's values, and new measurements of them: NaN where there is no noise model."""
+        (values, noise), has_noise = self.moments(theta, rng), self.description.measurements["series"].notna()
+        with np.errstate(all="ignore"):
+            return values, np.where(has_noise, self.on_points.likelihood.draw(values, noise, rng), np.nan)
 
 
 def restated(problem: Problem, description: Description) -> Problem:
@@ -79,11 +84,11 @@ def restated(problem: Problem, description: Description) -> Problem:
 def is_curve(description: Description, rows: pd.DataFrame) -> bool:
     """Whether these measurements, at several times, follow one formula in one experiment."""
     settings = rows[["observable", "experiment", *rows.filter(like="override_")]]
-    alike = len(settings.drop(columns=_stated_noise(description, rows).columns).drop_duplicates()) == 1
+    alike = len(settings.drop(columns=stated_noise(description, rows).columns).drop_duplicates()) == 1
     return alike and rows["time"].nunique() > 1 and bool(np.isfinite(rows["time"]).all())
 
 
-def _stated_noise(description: Description, rows: pd.DataFrame) -> pd.DataFrame:
+def stated_noise(description: Description, rows: pd.DataFrame) -> pd.DataFrame:
     """The overrides that are numbers which only the noise uses, such as an SD for each row."""
     observable = description.observables[rows["observable"].iloc[0]]
     used = symbols(observable.formula)

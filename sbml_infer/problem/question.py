@@ -44,8 +44,9 @@ class Question:
         experiment: Asked | Mapping[str, Asked] = None,
         values: Mapping[str, ArrayLike] | None = None,
         like: str | None = None,
+        count: int = CURVE_TIMES,
     ) -> Question:
-        """By default, the measured observables over the measured span of the first experiment."""
+        """By default, the measured observables at `count` times over the measured span of the first experiment."""
         description, table = problem.description, problem.description.measurements
         asked = experiment if isinstance(experiment, Mapping) else {"": experiment}
         if like is not None and all(isinstance(x, str) for x in asked.values()):
@@ -58,7 +59,7 @@ class Question:
         start = max((start_of(_measured(description, name)) for name, _ in experiments.values()), default=0)
         if times is None:
             span = table["time"][np.isfinite(table["time"])]
-            times = np.linspace(start, max(span.max(), start), CURVE_TIMES) if len(span) else [np.inf]
+            times = np.linspace(start, max(span.max(), start), count) if len(span) else [np.inf]
         try:
             times = np.ravel(np.asarray(times, float))
         except (TypeError, ValueError):

@@ -4,7 +4,9 @@ from sbml_infer.errors import Error
 from sbml_infer.methods.records import Record
 from sbml_infer.results.choice import Choice
 from sbml_infer.results.comparison import Comparison, LikelihoodRatio
+from sbml_infer.results.design import Design
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
+from sbml_infer.results.identifiability import Identifiability
 from sbml_infer.results.posterior import Posterior
 from sbml_infer.results.result import Result
 from sbml_infer.results.sensitivity import Sensitivity, Sobol
@@ -22,6 +24,8 @@ RESULTS = (
     LikelihoodRatio,
     SegmentedFit,
     KalmanPosterior,
+    Identifiability,
+    Design,
 )
 
 

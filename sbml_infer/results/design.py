@@ -26,8 +26,13 @@ class Design(DesignRecord, Result):
         if ties := (best - ranking["information"] < (error**2 + ranking["error"] ** 2) ** 0.5)[1:].sum():
             lines.append(f"Within the Monte Carlo error, {ties} more may be as good.")
         if len(chosen) > 1:
-            names, total = "; ".join(self._name(row) for _, row in chosen.iterrows()), chosen["together"].max()
-            lines.append(f"For {len(chosen)} measurements: {names}. Together {total:.3g} nats{self._meaning(total)}.")
+            names, total = (
+                "; ".join(self._name(row) for _, row in chosen.iterrows()),
+                chosen["together"].max(),
+            )
+            lines.append(
+                f"For {len(chosen)} measurements: {names}. Together {total:.3g} nats{self._meaning(total)}."
+            )
         if best < LITTLE * min(self.most, 1):
             lines.append("No candidate tells much. Try other outputs or experiments, or less noise.")
         return [*lines, *self.notes]

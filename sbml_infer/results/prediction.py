@@ -16,11 +16,13 @@ from numpy.typing import ArrayLike
 from sbml_infer.analysis.answers import Answer, FromDraws
 from sbml_infer.analysis.derived import Derivation, Quantity
 from sbml_infer.analysis.predictions import PredictionRecord, deterministic
+from sbml_infer.analysis.region import Quantities
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.methods.method import require_level
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.question import Asked, Question
 from sbml_infer.results.result import Result
 
@@ -81,14 +83,17 @@ class Prediction:
     def derive(self, quantity: Quantity, level: float | None = None) -> pd.DataFrame:
         """Each curve's "peak", "peak_time", "auc" or "ec50", or a function of it as a Series, with its
         interval. After `difference` or `ratio`, it is the difference or ratio of those quantities."""
-        level, question = self._level(level), self.answer.question
-        changes = [time for times in question.change_times(self.description).values() for time in times]
-        derivation = Derivation.of(quantity, question, changes)
-        answer = self.answer
-        if derivation.question is not question:
+        level, derivation, answer = self._level(level), self._derivation(quantity), self.answer
+        if derivation.question is not answer.question:
             answer = replace(answer, question=derivation.question)
         intervals = answer.intervals(lambda values: self._compared(derivation(values)), level)
         return self._table(intervals, self._labelled(derivation.points))
+
+    def quantities(self, problem: Problem, quantity: Quantity | None = None) -> Quantities:
+        """Its points, or a quantity derived from them, as a function of that problem's parameters."""
+        derivation = None if quantity is None else self._derivation(quantity)
+        grid, read = (derivation or self.answer).question.grid(problem), derivation or np.asarray
+        return Quantities(grid.predict, grid.on_points.jacobian, lambda values: self._compared(read(values)))
 
     def difference(self, reference: str | None = None) -> Prediction:
         """Each other experiment minus the reference (by default the first), under the same parameters."""
@@ -136,6 +141,11 @@ class Prediction:
             table["R-hat"] = self.rhat()
         text = table.dropna(axis=1, how="all").to_string(float_format="{:.4g}".format, max_rows=60)
         return "\n".join([*self.cautions(), *self.experiments(), f"{self.answer.level:.0%} bands", text])
+
+    def _derivation(self, quantity: Quantity) -> Derivation:
+        question = self.answer.question
+        changes = [time for times in question.change_times(self.description).values() for time in times]
+        return Derivation.of(quantity, question, changes)
 
     def _level(self, level: float | None) -> float:
         require_level(level := self.answer.level if level is None else level)

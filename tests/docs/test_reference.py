@@ -23,7 +23,7 @@ SECTIONS = {
     "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
     "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",
-    "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test, identifiability",
+    "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test, identifiability, design",
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, FlowMcmc, PopulationMcmc, "
     "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
     "Results": "Result summary verdict tables to_dict plot report export, "
@@ -33,7 +33,8 @@ SECTIONS = {
     "Choice probabilities probability_errors log_evidence log_evidence_errors winner posterior posteriors "
     "bayes_factors sensitivity populations, Profiles intervals curve path, Bootstrap intervals replicates, "
     "Sensitivity derivatives relative, Sobol first_order total, Comparison criteria winner, "
-    "LikelihoodRatio statistic p_value, Identifiability structural combinations exact groups",
+    "LikelihoodRatio statistic p_value, Identifiability structural combinations exact groups, "
+    "Design ranking chosen",
     "Errors": "Error, Unsupported",
 }
 

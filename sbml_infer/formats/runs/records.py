@@ -12,6 +12,8 @@ from typing import Any, NoReturn
 
 from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.comparison import ComparisonRecord, LikelihoodRatioRecord
+from sbml_infer.analysis.design import DesignRecord
+from sbml_infer.analysis.identifiability import IdentifiabilityRecord, Structure
 from sbml_infer.analysis.profiles import ProfilesRecord
 from sbml_infer.analysis.sensitivity import SensitivityRecord, SobolRecord
 from sbml_infer.engines.referee import Setting
@@ -186,6 +188,9 @@ SCHEMAS = [
     Schema("sobol", SobolRecord, "run problem indices failed", upgrades=(dict,)),
     Schema("comparison", ComparisonRecord, "run problems thetas log_likelihoods unconfirmed"),
     Schema("likelihood ratio", LikelihoodRatioRecord, "run problems thetas log_likelihoods simulated"),
+    Schema("identifiability", IdentifiabilityRecord, "run problem structure"),
+    Schema("structure", Structure, "determined groups flat combinations obstacle"),
+    Schema("design", DesignRecord, "run problems about candidates gains picks most notes"),
     # Runs
     Schema(
         "run",
