@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from sbml_infer.analysis.information import Draws, Normal, Simulations, by_likelihood
+from sbml_infer.analysis.information import Draws, Normal, Simulations
 from sbml_infer.analysis.region import Quantities
 from sbml_infer.arrays import Bools, Floats
 from sbml_infer.errors import Error
@@ -227,21 +227,12 @@ class Designing:
         models, output = [], self.candidates["output"].factorize()[0]
         for name, one in self.outlooks.items():
             own = [assay.likelihood(problems[name]) for assay in one.assays]
-            likelihoods, outcomes = [own[i] for i in output], np.empty_like(one.values)
-            for likelihood, run in by_likelihood(likelihoods):
-                with np.errstate(all="ignore"):
-                    outcomes[:, run] = likelihood.draw(
-                        one.values[:, run, None], one.widths[:, run, None], rng
-                    )[..., 0]
-            models.append(Simulations(one.values, one.widths, outcomes, likelihoods))
+            plain = Simulations(one.values, one.widths, one.values, [own[i] for i in output])
+            models.append(replace(plain, outcomes=plain.each(lambda x, *moments: x.draw(*moments, rng))))
         return models
 
 
 def _linear(best: Simulations, slopes: Floats) -> Normal:
-    precision = np.empty(len(best.likelihoods))
+    candidates, targets = np.split(slopes, [len(best.likelihoods)])
     with np.errstate(all="ignore"):
-        for likelihood, run in by_likelihood(best.likelihoods):
-            values, widths = best.values[0, run, None], best.widths[0, run, None]
-            precision[run] = likelihood.terms(values, widths, values, False)[2][:, 0]
-        candidates = slopes[: len(precision)] * np.sqrt(precision)[:, None]
-    return Normal(np.nan_to_num(candidates, posinf=0, neginf=0), slopes[len(precision) :])
+        return Normal(np.nan_to_num(candidates * np.sqrt(best.precisions().T), posinf=0, neginf=0), targets)

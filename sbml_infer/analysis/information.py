@@ -5,9 +5,8 @@ Draws are reweighted by each of many simulated outcomes. A normal belief has clo
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -51,8 +50,24 @@ class Simulations:
 
     def log_density(self, candidate: int, outcomes: Floats) -> Floats:
         """(outcomes, draws)"""
-        values, widths = self.values[None, :, [candidate]], self.widths[None, :, [candidate]]
-        return self.likelihoods[candidate](*np.broadcast_arrays(values, widths, outcomes[:, None, None]))
+        parts = np.broadcast_arrays(self.values[:, candidate], self.widths[:, candidate], outcomes[:, None])
+        return self.likelihoods[candidate](*(x.reshape(-1, 1) for x in parts)).reshape(len(outcomes), -1)
+
+    def each(self, function: Callable[[Likelihood, Floats, Floats], Floats]) -> Floats:
+        """`function(likelihood, values, widths)` of every candidate, on the likelihood's one point."""
+        found = np.empty_like(self.values)
+        for likelihood in dict.fromkeys(self.likelihoods):
+            own = np.array([x is likelihood for x in self.likelihoods])
+            values, widths = (x[:, own].reshape(-1, 1) for x in (self.values, self.widths))
+            with np.errstate(all="ignore"):
+                found[:, own] = function(likelihood, values, widths).reshape(len(found), -1)
+        return found
+
+    def precisions(self) -> Floats:
+        """Fisher's information on each value."""
+        return self.each(
+            lambda likelihood, values, widths: likelihood.terms(values, widths, values, False)[2]
+        )
 
 
 class Draws:
@@ -103,19 +118,11 @@ class Draws:
 
     def as_normal(self) -> Normal:
         """With the same means and covariances, on the scale of the noise."""
-        columns, precisions = [], []
-        for model in self._models:
-            scaled, precision = np.empty_like(model.values), np.empty_like(model.values)
-            for likelihood, own in by_likelihood(model.likelihoods):
-                values, widths = model.values[:, own, None], model.widths[:, own, None]
-                with np.errstate(all="ignore"):
-                    scaled[:, own] = likelihood.scaled(values)[..., 0]
-                    on_value = likelihood.terms(values, widths, values, False)[2]
-                    precision[:, own] = (on_value / likelihood.stretch(values) ** 2)[..., 0]
-            columns.append(scaled)
-            precisions.append(precision)
+        scaled = np.vstack([x.each(lambda own, values, _: own.scaled(values)) for x in self._models])
+        stretch = np.vstack([x.each(lambda own, values, _: own.stretch(values)) for x in self._models])
         with np.errstate(all="ignore"):
-            values = np.vstack(columns) / np.sqrt(self._prior @ (1 / np.vstack(precisions)))
+            noise = np.sqrt(self._prior @ (stretch**2 / np.vstack([x.precisions() for x in self._models])))
+            values = scaled / noise
             rows = [(x - self._prior @ x).T * np.sqrt(self._prior) for x in (values, self._scores)]
         return Normal(np.nan_to_num(rows[0], posinf=0, neginf=0), rows[1])
 
@@ -140,12 +147,6 @@ class Draws:
             for means, squares in (np.split(moments, 2, axis=-1) for moments in (before, after))
         ]
         return np.log(variances[0] / variances[1]).mean(axis=2) / 2, density
-
-
-def by_likelihood(likelihoods: Sequence[Likelihood]) -> list[tuple[Likelihood, slice]]:
-    """The runs of candidates that share one."""
-    starts = [i for i, x in enumerate(likelihoods) if not i or x is not likelihoods[i - 1]]
-    return [(likelihoods[a], slice(a, b)) for a, b in pairwise([*starts, len(likelihoods)])]
 
 
 def _relative(logs: Floats) -> Floats:

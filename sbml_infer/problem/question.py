@@ -46,7 +46,7 @@ class Question:
         like: str | None = None,
         count: int = CURVE_TIMES,
     ) -> Question:
-        """By default, the measured observables at `count` times over the measured span of the first experiment."""
+        """By default, the observables at `count` times over the measured span of the first experiment."""
         description, table = problem.description, problem.description.measurements
         asked = experiment if isinstance(experiment, Mapping) else {"": experiment}
         if like is not None and all(isinstance(x, str) for x in asked.values()):

@@ -90,7 +90,7 @@ def test_a_measurement_too_sharp_for_the_draws_is_not_capped_by_their_number(pro
 
 
 def test_a_set_does_not_repeat_itself(fit):
-    design = si.design(fit, [0, 8.8, 8.9, 9], count=2)
+    design = si.design(fit, [0, 8.8, 8.9, 9], noise={"x": 0.05}, count=2)
     assert list(design.ranking["time"][:2]) == [9, 8.9] and list(design.chosen["time"]) == [9, 0]
 
 

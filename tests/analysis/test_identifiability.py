@@ -163,5 +163,5 @@ def test_the_command_stores_its_result_with_a_report(tmp_path, capsys):
     with pytest.raises(SystemExit, match=r"^0$"):
         main(["identifiability", str(file), "--out", str(tmp_path / "run"), "--engine", "roadrunner"])
     assert "They would determine a01 * a12, a01 + a21 + a12." in capsys.readouterr().out
-    assert si.load(tmp_path / "run").groups() == [["a01", "a21", "a12", "x1"]]
+    assert si.load(tmp_path / "run").groups() == [["a01", "a21", "a12", "initial_x1"]]
     assert "image/svg" in (tmp_path / "run" / "report.html").read_text()

@@ -23,7 +23,8 @@ SECTIONS = {
     "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
     "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",
-    "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test, identifiability, design",
+    "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test, "
+    "identifiability, design",
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, FlowMcmc, PopulationMcmc, "
     "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
     "Results": "Result summary verdict tables to_dict plot report export, "
