@@ -57,12 +57,12 @@ class AutoEngine(ManagedEngine):
         """`probes` are typical rows of parameters."""
         refuse_passing_equalities(task.model)
         task = with_complements(task)
-        super().__init__(task, partial(_roadrunner, task), probes[0], request)
+        super().__init__(task, partial(_roadrunner, task), task.filled(probes[0]), request)
         self.rtol, self.atol = rtol, atol
         self._tolerances = {Setting(name): Tolerances.of(name, rtol, atol) for name in RTOL}
         self.decision = decision or Decision(Setting("roadrunner"), "it was asked for")
         if not decision and request != "roadrunner":
-            self._decide(Rows(probes))
+            self._decide(Rows(task.filled(probes)))
         self.setting = self.decision.setting  # a run departs from it, and its audit may tighten it for good
 
     @property
@@ -127,6 +127,8 @@ class AutoEngine(ManagedEngine):
         """On one engine alone, and without counting."""
         engine: Engine = self.batch if setting.engine == "batch" else self.reference
         tolerances = self.tolerances(setting)
+        if self.task.effects:
+            rows = replace(rows, theta=self.task.filled(rows.theta))
         solution = engine.solve(rows, tolerances)
 
         def refine(chosen: Ints, finer: Tolerances) -> None:

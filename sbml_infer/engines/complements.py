@@ -57,7 +57,7 @@ def with_complements(task: Task) -> Task:
         return Period(period.start, {**period.changes, **moved})
 
     experiments = (Experiment((e.periods[0], *map(follow, e.periods[1:])), e.times) for e in task.experiments)
-    return Task(Model(editor.text(), task.model.name), task.parameters, tuple(experiments), task.outputs)
+    return replace(task, model=Model(editor.text(), task.model.name), experiments=tuple(experiments))
 
 
 def _differences(equations: Equations, later: set[str]) -> dict[Expr, Expr]:

@@ -62,6 +62,9 @@ class Task:
     parameters: tuple[str, ...]
     experiments: tuple[Experiment, ...]
     outputs: tuple[Expr, ...]
+    # So many of the last parameters are individuals' effects. Each belongs to a few of many experiments, so
+    # one of those that fails then leaves the values of the others.
+    effects: int = 0
     # No engine knows fast reactions or algebraic rules, so a task holds its model's explicit form, and the
     # fields above are translated to that. These two stay as they were given.
     stated_experiments: tuple[Experiment, ...] = field(init=False)
@@ -84,6 +87,16 @@ class Task:
     def offsets(self) -> Ints:
         """Where each experiment's times start in a solution, and where the last one's end."""
         return np.cumsum([0, *(len(experiment.times) for experiment in self.experiments)])
+
+    @cached_property
+    def parameter_index(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.parameters)}
+
+    def filled(self, theta: Floats) -> Floats:
+        """Rows that leave out the effects are those of typical individuals, whose effects are 0."""
+        if not self.effects or theta.shape[-1] == len(self.parameters):
+            return theta
+        return np.concatenate([theta, np.zeros((*theta.shape[:-1], self.effects))], axis=-1)
 
     def with_state(self) -> Task:
         """The task that also takes the model's evolving ids at the start, after its own parameters, and

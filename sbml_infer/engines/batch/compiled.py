@@ -66,7 +66,7 @@ class Compiled:
         statuses, status = results[:, :, STATUS], np.zeros(len(values), np.int64)
         if np.count_nonzero(statuses):
             status[:] = statuses[np.arange(len(values)), (statuses != Status.SOLVED).argmax(axis=1)]
-            values[status != Status.SOLVED] = np.nan
+            values[self._periods.spoilt(statuses != Status.SOLVED)] = np.nan
         paths, steps = self._periods.paths, results[:, :, STEPS]
         fingerprints = results[:, :, FINGERPRINT][:, paths].sum(axis=2) if rows.for_differences else None
         return Solution(

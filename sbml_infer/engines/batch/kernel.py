@@ -85,7 +85,7 @@ class Kernel(ABC):
         self.react = setter(events.updates) if events.updates else None
         self.observe = compiler.routine(system.outputs)
         self.buffers = buffers | {
-            "theta": (len(system.parameters), 0),
+            "theta": (periods.width, 0),
             "periods": (0, len(periods.nodes) * (table.SETTINGS + len(periods.settings))),
             "times": (0, len(periods.times)),
             "values": ((len(periods.times) - 1) * self.width, 0),
@@ -119,7 +119,7 @@ class Kernel(ABC):
 
     def take_jobs(self, idle: Value, taken: Array) -> None:
         code, memory, rows = self.code, self.memory, self.given["rows"]
-        columns, width = table.SETTINGS + len(self.periods.settings), len(self._system.parameters)
+        columns, width = table.SETTINGS + len(self.periods.settings), self.periods.width
         for lane in code.lanes_of(idle):
             with code.when((job := taken.get()) < self.given["jobs"]):
                 taken.set(job + 1)
@@ -127,7 +127,7 @@ class Kernel(ABC):
                 row, period = job - period * rows, period + self.given["first_period"]
                 self.row.lane(lane)[0], self.job.lane(lane)[0] = row, row * len(self.periods.nodes) + period
                 self.phase.lane(lane)[0] = STOPPED
-                self.copy(self.parameters.lane(lane), memory["theta"] + row * width, width)
+                self.copy(self.parameters.lane(lane), memory["theta"] + row * width, self.periods.shared)
                 self.copy(mine := self.period.lane(lane), memory["periods"] + period * columns, columns)
                 for column in self.periods.lookups:
                     mine[column] = memory["theta"][row * width + mine.whole(column)]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Bools, Floats
 from sbml_infer.engines.task import Period, Task
-from sbml_infer.model.expression import Expr, apply, substitute, symbol, symbols
+from sbml_infer.model.expression import Expr, apply, substitute, symbol, walk
 
 # The columns of the table that the kernel reads. Each period's settings follow them.
 START, END, FIRST_STEP, FIRST_OUTPUT, LAST_OUTPUT, LOAD, SAVE, SETTINGS = range(8)
@@ -62,9 +62,12 @@ class Periods:
         )
         self.times = np.concatenate([*(experiment.times for experiment in task.experiments), [math.inf]])
         self._settings: dict[Expr, list[float]] = {}
-        self._parameters = {name: index for index, name in enumerate(task.parameters)}
+        self._parameters = task.parameter_index
         # The columns that hold the index of a parameter. A job puts its row's value in their place.
         self.lookups: list[int] = []
+        # A job copies the first `shared` parameters of its row, and looks up the few effects that it needs.
+        self.width, self.shared = len(task.parameters), len(task.parameters) - task.effects
+        self._time_counts = np.diff(task.offsets)
 
     @property
     def settings(self) -> list[Expr]:
@@ -105,6 +108,12 @@ class Periods:
                 result = apply("select", apply("eq", which, index), value, result)
         return result
 
+    def spoilt(self, failed: Bools) -> Bools:
+        """Which rows lose their values, or which times of each, given the nodes that `failed` in each."""
+        if self.shared == self.width:
+            return failed.any(axis=1)
+        return failed[:, self.paths].any(axis=2).repeat(self._time_counts, axis=1)
+
     def table(self) -> Floats:
         rows = []
         for node in self.nodes:
@@ -118,23 +127,25 @@ class Periods:
         return np.column_stack([rows, *self._settings.values()]).astype(float, order="C")
 
     def _merged(self, changes: list[Expr | None]) -> list[Expr | None]:
-        """Formulas that differ only in their parameters, as those of cell lines do, become one."""
-        alike: dict[Expr, dict[Expr, list[str]]] = {}
-        for change in filter(None, dict.fromkeys(changes)):
-            names = [name for name in symbols(change) if name in self._parameters]
-            [shape] = substitute([change], {symbol(x): symbol(f"@slot {i}") for i, x in enumerate(names)})
-            alike.setdefault(shape, {})[change] = names
+        """Formulas that differ only in parameters or numbers, as cell lines' and doses do, become one."""
+        alike: dict[Expr, dict[Expr | None, list[Expr]]] = {}
+        for change in dict.fromkeys(x for x in changes if x and x.op != "number"):
+            leaves = [x for x in walk([change]) if x.op == "number" or x.name in self._parameters]
+            slots = {x: symbol(f"@slot {x.op} {i}") for i, x in enumerate(leaves)}
+            alike.setdefault(substitute([change], slots)[0], {})[change] = leaves
         merged: dict[Expr | None, Expr] = {}
         for members in alike.values():
-            first, *others = members
-            looked_up = {}
-            for slot, name in enumerate(members[first]):
-                if any(members[other][slot] != name for other in others):
-                    self.lookups.append(SETTINGS + len(self._settings))
-                    indices = [self._parameters[members[x][slot]] if x in members else 0 for x in changes]
-                    looked_up[symbol(name)] = self._setting(f"@parameter {len(self.lookups)}", indices)
-            merged |= dict.fromkeys(members, substitute([first], looked_up)[0])
-        return [merged.get(change) for change in changes]
+            first, settings = next(filter(None, members)), {}
+            for slot, leaf in enumerate(members[first]):
+                is_effect = self._parameters.get(leaf.name, -1) >= self.shared
+                if is_effect or any(leaves[slot] is not leaf for leaves in members.values()):
+                    own = [members.get(change, members[first])[slot] for change in changes]
+                    if leaf.op == "symbol":
+                        self.lookups.append(SETTINGS + len(self._settings))
+                    column = [self._parameters.get(x.name, x.value) for x in own]
+                    settings[leaf] = self._setting(f"@leaf {len(self._settings)}", column)
+            merged |= dict.fromkeys(members, substitute([first], settings)[0])
+        return [merged.get(change, change) for change in changes]
 
     def _setting(self, name: str, values: Sequence[float]) -> Expr:
         self._settings[symbol(name)] = list(values)

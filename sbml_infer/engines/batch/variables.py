@@ -25,7 +25,7 @@ class Variables:
     def __init__(self, task: Task, periods: Periods) -> None:
         task.require_values()
         self._equations = equations = task.model.equations
-        self.parameters = [symbol(name) for name in task.parameters]
+        self.parameters = [symbol(name) for name in task.parameters[: periods.shared]]
         self._assigned = assigned = {
             *periods.changed(later=True),
             *(name for event in equations.events for name in event.assignments),

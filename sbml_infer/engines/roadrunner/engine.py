@@ -59,7 +59,9 @@ class RoadRunnerEngine:
                         gap = closer
                     steps[row] = (self._runner.steps_taken() - before) / len(task.experiments)
             except (Failure, RuntimeError) as error:
-                values[row], status[row] = np.nan, status_of(error)
+                status[row] = status_of(error)
+                if not task.effects:
+                    values[row] = np.nan
         if (is_negative := values < 0).any():
             # CVODE lets a species sink below 0 by its error.
             peaks = np.abs(values).max(axis=1, keepdims=True)
@@ -75,13 +77,14 @@ class RoadRunnerEngine:
         task, offsets = self.task, self._offsets
         named = dict(zip(task.parameters, row.theta[0].tolist(), strict=True)) if self._needs_names else {}
         settled: dict[bytes, tuple[Snapshot, Floats]] = {}
+        failure: Exception | None = None
         for index, columns in enumerate(self._inputs.columns):
             if not len(own := values[offsets[index] : offsets[index + 1]]):
                 continue
             start = self._plans[index][0].start if row.spans is None else row.spans[0, 0]
-            self._runner.reset(inputs[columns].tolist(), start)
-            self._solver.prepare(tolerances, gap)
             try:
+                self._runner.reset(inputs[columns].tolist(), start)
+                self._solver.prepare(tolerances, gap)
                 if row.spans is None:
                     self._run(index, inputs[columns].tobytes(), named, settled, own)
                 else:
@@ -90,6 +93,12 @@ class RoadRunnerEngine:
                     own[:] = self._runner.advance(times.tolist())[places]
             except Crowded as crowded:
                 return crowded.gap
+            except (Failure, RuntimeError) as error:
+                if not task.effects:
+                    raise
+                own[:], failure = np.nan, failure or error
+        if failure:
+            raise failure
         return gap
 
     def _run(

@@ -23,13 +23,14 @@ class Changes:
         names = sorted(changes, key=rewrite.equations.compartments.__contains__)
         self._keys = [rewrite.key(name) for name in names]
         self._evaluate = Evaluator(changes[name] for name in names)
-        self._ids = [name for name in symbols(*changes.values()) if name not in rewrite.task.parameters]
+        names, known = symbols(*changes.values()), rewrite.task.parameter_index
+        self._parameters, self._ids = [x for x in names if x in known], [x for x in names if x not in known]
         self._id_keys = [rewrite.key(name) for name in self._ids]
 
     def apply(self, runner: Runner, parameters: Mapping[str, float], time: float) -> None:
         runner.jump(time)  # first, as rules that mention time may be read
         present = dict(zip(self._ids, runner.read(self._id_keys), strict=True))
-        values = self._evaluate({**parameters, **present}, time)
+        values = self._evaluate(present | {name: parameters[name] for name in self._parameters}, time)
         runner.write(zip(self._keys, map(float, values), strict=True))
 
 

@@ -42,7 +42,8 @@ class Solver:
     def task_on(self, model: Model, task: Task | None = None) -> Task:
         """The problem's task, or a restatement's `task`, with the best point in place of its parameters."""
         task = task or self._problem.task
-        best = {symbol(name): number(value) for name, value in zip(task.parameters, self._best, strict=True)}
+        values = zip(task.parameters, task.filled(self._best), strict=True)
+        best = {symbol(name): number(value) for name, value in values}
         experiments = tuple(
             replace(e, periods=tuple(Period(p.start, substituted(p.changes, best)) for p in e.periods))
             for e in task.stated_experiments
