@@ -5,13 +5,14 @@ All take `theta` as (rows, parameters), in the model's units. A row that fails g
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.problem.likelihood import Linearization
+from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 from sbml_infer.problem.stochastic import Stochastic
@@ -62,6 +63,10 @@ class Refittable(Differentiable, Generative, Protocol):
     """It can be fitted to data sets that it has simulated."""
 
 
+class Hierarchical(Problem):
+    """What a method `needs` that takes a problem with individuals. No other method does."""
+
+
 @dataclass(frozen=True)
 class InSpace:
     """A target's likelihood under other priors, or in other coordinates."""
@@ -93,10 +98,15 @@ def by_name(subject: T | Named[T]) -> Named[T]:
     return subject if isinstance(subject, Mapping) else {ALONE: subject}
 
 
-def require(target: object, needs: type[T], name: str = ALONE) -> T:
+def require(target: object, needs: type[T], name: str = ALONE, what: str = "This method") -> T:
     """Refuses a target that does not follow the protocol that a method needs."""
-    if isinstance(target, needs):
-        return target
+    if has_individuals(target) and needs is not Hierarchical:
+        remedy = "Use fit or sample with the default method, and compare for rival models."
+        raise not_for_individuals(what, remedy)
+    if needs is Hierarchical and not has_individuals(target):
+        raise Error(f"{what} needs a problem with individuals. Give it individuals= and vary=.")
+    if isinstance(target, needs) or needs is Hierarchical:
+        return cast(T, target)
     if isinstance(target, Stochastic):
         which = "A stochastic model" if name == ALONE else f"'{name}' is stochastic and"
         raise Error(f"{which} has no likelihood. Use ABC: method=AbcSmc(), or --method abc-smc.")
@@ -105,6 +115,10 @@ def require(target: object, needs: type[T], name: str = ALONE) -> T:
         f"A {type(target).__name__} is not {wanted}. "
         'Make one with Problem(model, data, priors) or Problem.load("problem.yaml").'
     )
+
+
+def has_individuals(target: object) -> bool:
+    return isinstance(target, Problem) and target.description.population is not None
 
 
 def problem_of(target: Target) -> Problem | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from sbml_infer.arrays import Bools, Ints, group
 from sbml_infer.engines.task import Experiment, Period, Task
@@ -30,20 +31,23 @@ from sbml_infer.model.model import Model
 from sbml_infer.model.settable import refuse_computed
 from sbml_infer.problem.description import Description, substituted
 from sbml_infer.problem.interventions import current_ids
+from sbml_infer.problem.population import Population
 
 # These prefixes keep symbols apart from any id of a model.
-PARAMETER, OUTPUT, OVERRIDE = "$", "@", "#"
+PARAMETER, OUTPUT, OVERRIDE, EFFECT = "$", "@", "#", "~"
 
 
 @dataclass(frozen=True)
 class Binding:
     task: Task
     # Each observable's formula and noise, over "$id" (an estimated parameter), "@i" (the task's i-th output)
-    # and "#i" (the measurement's i-th override).
+    # "#i" (the measurement's i-th override) and "~i" (the i-th effect of its individual).
     formulas: dict[str, tuple[Expr, Expr]]
     experiment: Ints  # of each measurement
     time: Ints  # of each measurement, as an index into a solution
     affects: Bools  # (experiments, parameters): whether the parameter can change the experiment's outputs
+    individuals: list[str]  # in the order of the task's effects
+    individual: Ints  # of each measurement
 
 
 def bind(description: Description) -> Binding:
@@ -55,19 +59,25 @@ def bind(description: Description) -> Binding:
     measured_at = table["time"].to_numpy(float)
     time = np.empty(len(table), np.int64)
     experiments: list[Experiment] = []
-    offset = 0
-    for name, rows in zip(names, group(experiment), strict=True):
+    population = description.population or Population({}, ())
+    owners, individuals = pd.Index(population.of(names)).factorize()
+    kinds, offset = range(len(population.effects)), 0
+    effects = [[f"{PARAMETER}{EFFECT}{kind} {i}" for kind in kinds] for i in range(len(individuals))]
+    for name, owner, rows in zip(names, owners, group(experiment), strict=True):
         times, index = np.unique(measured_at[rows], return_inverse=True)
         time[rows] = offset + index
         offset += len(times)
-        periods = bound_periods(description.model, description.experiments[name], values)
+        own = population.moved(values, [symbol(x) for x in effects[owner]])
+        periods = bound_periods(description.model, description.experiments[name], own)
         experiments.append(Experiment(periods, times))
 
     outputs: dict[Expr, int] = {}
+    values = population.moved(values, [symbol(f"{EFFECT}{kind}") for kind in kinds])
     formulas = _formulas(description, table["observable"].unique(), values, outputs)
     parameters = tuple(PARAMETER + p.id for p in description.parameters)
-    task = Task(description.model, parameters, tuple(experiments), tuple(outputs))
-    return Binding(task, formulas, experiment, time, _affects(task))
+    etas = [name for own in effects for name in own]
+    task = Task(description.model, (*parameters, *etas), tuple(experiments), tuple(outputs), len(etas))
+    return Binding(task, formulas, experiment, time, _affects(task), list(individuals), owners[experiment])
 
 
 def bound_periods(model: Model, periods: tuple[Period, ...], values: dict[str, Expr]) -> tuple[Period, ...]:
@@ -122,7 +132,7 @@ def _formulas(
 
 def _split(root: Expr, outputs: dict[Expr, int]) -> Expr:
     """Replace the largest parts that are free of parameters and overrides by outputs."""
-    upper = dependents([root], lambda node: node.name.startswith((PARAMETER, OVERRIDE)))
+    upper = dependents([root], lambda node: node.name.startswith((PARAMETER, OVERRIDE, EFFECT)))
 
     def visit(node: Expr) -> Expr:
         if node not in upper:
@@ -142,10 +152,11 @@ def _affects(task: Task) -> Bools:
         value for e in task.experiments for period in e.periods[1:] for value in period.changes.values()
     ]
     relevant = task.model.equations.influences(symbols(*task.outputs, *read_later))
-    affects = np.zeros((len(task.experiments), len(task.parameters)), bool)
+    parameters = task.parameters[: len(task.parameters) - task.effects]
+    affects = np.zeros((len(task.experiments), len(parameters)), bool)
     for row, experiment in zip(affects, task.experiments, strict=True):
         used = set(
             symbols(*(x for p in experiment.periods for name, x in p.changes.items() if name in relevant))
         )
-        row[:] = [name in used for name in task.parameters]
+        row[:] = [name in used for name in parameters]
     return affects

@@ -17,6 +17,7 @@ from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, substitute, symbo
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
 from sbml_infer.problem.noise import NORMAL, NoiseFamily
+from sbml_infer.problem.population import Population
 from sbml_infer.problem.space import Parameter
 
 
@@ -74,6 +75,7 @@ class Description:
     clock_switch: str = ""
     references: dict[str, tuple[Simulated, ...]] = field(default_factory=dict)
     groups: dict[str, dict[str, str]] = field(default_factory=dict)
+    population: Population | None = None  # with one, a parameter that varies holds the typical value
 
     @property
     def given_ids(self) -> list[str]:

@@ -11,7 +11,7 @@ from sbml_infer.arrays import Floats, Ints, Sums, group
 from sbml_infer.errors import unknown
 from sbml_infer.model.calculus import jacobian
 from sbml_infer.model.expression import ZERO, Evaluator, Expr, substitute, symbol, symbols
-from sbml_infer.problem.binding import OUTPUT, PARAMETER, bind
+from sbml_infer.problem.binding import EFFECT, OUTPUT, PARAMETER, bind
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.references import with_reference_points
 
@@ -97,7 +97,10 @@ class Shape:
 
 
 class Formulas:
-    """One formula for each point, evaluated on a table: [parameters | references | outputs | numbers]."""
+    """One formula for each point, evaluated on a table: [parameters | references | outputs | numbers].
+
+    The numbers begin with any effects of individuals.
+    """
 
     def __init__(self, shapes: list[Shape], parameters: int, cells: int) -> None:
         self.shapes = shapes
@@ -152,6 +155,7 @@ class MeasurementModel:
         self.references, self._members = list(members), list(members.values())
         self._position = {x: i for i, x in enumerate([*(p.id for p in description.parameters), *members])}
         self._cells = int(self.binding.task.offsets[-1]) * len(self.binding.task.outputs)
+        self._effects = self.binding.task.effects
         self._known: dict[float, int] = {}
         measured, others = np.split(np.arange(len(description.measurements)), [self.points])
         self.prediction, self.noise = self._formulas(0, measured), self._formulas(1, measured)
@@ -159,20 +163,22 @@ class MeasurementModel:
         self._numbers = np.array(list(self._known), float)
         self.width = self._cells + self.points + len(self._position)  # how many numbers a row needs
 
-    def table(self, theta: Floats, outputs: Floats) -> Floats:
+    def table(self, theta: Floats, outputs: Floats, effects: Floats | float = 0.0) -> Floats:
         """What `prediction` and `noise` read. `outputs` are the values of a solution."""
         first, last = len(self._position), len(self._position) + self._cells
-        table = np.empty((len(theta), last + len(self._numbers)))
-        table[:, : self._parameters], table[:, last:] = theta, self._numbers
+        table = np.empty((len(theta), (known := last + self._effects) + len(self._numbers)))
+        table[:, : self._parameters], table[:, known:] = theta, self._numbers
+        if self._effects:
+            table[:, last:known] = effects
         table[:, first:last] = outputs.reshape(len(theta), self._cells)
         if self.at_references:
             values = self.at_references(table)
             table[:, self._parameters : first] = np.take_along_axis(values, self._peaks(values), 1)
         return table
 
-    def moments(self, theta: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+    def moments(self, theta: Floats, outputs: Floats, effects: Floats | float = 0.0) -> tuple[Floats, Floats]:
         """Each measurement's prediction and noise, as (rows, points)."""
-        table = self.table(theta, outputs)
+        table = self.table(theta, outputs, effects)
         return self.prediction(table), self.noise(table)
 
     def reference_values(self, theta: Floats, outputs: Floats) -> dict[str, float]:
@@ -230,6 +236,9 @@ class MeasurementModel:
             return np.full(len(points), self._position[key])
         if kind == OUTPUT:
             return len(self._position) + self.binding.time[points] * len(self.binding.task.outputs) + int(key)
+        if kind == EFFECT:
+            each = self._effects // len(self.binding.individuals)
+            return len(self._position) + self._cells + self.binding.individual[points] * each + int(key)
         labels, cells = (
             self._description.measurements[f"override_{key}"].iloc[points].factorize(use_na_sentinel=False)
         )
@@ -242,4 +251,5 @@ class MeasurementModel:
             if override not in self._description.fixed:
                 raise unknown(override, self._description.given_ids, "a parameter of the problem")
             override = self._description.fixed[override]
-        return len(self._position) + self._cells + self._known.setdefault(float(override), len(self._known))
+        first = len(self._position) + self._cells + self._effects
+        return first + self._known.setdefault(float(override), len(self._known))

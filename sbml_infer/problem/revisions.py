@@ -15,6 +15,7 @@ from sbml_infer.problem.space import Parameter
 
 def with_fixed(description: Description, values: Mapping[str, float]) -> Description:
     _require_effect(description, values)
+    _require_range(description, {name: (x, x) for name, x in values.items()})
     parameters = tuple(p for p in description.parameters if p.id not in values)
     return replace(description, parameters=parameters, fixed=description.fixed | dict(values))
 
@@ -23,6 +24,7 @@ def with_estimated(description: Description, parameters: Sequence[Parameter]) ->
     """Those that were estimated before keep their place."""
     new = {p.id: p for p in parameters}
     _require_effect(description, new)
+    _require_range(description, {name: (p.prior.lower, p.prior.upper) for name, p in new.items()})
     fixed = {name: value for name, value in description.fixed.items() if name not in new}
     estimated = {p.id: p for p in description.parameters} | new
     return replace(description, parameters=tuple(estimated.values()), fixed=fixed)
@@ -70,6 +72,18 @@ def _mentioned(description: Description) -> set[str]:
     formulas += [x for periods in courses for period in periods for x in period.changes.values()]
     cells = description.measurements.filter(like="override_").to_numpy().ravel()
     return {*symbols(*formulas, *(part.formula for part in parts)), *(x for x in cells if isinstance(x, str))}
+
+
+def _require_range(description: Description, ranges: Mapping[str, tuple[float, float]]) -> None:
+    if not (population := description.population):
+        return
+    for name, (lower, upper) in ranges.items():
+        if name in population.correlations and not -1 <= lower <= upper <= 1:
+            raise Error(f"'{name}' is a correlation. Give it a value or a prior between -1 and 1.")
+        if any(name == effect.spread for effect in population.effects) and lower < 0:
+            raise Error(f"'{name}' is an SD. Give it a value or a prior that is not below 0.")
+        if lower < 0 and any(x.logarithmic and name in x.typical for x in population.effects):
+            raise Error(f"'{name}' varies log-normally, so it is not below 0. Give its prior to si.Problem.")
 
 
 def _require_effect(description: Description, names: Collection[str]) -> None:

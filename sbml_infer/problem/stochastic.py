@@ -11,6 +11,7 @@ from sbml_infer.arrays import Floats
 from sbml_infer.engines.stochastic import MOST_IN_ABC, StochasticEngine
 from sbml_infer.errors import Error
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
@@ -27,6 +28,8 @@ class Stochastic:
     def __post_init__(self) -> None:
         if not isinstance(self.problem, Problem):
             raise Error(f"Stochastic takes a Problem, not a {type(self.problem).__name__}.")
+        if self.problem.description.population:
+            raise not_for_individuals("Stochastic", "Leave out individuals= and vary=.")
 
     def __reduce__(self) -> tuple:
         return Stochastic, (self.problem,)

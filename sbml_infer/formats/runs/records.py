@@ -20,6 +20,7 @@ from sbml_infer.engines.referee import Setting
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence, Diagnosis
+from sbml_infer.methods.individuals.fit import PopulationFitRecord
 from sbml_infer.methods.kalman.method import KalmanRecord
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
@@ -28,6 +29,7 @@ from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.shooting.method import SegmentedFitRecord
 from sbml_infer.problem import counts, noise, priors
 from sbml_infer.problem.description import Description, Observable, Simulated
+from sbml_infer.problem.population import Effect, Population
 from sbml_infer.problem.space import Parameter, Space
 from sbml_infer.problem.stochastic import Stochastic
 from sbml_infer.runs.checkpoint import Checkpoint, Plan
@@ -105,14 +107,17 @@ SCHEMAS = [
         "description",
         Description,
         "model parameters observables experiments measurements fixed name time_unit notes sources digests "
-        "clock_switch references groups",
+        "clock_switch references groups population",
         upgrades=(
             _box_draper_to_observables,
             # Before version 3, time ran during every equilibration, and the stored results rest on that.
             lambda old: old | {"clock_switch": ""},
             lambda old: old | {"references": {}, "groups": {}},
+            lambda old: old | {"population": None},
         ),
     ),
+    Schema("population", Population, "individuals effects correlations"),
+    Schema("effect", Effect, "id typical spread logarithmic"),
     Schema("simulated values", Simulated, "formula periods times"),
     Schema(
         "parameter",
@@ -155,6 +160,7 @@ SCHEMAS = [
         f"{_AT_A_POINT} ends costs good information scores ending folds",
         {"folds": "residual_curvature"},
     ),
+    _FIT.extended("population fit", PopulationFitRecord, "effects log_likelihood_error"),
     _FIT.extended("segmented fit", SegmentedFitRecord, "segments predicted gap growth"),
     _POSTERIOR := Schema(
         "posterior",
