@@ -11,7 +11,8 @@ import numpy as np
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.diagnostics import Convergence
 from sbml_infer.methods.flow.drawing import Drawing
-from sbml_infer.methods.flow.learning import Learning, Visited, visited
+from sbml_infer.methods.flow.learning import Learning
+from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.mcmc.population import explorer
 from sbml_infer.methods.mcmc.sampler import ChainSettings
 from sbml_infer.methods.method import BUDGET, Progress, Spread
@@ -19,9 +20,11 @@ from sbml_infer.methods.optimize.descent import refine
 from sbml_infer.methods.optimize.objective import Objective
 from sbml_infer.methods.optimize.search import FEWEST, Search
 from sbml_infer.methods.posterior import most_probable
+from sbml_infer.methods.proposals.straightening import Straightening
 from sbml_infer.methods.survey import WALKERS, Survey, competitive
-from sbml_infer.methods.target import Differentiable, InSpace, Tractable, solve_seconds
+from sbml_infer.methods.target import Differentiable, Tractable, solve_seconds
 from sbml_infer.methods.weights import resample
+from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
 WORK = 1200.0  # the default budget, in rough processor seconds
@@ -32,6 +35,8 @@ EXPLORATION = 400  # steps of tempering, which stand in for the search where the
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
 DRAWS_A_STICKINESS = 1500  # solves that the frozen chains need, roughly
+STRAIGHTENED_AT = (20, 60)  # ages of the flow at which coordinates are sought, if its acceptance is below:
+THIN = 0.12
 LEAST_EFFORT = 40_000  # solves that are not worth saving
 
 
@@ -61,6 +66,7 @@ class Course:
     may_search: bool = True
     survey: Survey | None = None
     in_logs: bool = False  # whether all parameters that cannot be negative move in their logarithms
+    straightening: Straightening | None = None
     learning: Learning | None = None
     freeze_after: int = 0  # solves of learning
     stranded: bool = False  # the proposal misses a basin of the survey
@@ -80,35 +86,32 @@ class Course:
             return replace(course, optima=np.empty((int(course.failed < 1), 0)))
         if isinstance(target, Differentiable):
             return course._searching(target, start, rng)
-        if (
-            start is None
-            and course.failed == 1
-            and not len(visited(InSpace(target, space), space.draw_starts(rng, 5000)))
-        ):
+        may_be_hopeless = start is None and course.failed == 1
+        if may_be_hopeless and not np.isfinite(target.log_likelihood(space.draw_starts(rng, 5000))).any():
             return replace(course, optima=np.empty((0, len(space))))
         searcher = explorer(target, EXPLORATION)
         return replace(course, searcher=searcher, search=searcher.init(target, rng, start))
 
-    def under(self, view: InSpace, count: int, rng: np.random.Generator) -> Course:
+    def under(self, view: View, count: int, rng: np.random.Generator) -> Course:
         """A course under other priors, from the basins that this one has found."""
         course = Course(self.affordable, self.failed, optima=self.optima, costs=self.costs, may_search=False)
         if self.learning is None:
             return course
+        spread, own = view.in_turn, self.framed(View(view.target, view.target.space))
         seen = Visited.join(
             (self.learning.surveyed.some(500, rng), self.learning.history[-1].some(3500, rng))
         )
-        return course._learning(view, self.frame(view.target.space).theta(seen.position), count, rng)
+        return course._learning(
+            view, own.priors.theta(own.restored(seen, spread).position), count, rng, spread
+        )
 
-    def frame(self, space: Space) -> Space:
+    def framed(self, view: View) -> View:
         """The same priors, in the coordinates of the learning and the drawing."""
-        return _in_logs(space) if self.in_logs else space
+        return View(view.target, _in_logs(view.priors) if self.in_logs else view.priors, self.straightening)
 
-    def advanced(self, view: InSpace, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+    def advanced(self, view: View, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
         if self.learning:
-            framed = InSpace(view.target, self.frame(view.space))
-            if self.drawing:
-                return self._drawn(framed, settings, rng, spread)
-            return self._learnt(framed, settings, rng, spread)
+            return (self._drawn if self.drawing else self._learnt)(self.framed(view), settings, rng, spread)
         if self.survey:
             assert isinstance(view.target, Differentiable)
             survey = self.survey.advanced(view.target, view.space, rng, spread)
@@ -116,12 +119,11 @@ class Course:
             if survey.fraction < 1:
                 return course
             trail = survey.worthwhile().trail
-            return course._learning(
-                view, view.space.theta(np.concatenate(trail)), settings.particles, rng, trail.shape[1]
-            )
+            theta = view.space.theta(np.concatenate(trail))
+            return course._learning(view, theta, settings.particles, rng, spread, trail.shape[1])
         if not self.searcher.progress(self.search).done:
             return replace(self, search=self.searcher.step(view.target, self.search, rng, spread))
-        return self._searched(view, settings, rng)
+        return self._searched(view, settings, rng, spread)
 
     def budget(self, settings: Settings) -> int:
         return settings.evaluations or self.affordable
@@ -158,7 +160,7 @@ class Course:
             self.affordable, self.failed, searcher, search, is_lone=start is None, solves=self.solves
         )
 
-    def _searched(self, view: InSpace, settings: Settings, rng: np.random.Generator) -> Course:
+    def _searched(self, view: View, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
         target, space = view.target, view.space
         course = replace(self, searcher=None, search=None)
         if not isinstance(target, Differentiable):
@@ -166,7 +168,7 @@ class Course:
             course = replace(
                 course, optima=theta[:1], may_search=False, solves=self.solves + 50 * EXPLORATION
             )
-            return course._learning(view, theta[1:], settings.particles, rng)
+            return course._learning(view, theta[1:], settings.particles, rng, spread)
         ends, lineage = self.search.pool.all
         course = replace(course, solves=self.solves + int(ends.iterations.sum()) * (len(space) + 6))
         if not len(rows := competitive(ends.cost, len(space))):
@@ -182,20 +184,27 @@ class Course:
         return replace(course, survey=Survey.around(target, space, space.theta(position), costs))
 
     def _learning(
-        self, view: InSpace, theta: Floats, count: int, rng: np.random.Generator, walkers: int = WALKERS
+        self,
+        view: View,
+        theta: Floats,
+        count: int,
+        rng: np.random.Generator,
+        spread: Spread,
+        walkers: int = WALKERS,
     ) -> Course:
         """From points of all basins, of which the last are one from each of the `walkers`."""
         course = replace(self, in_logs=_is_straighter_in_logs(view.space, theta))
-        framed = InSpace(view.target, course.frame(view.space))
-        surveyed = visited(framed, theta)
+        framed = course.framed(view)
+        surveyed = framed.visited(theta, spread)
         learning = Learning.begin(framed.space, surveyed, surveyed[-walkers:], count, rng)
         return replace(course, learning=learning, solves=self.solves + len(theta))
 
-    def _learnt(self, view: InSpace, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+    def _learnt(self, view: View, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
         assert self.learning
         learning = self.learning.advanced(view, rng, spread)
-        course = replace(self, learning=learning, solves=self.solves + learning.solves - self.learning.solves)
-        if (better := self._better_fit(view, learning.history[-1])) is not None:
+        course = replace(self, learning=learning)._spent(view, learning.solves - self.learning.solves)
+        latest = view.restored(learning.chains if view.straightening else learning.history[-1], spread)
+        if (better := self._better_fit(View(view.target, view.priors), latest)) is not None:
             assert isinstance(view.target, Differentiable) and self.optima is not None
             again = course._searching(view.target, np.vstack([better, self.optima]), rng)
             return replace(again, is_lone=True)
@@ -204,17 +213,36 @@ class Course:
             if strides > 1.3 * self.survey.strides:
                 return replace(course, survey=replace(self.survey, strides=strides), learning=None)
         course = replace(course, survey=None)
+        if learning.flow_age in STRAIGHTENED_AT and learning.acceptance < THIN and not view.straightening:
+            course = course._straightened(view, rng, spread)
+            if course.straightening:
+                return course
         is_affordable = DRAWS_A_STICKINESS * learning.stickiness <= max(learning.solves, LEAST_EFFORT)
         if not (learning.is_steady and is_affordable and learning.solves >= self.freeze_after):
             return course
         stranded, solves = learning.stranded(view, rng, spread)
-        course = replace(course, stranded=bool(len(stranded)), solves=course.solves + solves)
+        course = replace(course, stranded=bool(len(stranded)))._spent(view, solves)
         if len(stranded):
             return course._relearning(view.space, stranded, 1.2, rng)
         drawing = Drawing.begin(learning, settings, rng)
         return replace(course, drawing=drawing)
 
-    def _better_fit(self, view: InSpace, points: Visited) -> Floats | None:
+    def _straightened(self, view: View, rng: np.random.Generator, spread: Spread) -> Course:
+        assert self.learning and self.learning.trainer
+        if not isinstance(view.target, Problem):
+            return self
+        position, flow = self.learning.chains.position, self.learning.trainer.flow
+        with np.errstate(all="ignore"):
+            found = Straightening.best(view.target, view.priors, flow, position)
+        if found is None:
+            return self
+        learning = self.learning.moved(view, replace(view, straightening=found), rng, spread)
+        return replace(self, straightening=found, learning=learning)
+
+    def _spent(self, view: View, likelihoods: int) -> Course:
+        return replace(self, solves=self.solves + view.solves * likelihoods)
+
+    def _better_fit(self, view: View, points: Visited) -> Floats | None:
         if not self.may_search or self.costs is None:
             return None
         theta = view.space.theta(points.position)
@@ -222,12 +250,12 @@ class Course:
         cost = -points.log_likelihood[top] - view.space.log_shapes(theta[top]).sum()
         return theta[top] if cost < self.costs[0] - SURPRISE else None
 
-    def _drawn(self, view: InSpace, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+    def _drawn(self, view: View, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
         assert self.drawing and self.learning
         drawing = self.drawing.advanced(view, settings.steps, rng, spread)
         if settings.until and drawing.step >= drawing.next_check:
             drawing = drawing.judged(view, settings)
-        course = replace(self, drawing=drawing, solves=self.solves + drawing.solves - self.drawing.solves)
+        course = replace(self, drawing=drawing)._spent(view, drawing.solves - self.drawing.solves)
         if drawing.checked < drawing.step or course.progress(settings).done:
             return course
         assert drawing.diagnosis and drawing.overlap and settings.until
@@ -239,7 +267,7 @@ class Course:
             return course
         weights = np.concatenate(draws["log_weight"])
         heavy = resample(np.exp((weights - np.median(weights)).clip(-3, 8)), settings.particles, rng)
-        points = Visited(np.concatenate(draws["position"]), np.concatenate(draws["log_likelihood"]))[heavy]
+        points = view.visited(view.priors.theta(np.concatenate(draws["position"])[heavy]), spread)
         return course._relearning(view.space, points, 1.5, rng)
 
     def _relearning(

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
+from sbml_infer.methods.flow.view import View
 from sbml_infer.methods.mcmc.trace import Columns, joined
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points, metropolis_step, retuned
 from sbml_infer.methods.proposals.flow import Flow
 from sbml_infer.methods.proposals.imitation import Imitation
 from sbml_infer.methods.proposals.moves import ACCEPTANCE, MoveMix
-from sbml_infer.methods.target import InSpace, Tractable, row_blocks
-from sbml_infer.problem.space import Space
 
 LATENT_MOVES = 2  # in a cycle
 JUMPS = 0.3  # the share of local moves that throw one coordinate across its prior, and so find plateaus
@@ -49,7 +48,7 @@ class Cycle:
 
     def run(
         self,
-        view: InSpace,
+        view: View,
         start: tuple[Floats, Floats],
         cycles: int,
         rng: np.random.Generator,
@@ -57,20 +56,26 @@ class Cycle:
         beta: float = 1.0,
     ) -> Path:
         """From positions and their log-likelihoods."""
-        (position, log_likelihood), space = start, view.space
+        position, log_likelihood = start
         shape = cycles, self.proposals, len(position)
-        blocks = row_blocks(view.target, int(np.prod(shape)), most=1024)
-        jobs = [
-            (space, self.imitation, len(x), y) for x, y in zip(blocks, rng.spawn(len(blocks)), strict=True)
-        ]
-        offers = {x: y.reshape(*shape, *y.shape[1:]) for x, y in joined(spread(_offers, jobs)).items()}
+        blocks = view.blocks(int(np.prod(shape)), most=1024)
+        jobs = [(self.imitation, len(x), y) for x, y in zip(blocks, rng.spawn(len(blocks)), strict=True)]
+        offers = joined(view.each(spread, _offers, jobs))
+        offers = {x: y.reshape(*shape, *y.shape[1:]) for x, y in offers.items()}
 
-        blocks = row_blocks(view.target, len(position))
+        blocks = view.blocks(len(position))
         walks = [
-            (space, self, position[rows], log_likelihood[rows], {x: y[:, :, rows] for x, y in offers.items()})
-            for rows in blocks
+            (
+                self,
+                position[rows],
+                log_likelihood[rows],
+                {x: y[:, :, rows] for x, y in offers.items()},
+                beta,
+                own,
+            )
+            for rows, own in zip(blocks, rng.spawn(len(blocks)), strict=True)
         ]
-        paths = spread(_cycles, [(*x, beta, y) for x, y in zip(walks, rng.spawn(len(walks)), strict=True)])
+        paths = view.each(spread, _cycles, walks)
         proposed = (offers["log_ratio"] + offers["log_likelihood"]).ravel()
         return Path(joined(paths, axis=1), proposed, cycles * len(position) * self.solves)
 
@@ -83,42 +88,33 @@ class Cycle:
         return replace(self, local=self.local.tuned(move, accepted, jump, 0.8), latent_scale=scale)
 
 
-def _offers(target: Tractable, job: tuple[Space, Imitation, int, np.random.Generator]) -> Columns:
-    space, imitation, count, rng = job
-    with np.errstate(all="ignore"):
-        position, log_density = imitation.draw(space, rng, count)
-        _, log_prior, log_likelihood = Points.at(InSpace(target, space), position)
-        log_ratio = np.where(np.isfinite(log_density), log_prior - log_density, -np.inf)
+def _offers(view: View, job: tuple[Imitation, int, np.random.Generator]) -> Columns:
+    imitation, count, rng = job
+    position, log_density = imitation.draw(view.space, rng, count)
+    _, log_prior, log_likelihood = Points.at(view, position)
+    log_ratio = np.where(np.isfinite(log_density), log_prior - log_density, -np.inf)
     return {"position": position, "log_likelihood": log_likelihood, "log_ratio": log_ratio}
 
 
-def _cycles(
-    target: Tractable, job: tuple[Space, Cycle, Floats, Floats, Columns, float, np.random.Generator]
-) -> Columns:
-    space, cycle, position, log_likelihood, offers, beta, rng = job
-    view, imitation, log = InSpace(target, space), cycle.imitation, []
+def _cycles(view: View, job: tuple[Cycle, Floats, Floats, Columns, float, np.random.Generator]) -> Columns:
+    cycle, position, log_likelihood, offers, beta, rng = job
+    space, imitation, log = view.space, cycle.imitation, []
     here = Points(position.copy(), space.log_prior(position), log_likelihood.copy())
-    with np.errstate(all="ignore"):
-        log_ratio = here.log_prior - imitation.log_density(space, position)
-        for offered, fits, ratios in zip(
-            *(offers[x] for x in ("position", "log_likelihood", "log_ratio")), strict=True
-        ):
-            taken, accepted = _last_accepted(
-                log_ratio + beta * here.log_likelihood, ratios + beta * fits, rng
-            )
-            rows = np.flatnonzero(taken >= 0)
-            here.position[rows], here.log_likelihood[rows] = (
-                offered[taken[rows], rows],
-                fits[taken[rows], rows],
-            )
-            here.log_prior[rows] = space.log_prior(here.position[rows])
-            entry = {"acceptance": accepted}
-            if imitation.flow:
-                entry |= _latent_moves(view, imitation.flow, cycle.latent_scale, here, beta, rng)
-            entry |= _local_move(view, cycle.local, here, beta, rng)
-            log_ratio = here.log_prior - imitation.log_density(space, here.position)
-            state = {"position": here.position.copy(), "log_likelihood": here.log_likelihood.copy()}
-            log.append(entry | state | {"log_weight": log_ratio + here.log_likelihood})
+    log_ratio = here.log_prior - imitation.log_density(space, position)
+    for offered, fits, ratios in zip(
+        *(offers[x] for x in ("position", "log_likelihood", "log_ratio")), strict=True
+    ):
+        taken, accepted = _last_accepted(log_ratio + beta * here.log_likelihood, ratios + beta * fits, rng)
+        rows = np.flatnonzero(taken >= 0)
+        here.position[rows], here.log_likelihood[rows] = offered[taken[rows], rows], fits[taken[rows], rows]
+        here.log_prior[rows] = space.log_prior(here.position[rows])
+        entry = {"acceptance": accepted}
+        if imitation.flow:
+            entry |= _latent_moves(view, imitation.flow, cycle.latent_scale, here, beta, rng)
+        entry |= _local_move(view, cycle.local, here, beta, rng)
+        log_ratio = here.log_prior - imitation.log_density(space, here.position)
+        state = {"position": here.position.copy(), "log_likelihood": here.log_likelihood.copy()}
+        log.append(entry | state | {"log_weight": log_ratio + here.log_likelihood})
     return {name: np.stack([entry[name] for entry in log]) for name in log[0]}
 
 
@@ -134,7 +130,7 @@ def _last_accepted(weight: Floats, offered: Floats, rng: np.random.Generator) ->
 
 
 def _latent_moves(
-    view: InSpace, flow: Flow, scale: Floats, here: Points, beta: float, rng: np.random.Generator
+    view: View, flow: Flow, scale: Floats, here: Points, beta: float, rng: np.random.Generator
 ) -> Columns:
     """Crank-Nicolson steps of all of the noise, or new noise for a few coordinates. Both are reversible with
     respect to the flow. They free a chain from a state whose weight no independent proposal would match."""
@@ -157,9 +153,7 @@ def _latent_moves(
     return {"latent_tried": tried, "latent_passed": passed}
 
 
-def _local_move(
-    view: InSpace, moves: MoveMix, here: Points, beta: float, rng: np.random.Generator
-) -> Columns:
+def _local_move(view: View, moves: MoveMix, here: Points, beta: float, rng: np.random.Generator) -> Columns:
     start, (count, size) = here.position.copy(), here.position.shape
     proposal = moves.propose(start, np.arange(count), rng)
     jumps, axis = rng.random(count) < JUMPS, rng.integers(size, size=count)

@@ -9,17 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
 from sbml_infer.methods.flow.cycles import Cycle
+from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.method import Spread
-from sbml_infer.methods.metropolis import Points
 from sbml_infer.methods.overlap import HEAVY, Overlap
 from sbml_infer.methods.proposals.flow import Flow
 from sbml_infer.methods.proposals.imitation import Imitation, mixture_of
 from sbml_infer.methods.proposals.moves import MoveMix
 from sbml_infer.methods.proposals.training import Trainer
 from sbml_infer.methods.survey import WARM
-from sbml_infer.methods.target import InSpace
 from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
@@ -30,31 +28,6 @@ REBUILT_AT = (0, 4, 16, 64)  # ages of the flow at which it is ordered and train
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
 RESCUE = 24  # cycles in which a witness must reach the proposal
-
-
-@dataclass(frozen=True)
-class Visited:
-    position: Floats
-    log_likelihood: Floats
-
-    @classmethod
-    def join(cls, parts: tuple[Visited, ...]) -> Visited:
-        return cls(
-            np.concatenate([x.position for x in parts]), np.concatenate([x.log_likelihood for x in parts])
-        )
-
-    def __getitem__(self, rows: np.ndarray | slice) -> Visited:
-        return Visited(self.position[rows], self.log_likelihood[rows])
-
-    def __len__(self) -> int:
-        return len(self.position)
-
-    def some(self, count: int, rng: np.random.Generator) -> Visited:
-        return self[rng.choice(len(self), count, replace=len(self) < count)]
-
-    @property
-    def start(self) -> tuple[Floats, Floats]:
-        return self.position, self.log_likelihood
 
 
 @dataclass(frozen=True)
@@ -69,11 +42,9 @@ class Learning:
     flow_age: int = 0  # in rounds
     warm_rounds: int = 0  # of the flow, before beta reaches 1
     overlaps: tuple[Overlap, ...] = ()  # of each round
-    stickiness: float = (
-        np.inf
-    )  # how many independent proposals it takes to leave all but the worst 1% of states
+    stickiness: float = np.inf  # the independent proposals that it takes to leave 99% of the states
     acceptance: float = 0.0
-    solves: int = 0
+    solves: int = 0  # in the view, where each may take several of the model
 
     @classmethod
     def begin(
@@ -101,7 +72,7 @@ class Learning:
         rise = abs(now.log_evidence - before.log_evidence)
         return rise < 0.05 + 2 * now.noise and now.heavy < 0.05 and abs(now.gap) < 0.15 + now.noise
 
-    def advanced(self, view: InSpace, rng: np.random.Generator, spread: Spread) -> Learning:
+    def advanced(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
         """One round. The chains move under a proposal that does not change meanwhile."""
         taught = self._taught(view.space, rng) if self.rounds else self
         path = taught.cycle.run(view, self.chains.start, CYCLES, rng, spread, taught.beta)
@@ -126,7 +97,7 @@ class Learning:
             solves=self.solves + path.solves,
         )
 
-    def stranded(self, view: InSpace, rng: np.random.Generator, spread: Spread) -> tuple[Visited, int]:
+    def stranded(self, view: View, rng: np.random.Generator, spread: Spread) -> tuple[Visited, int]:
         """The paths of witnesses that never come within the proposal's reach, and the solves that it took to
         tell. Any other basin is either proposed often enough to get its share, or holds next to no mass."""
         space, limit = view.space, self.overlaps[-1].log_evidence + HEAVY
@@ -140,6 +111,18 @@ class Learning:
         stuck = (path.columns["log_weight"] > limit).all(axis=0)
         columns = (np.concatenate(path.columns[x][:, stuck]) for x in ("position", "log_likelihood"))
         return Visited(*columns), path.solves
+
+    def moved(self, old: View, new: View, rng: np.random.Generator, spread: Spread) -> Learning:
+        """In other coordinates, where a new flow is to be learnt."""
+
+        def there(points: Visited) -> Visited:
+            return new.visited(old.priors.theta(old.restored(points, spread).position), spread)
+
+        surveyed, seen = self.surveyed.some(2000, rng), Visited.join(self.history)
+        fresh = Learning.begin(new.space, there(surveyed), there(self.witnesses), len(self.chains), rng)
+        seen = there(seen.some(min(len(seen), 32 * len(self.chains)), rng))
+        kept = {"rounds": self.rounds, "overlaps": self.overlaps, "solves": self.solves}
+        return replace(fresh, chains=seen.some(len(self.chains), rng), history=(seen,), **kept)
 
     def reminded(self, space: Space, points: Visited, rng: np.random.Generator) -> Learning:
         """With an eighth of the chains moved to points that the proposal has neglected, and is to keep."""
@@ -168,9 +151,3 @@ class Learning:
         archive = seen.some(1000, rng).position[None]
         local = replace(self.cycle.local, archive=archive, mixture=imitation.mixture.mixture)
         return replace(learning, cycle=replace(self.cycle, imitation=imitation, local=local))
-
-
-def visited(view: InSpace, theta: Floats) -> Visited:
-    """The rows that are possible."""
-    position, _, log_likelihood = Points.at(view, view.space.position(theta))
-    return Visited(position, log_likelihood)[np.isfinite(log_likelihood) & np.isfinite(position).all(axis=1)]

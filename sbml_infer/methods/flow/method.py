@@ -12,12 +12,13 @@ from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence
 from sbml_infer.methods.flow.course import LEAST_EFFORT, Course, Settings
+from sbml_infer.methods.flow.view import View
 from sbml_infer.methods.mcmc.sampler import from_chains, without_draws
 from sbml_infer.methods.method import Progress, Spread, require_counts, spread_on
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.selector import Selector, SelectorState, Spaces
-from sbml_infer.methods.target import ALONE, AllFailed, InSpace, Named, Target, Tractable
+from sbml_infer.methods.target import ALONE, AllFailed, Named, Target, Tractable
 
 Targets = Named[Tractable]
 Courses = dict[str, Course]
@@ -62,8 +63,7 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
         if main is None:
             return {name: Course.begin(target, rng, None) for name, target in targets.items()}
         return {
-            name: main[name].under(InSpace(x, spaces[name]), self.particles, rng)
-            for name, x in targets.items()
+            name: main[name].under(View(x, spaces[name]), self.particles, rng) for name, x in targets.items()
         }
 
     def _for_wider_priors(self, main: Courses) -> Self | None:
@@ -79,7 +79,7 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
         courses = dict(state)
         for (name, course), generator in zip(state.items(), rng.spawn(len(state)), strict=True):
             if not course.progress(self).done:
-                view = InSpace(targets[name], spaces[name])
+                view = View(targets[name], spaces[name])
                 courses[name] = course.advanced(view, self, generator, spread_on(name, spread))
         return courses
 
@@ -92,9 +92,7 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
     def _choice(
         self, targets: Targets, spaces: Spaces, state: Courses, rng: np.random.Generator
     ) -> ChoiceRecord:
-        evidence = {
-            name: self._evidence(InSpace(targets[name], spaces[name]), x) for name, x in state.items()
-        }
+        evidence = {name: self._evidence(View(targets[name], spaces[name]), x) for name, x in state.items()}
         if all(one.posterior is None for one in evidence.values()):
             raise AllFailed
         notes = [
@@ -108,7 +106,7 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
             problems=dict(targets), evidence=evidence, estimator=estimator, notes=tuple(notes)
         )
 
-    def _evidence(self, view: InSpace, course: Course) -> Evidence:
+    def _evidence(self, view: View, course: Course) -> Evidence:
         target, goal = view.target, self.until or Convergence()
         if course.optima is not None and not len(course.optima):
             return Evidence(-math.inf, math.nan, failed=1.0)
@@ -123,10 +121,10 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
             )
             assert best is not None
             return Evidence(math.nan, math.nan, without_draws(target, best[0], goal))
-        posterior = self._posterior(InSpace(target, course.frame(view.space)), course, goal)
+        posterior = self._posterior(course.framed(view), course, goal)
         return Evidence.of(posterior, course.failed)
 
-    def _posterior(self, view: InSpace, course: Course, goal: Convergence) -> PosteriorRecord:
+    def _posterior(self, view: View, course: Course, goal: Convergence) -> PosteriorRecord:
         assert course.learning and course.optima is not None
         target, best, learning = view.target, course.optima[0], course.learning
         drawing = course.drawing and course.drawing.judged(view, self)
@@ -134,23 +132,23 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
         if drawing and drawing.overlap and drawing.diagnosis:
             overlap, doubts = drawing.overlap, drawing.overlap.doubts()
             draws = self.kept(drawing.draws, drawing.step)
-            posterior = from_chains(target, view.space, draws, drawing.stats, best, goal, drawing.diagnosis)
+            posterior = from_chains(target, view.priors, draws, drawing.stats, best, goal, drawing.diagnosis)
             # Chains that disagree cannot vouch for the proposal.
             is_earned = not doubts and drawing.diagnosis.largest_rhat < max(goal.rhat, 1.05)
             limit = "steps" if drawing.step >= self.steps else limit
         else:
             overlap, is_earned = max(learning.overlaps[-4:], key=lambda one: one.at_least), False
             doubts = (STRANDED,) if course.stranded else learning.overlaps[-1].doubts() or (UNFINISHED,)
-            position, log_likelihood = learning.history[-1].start
+            position, log_likelihood = view.restored(learning.history[-1], view.in_turn).start
             posterior = without_draws(target, best, goal)
             posterior = replace(
-                posterior, chains=view.space.theta(position)[None], log_likelihoods=log_likelihood[None]
+                posterior, chains=view.priors.theta(position)[None], log_likelihoods=log_likelihood[None]
             )
             note += " The draws are those of the chains that teach the proposal."
         if course.progress(self).done and (doubts or not posterior.converged):
             note += f" The budget ended first: raise `{limit}`."
         posterior = replace(posterior, notes=(note,), doubts=(*doubts, *[LONE] * course.is_lone))
-        if not view.space.is_proper:
+        if not view.priors.is_proper:
             return posterior
         if is_earned and not course.is_lone:
             return replace(posterior, log_evidence=overlap.log_evidence, log_evidence_error=overlap.error)

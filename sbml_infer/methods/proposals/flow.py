@@ -88,6 +88,24 @@ class Flow:
         parts = np.split(position, range(CHUNK, len(position), CHUNK))
         return np.concatenate([self._log_density(self._logistics(part)) for part in parts])
 
+    def log_conditionals(self, position: Floats) -> Floats:
+        """(d, points): the log density of each coordinate, given those before it."""
+        return (self._logistics(position).log_conditionals - np.log(self.unit))[self.order.argsort()]
+
+    def guessed(self, position: Floats, coordinates: Ints) -> Floats:
+        """With these coordinates (in the flow's order) replaced by their likeliest logistics' centres."""
+        position = position.copy()
+        for coordinate, i in zip(coordinates, self.order.argsort()[coordinates], strict=True):
+            before = position.T[self.order[:i]]
+            features = np.ones((1 + 2 * i, len(position)), np.float32)
+            features[1::2], features[2::2] = self._features(before, slice(i))
+            first, second, third = (layer[i] for layer in self.layers)
+            log_weight, location, _ = _parts(Pass((first[:, : 1 + 2 * i], second, third), features).outputs)
+            likeliest = location[log_weight.argmax(axis=0), np.arange(len(position))]
+            line = self.mean[i] + self.slopes[i, :i] @ (before - self.mean[:i])
+            position[:, coordinate] = np.clip(line + self.unit[i] * likeliest, *self.bounds[:, i])
+        return position
+
     def encode(self, position: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Random noise from which `decode` makes these positions, and their log density."""
         from scipy.special import ndtri
@@ -185,7 +203,8 @@ class Logistics:
         )
         total = share.sum(axis=1, keepdims=True)
         self._share = share / total
-        self.log_density = (top + np.log(total)).sum(axis=(0, 1), dtype=float)
+        self.log_conditionals = (top + np.log(total))[:, 0]
+        self.log_density = self.log_conditionals.sum(axis=0, dtype=float)
 
     def gradient(self, importance: np.ndarray) -> np.ndarray:
         """Of the sum of the log densities, each times its `importance`, with respect to the outputs."""
