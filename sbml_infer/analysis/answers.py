@@ -6,7 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 from typing import ClassVar
 
 import numpy as np
@@ -56,9 +55,12 @@ class FromFit(Answer):
         return self._without_noise(self._best)
 
     def intervals(self, read: Read, level: float) -> Floats:
-        quantities = Quantities(self.grid.predict, self.grid.on_points.jacobian, read)
-        found = self.region.extremes(quantities, self.region.curvature.threshold(level))
-        return np.vstack([read(self._best), found.ends])
+        quantities = self._quantities(read)
+        threshold = self.region.curvature.threshold(level, self.region.gradients(quantities))
+        return np.vstack([read(self._best), self.region.extremes(quantities, threshold).ends])
+
+    def _quantities(self, read: Read) -> Quantities:
+        return Quantities(self.grid.predict, self.grid.on_points.jacobian, read)
 
     @cached_property
     def _best(self) -> Floats:
@@ -83,10 +85,15 @@ class FromRefits(FromFit):
 
     def intervals(self, read: Read, level: float) -> Floats:
         curvature = self.region.curvature
-        tail = NormalDist().cdf(-curvature.multiplier(level))
-        ends = quantiles(_in_blocks(self.grid, self.refits, read), [tail, 1 - tail])
+        values = _in_blocks(self.grid, self.refits, read)
+        # Rounded, so that the many points of a curve take a few calls.
+        tails = curvature.tails(level, self.region.gradients(self._quantities(read))).round(4)
+        ends = np.empty((2, len(tails)))
+        for own in np.unique(tails, axis=0):
+            alike = (tails == own).all(axis=1)
+            ends[:, alike] = quantiles(values[:, alike], own.tolist())
         # Refits stay where they start along a flat direction, which would look like certainty.
-        if set(curvature.intervals(level)[1]) != {IDENTIFIABLE}:
+        if set(curvature.classes(level)) != {IDENTIFIABLE}:
             _, lower, upper = super().intervals(read, level)
             ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
         return np.vstack([read(self._best), ends])

@@ -1,7 +1,6 @@
 """The parametric bootstrap: fits to data sets simulated from the best fit."""
 
 from dataclasses import dataclass, field, replace
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -32,18 +31,18 @@ class BootstrapRecord(Estimate):
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
         """Percentile intervals, widened for estimated noise. An open end lies on the bound."""
         space = self.problem.space
-        curvature = Curvature.at(self.problem, self.theta, self.information)
-        tail = NormalDist().cdf(-curvature.multiplier(level))
+        curvature = Curvature(self.problem, self.theta, self.information)
+        tails = curvature.tails(level)
         if not len(self.refits):
             return self.best.to_frame().assign(lower=np.nan, upper=np.nan, identifiability="unfinished")
-        ends = np.quantile(self.refits, [tail, 1 - tail], axis=0)
-        if curvature.noise is not None:
+        ends = np.transpose([np.quantile(*x) for x in zip(self.refits.T, tails, strict=True)])
+        if curvature.noise.any():
             # Each refit underestimates the noise once more, so its percentiles lie on the wrong side.
             plain = np.quantile(self.refits, [(1 + level) / 2, (1 - level) / 2], axis=0)
             positive = curvature.noise & (plain[1] > 0)
             ends[:, positive] = self.theta[positive] ** 2 / plain[:, positive]
         # Refits stay where they start along a flat direction, which would look like certainty.
-        flat = np.array(curvature.intervals(level)[1]) == NOT_IDENTIFIABLE
+        flat = np.array(curvature.classes(level)) == NOT_IDENTIFIABLE
         margin = 1e-6 * np.ptp(ends, axis=0)
         closed = np.array([ends[0] - margin > space.bounds[0], ends[1] + margin < space.bounds[1]]) & ~flat
         lower, upper = np.where(closed, ends, space.bounds)

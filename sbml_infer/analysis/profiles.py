@@ -13,7 +13,7 @@ from sbml_infer.analysis.region import Region
 from sbml_infer.arrays import Bools, Floats, Ints, as_list
 from sbml_infer.errors import unknown
 from sbml_infer.methods.method import Kind, Progress, Spread, require_level
-from sbml_infer.methods.optimize.curvature import classify
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL, classify
 from sbml_infer.methods.optimize.descent import Descent, refine, refine_spread
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, spans, units
@@ -34,7 +34,7 @@ RISES = np.array([0.05, 0.25, 0.5, 0.75, 0.98, 1.15]) ** 2
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ProfilesRecord(Estimate):
     level: float
-    threshold: float  # the rise in cost at an interval's end
+    threshold: Floats | float  # the rise in cost at an interval's end, for each id and formula or for all
     parameter: Ints  # the one that was held at each point: of the estimated ids, and then the formulas
     points: Floats  # theta
     rises: Floats  # in cost, above the best point
@@ -69,8 +69,13 @@ class ProfilesRecord(Estimate):
         lower, upper = np.where(closed | pending, ends, np.transpose([self._limits(name) for name in names]))
         by_data = closed & [[(name, side) not in self.ends_by_bounds for name in names] for side in (-1, 1)]
         classes = np.where(pending, "unfinished", classify(*by_data))
+        has_gap = np.array([(np.diff(self._inside(name, 1)) > 1).any() for name in names], bool)
+        classes = np.where(has_gap & (classes == IDENTIFIABLE), SEVERAL, classes)
         best = pd.DataFrame({"estimate": [self.value(name, self.theta[None])[0] for name in names]}, names)
         return best.assign(lower=lower, upper=upper, identifiability=classes)
+
+    def threshold_of(self, name: str) -> float:
+        return _own(self.threshold, self._names.index(name))
 
     def value(self, name: str, theta: Floats) -> Floats:
         """Of a parameter or a formula, in each row."""
@@ -97,14 +102,18 @@ class ProfilesRecord(Estimate):
         rows = np.flatnonzero(self.parameter == self._names.index(name))
         return rows[np.unique(self.value(name, self.points[rows]), return_index=True)[1]]
 
+    def _inside(self, name: str, side: int) -> Ints:
+        """The places of the points under the threshold, in order towards one side."""
+        return np.flatnonzero(self.rises[self._rows(name)[::side]] < self.threshold_of(name))
+
     def _end(self, name: str, side: int) -> float:
         """The outermost crossing of the threshold, or NaN."""
         space, rows = self.problem.space, self._rows(name)[::side]
-        inside = np.flatnonzero(self.rises[rows] < self.threshold)[-1]
+        inside = self._inside(name, side)[-1]
         if len(pair := rows[inside : inside + 2]) < 2:
             return np.nan
         low, high = np.sqrt(np.maximum(self.rises[pair], 0))
-        share = (np.sqrt(self.threshold) - low) / (high - low)
+        share = (np.sqrt(self.threshold_of(name)) - low) / (high - low)
         if name in self.formulas:  # the two points may lie far apart along a curved valley
             a, b = self.value(name, self.points[pair])
             return a + (b - a) * share
@@ -132,9 +141,12 @@ class ProfileState:
     best: Floats  # position
     cost: float
     first_cost: float
-    threshold: float
-    known: Floats  # other positions within the threshold
+    threshold: Floats | float
+    known: Floats  # other positions within the largest threshold
     rounds: int = 0
+
+    def ceiling(self, branch: Branch) -> float:
+        return self.cost + _own(self.threshold, branch.parameter)
 
 
 @dataclass(frozen=True)
@@ -227,17 +239,25 @@ class Profiling:
         end = refine(objective, positions[[costs.argmin()]], tolerance=1e-7)
         curvature = FitRecord.at(target, space.theta(end.position[0])).curvature
         covariance, threshold, branches = curvature.covariance, curvature.threshold(self.level), []
+        if formulas := self._formulas(target):
+            region = Region(target, curvature, space.theta(positions))
+            gradients = region.gradients(formula_quantities(target, formulas))
+            threshold = np.append(threshold, curvature.threshold(self.level, gradients))
         for i in (space.ids.index(name) for name in self.parameters if name in space.ids):
             step = min(AIM * np.sqrt(covariance[i, i]), units(space)[i] / 4)
             heading = covariance[i] / covariance[i, i]
             branches += [Branch(i, side, end.position, end.cost, heading, float(step)) for side in (-1, 1)]
-        for i in range(len(space), len(space) + len(self._formulas(target))):
+        for i in range(len(space), len(threshold)):
             branches += [
                 Branch(i, side, end.position, end.cost, np.zeros(len(space)), 0.0) for side in (-1, 1)
             ]
         cost = float(end.cost[0])
-        known = positions[costs < cost + threshold]
+        known = positions[costs < cost + threshold.max()]
         return ProfileState(tuple(branches), end.position[0], cost, float(costs.min()), threshold, known)
+
+
+def _own(threshold: Floats | float, index: int) -> float:
+    return float(np.take(threshold, index, mode="clip"))
 
 
 def _walk(target: Differentiable, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
@@ -278,16 +298,16 @@ def _extend(
         costs=np.append(branch.costs, cost),
         heading=(position - branch.path[-1]) / move,
         step=float(min(step, max(unit[i], distance / 3))),
-        walking=bool(cost < state.cost + state.threshold and limits[0, i] < position[i] < limits[1, i]),
+        walking=bool(cost < state.ceiling(branch) and limits[0, i] < position[i] < limits[1, i]),
     )
 
 
 def _confirm(target: Differentiable, state: ProfileState, spread: Spread) -> tuple[Branch, ...]:
     """Try each end from other good points, and send the branch on if one stays under the threshold."""
-    ceiling, unit = state.cost + state.threshold, units(target.space)
+    ceiling, unit = state.cost + np.max(state.threshold), units(target.space)
     good = np.concatenate([state.known, *(branch.path[branch.costs < ceiling] for branch in state.branches)])
     branches = [replace(branch, confirmed=True) for branch in state.branches]
-    closed = [k for k, b in enumerate(state.branches) if not b.confirmed and b.costs[-1] >= ceiling]
+    closed = [k for k, b in enumerate(state.branches) if not b.confirmed and b.costs[-1] >= state.ceiling(b)]
     if not closed:
         return tuple(branches)
     guesses = np.array([_second_opinions(branches[k], good, unit) for k in closed])
@@ -295,7 +315,7 @@ def _confirm(target: Differentiable, state: ProfileState, spread: Spread) -> tup
     ends = _refit(np.concatenate(guesses), held, spread)
     for k, rows in zip(closed, np.arange(len(ends)).reshape(len(closed), -1), strict=True):
         branch, row = branches[k], rows[ends.cost[rows].argmin()]
-        if ends.cost[row] < min(ceiling, branch.costs[-1] - BETTER):
+        if ends.cost[row] < min(state.ceiling(branch), branch.costs[-1] - BETTER):
             jumped = ends.position[row, branch.parameter] != branch.path[-1, branch.parameter]
             kept = slice(None if jumped else -1)
             path = np.vstack([branch.path[kept], ends.position[row]])
@@ -311,7 +331,8 @@ def _trace(
     space, done = target.space, len(branches[0].costs) - 1
     known = space.theta(np.concatenate([state.known, *(branch.path for branch in state.branches)]))
     region = Region(target, FitRecord.at(target, space.theta(state.best)).curvature, known)
-    found = region.extremes(formula_quantities(target, formulas), RISES[done] * state.threshold)
+    threshold = np.array([_own(state.threshold, branch.parameter) for branch in branches[::2]])
+    found = region.extremes(formula_quantities(target, formulas), RISES[done] * threshold)
     is_last = done + 1 == len(RISES)
     return tuple(
         replace(

@@ -63,11 +63,17 @@ class Region:
     curvature: Curvature  # at the best point
     known: Floats  # other good theta, the best first
 
-    def extremes(self, quantities: Quantities, threshold: float) -> Extremes:
+    def gradients(self, quantities: Quantities) -> Floats:
+        """(d, quantities): at the best point, with respect to position."""
+        space, theta = self.target.space, self.curvature.best[None]
+        step = 1e-6 * units(space)
+        return quantities.slopes(theta, step * space.stretch(theta))[0] / step[:, None]
+
+    def extremes(self, quantities: Quantities, threshold: Floats) -> Extremes:
         """Quantities that vary alike share their extreme points, as the times of a curve do. So the most
-        unlike are searched first, and each point that fits counts for all."""
+        unlike are searched first, and each point that fits counts for all. Each has its own `threshold`."""
         found = Extremes(self, quantities, threshold)
-        found.visit(self._scattered(threshold))
+        found.visit(self._scattered(threshold.max(initial=0)))
         searched = np.empty(0, np.int64)
         while len(wave := found.unlike(searched)):
             _search(found, wave.repeat(2), np.tile([0, 1], len(wave)))
@@ -92,7 +98,7 @@ class Region:
 class Extremes:
     """The lowest and highest value of each quantity, over the points seen so far that fit."""
 
-    def __init__(self, region: Region, quantities: Quantities, threshold: float) -> None:
+    def __init__(self, region: Region, quantities: Quantities, threshold: Floats) -> None:
         self.quantities, self.threshold, best = quantities, threshold, region.curvature.best
         self.objective, self.space = Objective(region.target, closed_form=False), region.target.space
         position = self.space.position(best[None])
@@ -108,11 +114,13 @@ class Extremes:
         _, cost, errors = self.objective.trial(position)
         rise = np.maximum(cost - self._cost, 0)
         values = np.full((len(position), len(self.centre)), np.nan)
-        if (near := rise < 100 * self.threshold).any():
+        if (near := rise < 100 * self.threshold.max(initial=0)).any():
             values[near] = self.quantities(self.space.theta(position[near]))
-        if len(fits := np.flatnonzero(rise <= (1 + SLACK) * self.threshold)):
+        is_within = rise[:, None] <= (1 + SLACK) * self.threshold
+        if len(fits := np.flatnonzero(is_within.any(axis=1))):
+            fitting = np.where(is_within[fits], values[fits], np.nan)
             for side, sign in enumerate(SIDES):
-                outward = np.where(np.isnan(values[fits]), -np.inf, sign * values[fits])
+                outward = np.where(np.isnan(fitting), -np.inf, sign * fitting)
                 further = np.flatnonzero(outward.max(axis=0) > sign * self.ends[side])
                 rows = fits[outward.argmax(axis=0)[further]]
                 self.ends[side, further] = values[rows, further]
@@ -163,6 +171,10 @@ class _Pull(Objective):
     def rows(self, index: Ints) -> _Pull:
         return replace(self, goals=self.goals[index])
 
+    @property
+    def threshold(self) -> Floats:
+        return self.found.threshold[self.goals[:, 0].astype(int)]
+
     def measure(self, position: Floats) -> tuple[Floats, Floats, Floats, Floats | None]:
         """The rise, the row's quantity, its distance, and the errors of the fit."""
         which, (_, sign, scale, _) = self.goals[:, 0].astype(int), self.goals.T
@@ -171,7 +183,7 @@ class _Pull(Objective):
         return rise, own, sign * self.found.deviations(own, scale, which), errors
 
     def merit(self, rise: Floats, distance: Floats) -> Floats:
-        threshold = self.found.threshold
+        threshold = self.threshold
         with np.errstate(all="ignore"):
             merit = rise**2 / (2 * threshold) - 2 * threshold * self.goals[:, 3] * np.log(distance)
         return np.where(np.isfinite(merit), merit, np.inf)
@@ -182,7 +194,7 @@ class _Pull(Objective):
 
     def expand(self, position: Floats) -> Expansion:
         found, (which, sign, scale, pull) = self.found, self.goals.T
-        space, threshold = found.space, found.threshold
+        space, threshold = found.space, self.threshold
         rise, own, distance, _ = self.measure(position)
         theta, step = space.theta(position), 1e-6 * units(space)
         slopes = found.quantities.slopes(theta, step * space.stretch(theta))
@@ -197,7 +209,7 @@ class _Pull(Objective):
         )
         # Near the best point the merit is flat in the cost, which would leave no direction to prefer.
         firm = np.maximum(weight, 0.2)
-        curvature = firm[:, None, None] * local.curvature + _outer(local.gradient) / threshold
+        curvature = firm[:, None, None] * local.curvature + _outer(local.gradient) / threshold[:, None, None]
         return replace(
             local,
             gradient=weight[:, None] * local.gradient - force[:, None] * outward,
@@ -208,7 +220,7 @@ class _Pull(Objective):
 
 def _search(found: Extremes, which: Ints, side: Ints) -> None:
     """Pull each quantity outwards, and adjust the pull until the rise is the threshold."""
-    count, threshold = len(which), found.threshold
+    count, threshold = len(which), found.threshold[which]
     position, scale = found.positions[side, which], found.scale()[which]
     pull, radius, stalls = np.ones(count), np.full(count, 0.2), np.zeros(count, np.int64)
     for _ in range(ITERATIONS):
@@ -226,7 +238,7 @@ def _search(found: Extremes, which: Ints, side: Ints) -> None:
         position[rows], radius[rows] = end.position, np.maximum(end.radius, 1e-4)
         with np.errstate(all="ignore"):
             still = ~(np.abs(after - before) > _margin(before)) & ~is_speeding_up
-            ratio = threshold / rise
+            ratio = threshold[rows] / rise
         # Short of the threshold, a quantity may be at its limit, which shows when more pull does nothing.
         stalls[rows] = np.where(still & (ratio * (1 + SLACK) >= 1), stalls[rows] + 1, 0)
         stalls[rows[~(after > 0)]] = PATIENCE

@@ -1,5 +1,7 @@
 """What a fit, its profiles and its bootstrap say: the best point, and what the data determine."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.profiles import ProfilesRecord
 from sbml_infer.analysis.region import Region
 from sbml_infer.errors import Error, listing
-from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, NO_FREEDOM, Curvature
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL, Curvature
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import units
 from sbml_infer.problem.question import Question
@@ -24,17 +26,23 @@ class Fit(FitRecord, PredictsFromFit):
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", self._confirmation()]
         if self.ending:
             lines.append(self.ending)
-        if self.curvature.noise is not None and self.curvature.noise.all():
+        if self.curvature.noise.all():
             lines.insert(0, "ONLY THE NOISE was estimated. Name the model's ids with priors= or --estimate.")
         lines += self.misfit()
-        if self.curvature.freedom == NO_FREEDOM:
-            lines.append("The model can pass through every point, so the noise is unknown. Give its SD.")
-        lines += _identifiability(
-            self.problem.space.ids, self.curvature.intervals(0.95)[1], "Near this fit, "
-        )
+        ids, classes = self.problem.space.ids, list(self.intervals()["identifiability"])
+        if unknown := list(compress(ids, self.curvature.unknown_noise)):
+            lines.append(
+                f"The model can pass through every point, so the noise is unknown for {listing(unknown)}. "
+                "Give its SD."
+            )
+        if self.others:
+            lines.append(
+                f"At least {1 + len(self.others)} DISTINCT OPTIMA fit about equally well. The intervals span "
+                "them all, and the estimates and their SDs are those of the best."
+            )
+        lines += _identifiability(ids, classes, "At these fits, " if self.others else "Near this fit, ")
         lines += self.curvature.flat_combinations(0.95)
-        classes = zip(self.problem.space.ids, self.curvature.intervals(0.95)[1], strict=True)
-        if open_ids := [name for name, its in classes if its != IDENTIFIABLE]:
+        if open_ids := [x for x, its in zip(ids, classes, strict=True) if its not in (IDENTIFIABLE, SEVERAL)]:
             lines += prospects(self.problem, open_ids)
             lines.append("Profiles look further, and may still find a limit on one side.")
         if on_bounds := self._on_bounds():
@@ -42,7 +50,11 @@ class Fit(FitRecord, PredictsFromFit):
         return lines + self._sloppiness()
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"Estimates, with 95% intervals from the curvature": self.intervals()}
+        tables = {"Estimates, with 95% intervals from the curvature": self.intervals()}
+        if self.others:
+            optima = self.optima.reset_index().T.rename(columns=lambda i: f"optimum {i + 1}")
+            tables["Optima that fit about equally well"] = optima.rename({"rise": "rise in cost"})
+        return tables
 
     def _answer(self, question: Question) -> Answer:
         return FromFit(question, Region(deterministic(self.problem), self.curvature, self.good))
@@ -107,7 +119,7 @@ class Bootstrap(BootstrapRecord, PredictsFromFit):
         if not len(self.refits):
             raise Error("This bootstrap has no refits yet. Let its run go on first.")
         problem = deterministic(self.problem)
-        region = Region(problem, Curvature.at(problem, self.theta, self.information), self.refits)
+        region = Region(problem, Curvature(problem, self.theta, self.information), self.refits)
         return FromRefits(question, region, self.refits)
 
 

@@ -28,7 +28,7 @@ SECTIONS = {
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, FlowMcmc, PopulationMcmc, "
     "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
     "Results": "Result summary verdict tables to_dict plot report export, "
-    "Fit best intervals covariance spectrum ensemble repeats predict, "
+    "Fit best intervals covariance spectrum optima ensemble repeats predict, "
     "Posterior draws best rhat ess converged predict to_arviz, "
     "Prediction bands derive difference ratio experiments rhat plot failed, "
     "Choice probabilities probability_errors log_evidence log_evidence_errors winner posterior posteriors "

@@ -157,8 +157,9 @@ SCHEMAS = [
     _FIT := Schema(
         "fit",
         FitRecord,
-        f"{_AT_A_POINT} ends costs good information scores ending folds",
+        f"{_AT_A_POINT} ends costs good information scores ending folds others",
         {"folds": "residual_curvature"},
+        upgrades=(lambda old: old | {"others": ()},),
     ),
     _FIT.extended("population fit", PopulationFitRecord, "effects log_likelihood_error"),
     _FIT.extended("segmented fit", SegmentedFitRecord, "segments predicted gap growth"),

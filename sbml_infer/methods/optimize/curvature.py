@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.methods.method import require_level
+from sbml_infer.methods.optimize.freedom import Freedom
 from sbml_infer.methods.optimize.objective import DECADE, nuisance_of, prior_derivatives, spans, units
 from sbml_infer.methods.target import Target
 from sbml_infer.problem.problem import Problem
@@ -18,7 +18,7 @@ from sbml_infer.problem.space import Space
 IDENTIFIABLE = "identifiable"
 NOT_IDENTIFIABLE = "not identifiable"
 _CLASSES = np.array([[NOT_IDENTIFIABLE, "bounded above only"], ["bounded below only", IDENTIFIABLE]])
-NO_FREEDOM = 0.1  # stands for 0 degrees of freedom, and makes every interval open
+SEVERAL = "several optima"
 _LONGEST_NAMED = 6  # factors in a combination
 # In `units`: the step of the second differences, and the least curvature that counts.
 STEP, LEAST = 0.02, 10.0
@@ -30,20 +30,19 @@ def classify(bounded_below: Bools, bounded_above: Bools) -> list[str]:
 
 @dataclass(frozen=True)
 class Curvature:
-    space: Space
+    target: Target
     best: Floats
     information: Floats  # with respect to position
-    # If the noise is estimated, which parameters describe it and from how many points.
-    noise: Bools | None = None
-    points: int = 0
 
-    @classmethod
-    def at(cls, target: Target, best: Floats, information: Floats) -> Curvature:
-        if isinstance(target, Problem):
-            censored = target.likelihood.censored  # which say little about the noise
-            points = len(censored) if censored.all() else int((~censored).sum())
-            return cls(target.space, best, information, nuisance_of(target).noise, points)
-        return cls(target.space, best, information)
+    @property
+    def space(self) -> Space:
+        return self.target.space
+
+    @property
+    def noise(self) -> Bools:
+        """Which parameters describe the noise alone."""
+        target = self.target
+        return nuisance_of(target).noise if isinstance(target, Problem) else np.zeros(len(self.best), bool)
 
     @cached_property
     def precision(self) -> Floats:
@@ -66,37 +65,47 @@ class Curvature:
         return (vectors / np.maximum(values, 1e-15)) @ vectors.T / np.outer(scale, scale)
 
     @cached_property
-    def freedom(self) -> float | None:
-        """The residuals' degrees of freedom, if the noise is estimated from them."""
-        if self.noise is None or not self.noise.any():
+    def freedom(self) -> Freedom | None:
+        """The residuals' degrees of freedom, if noise is estimated from them."""
+        if not (isinstance(self.target, Problem) and self.noise.any()):
             return None
-        reach = self._reach[~self.noise]
-        values = np.linalg.eigvalsh(
-            self.information[np.ix_(~self.noise, ~self.noise)] * np.outer(reach, reach)
-        )
-        return max(self.points - int((values > 1).sum()), NO_FREEDOM)
+        return Freedom.at(self.target, self.best, self.information, self._reach)
 
-    def multiplier(self, level: float) -> float:
-        """Standard errors to an interval's end: the normal quantile, or Student's for estimated noise."""
-        require_level(level)
-        if self.freedom is None:
-            return NormalDist().inv_cdf((1 + level) / 2)
-        from scipy.special import stdtrit
+    @property
+    def unknown_noise(self) -> Bools:
+        """The noise parameters whose points the model can all pass through."""
+        unknown = self.noise.copy()
+        if self.freedom:
+            unknown[self.noise] = self.freedom.is_spent
+        return unknown
 
-        return float(stdtrit(self.freedom, (1 + level) / 2) * np.sqrt(self.points / self.freedom))
+    def multiplier(self, level: float, gradients: Floats | None = None) -> Floats:
+        """Standard errors to an interval's end: the normal quantile, or Student's for estimated noise.
 
-    def threshold(self, level: float) -> float:
+        There is one for each parameter, or for each quantity with a column in `gradients`.
+        """
+        return self._student(level, gradients)[0]
+
+    def threshold(self, level: float, gradients: Floats | None = None) -> Floats:
         """The rise in cost at the end of a profile interval. Like `multiplier`, exact for a linear model."""
-        square = self.multiplier(level) ** 2
-        return square / 2 if self.freedom is None else self.points / 2 * float(np.log1p(square / self.points))
+        multiplier, points = self._student(level, gradients)
+        return points / 2 * np.log1p(multiplier**2 / points)
 
-    def intervals(self, level: float) -> tuple[Floats, list[str]]:
-        """Lower and upper ends (2, d), and each parameter's class. An open end lies on the bound."""
-        half = self.multiplier(level) * np.sqrt(np.diag(self.covariance))
-        ends = self.space.position(self.best) + np.outer([-1, 1], half)
-        lower, upper = self.space.position_bounds
-        closed = np.array([ends[0] > lower, ends[1] < upper]) & (half < self._reach)
-        return np.where(closed, self.space.theta(ends), self.space.bounds), classify(*closed)
+    def tails(self, level: float, gradients: Floats | None = None) -> Floats:
+        """(quantities, 2): the probabilities at which a normal distribution has the interval's ends."""
+        from scipy.special import ndtr
+
+        return ndtr(np.outer(self.multiplier(level, gradients), [-1, 1]))
+
+    def ends(self, multiplier: Floats) -> Floats:
+        """Positions (2, d), so many standard errors away. An open end is infinite."""
+        half, sides = multiplier * np.sqrt(np.diag(self.covariance)), np.array([[-1], [1]])
+        ends = self.space.position(self.best) + sides * half
+        is_closed = (sides * ends < sides * self.space.position_bounds) & (half < self._reach)
+        return np.where(is_closed, ends, sides * np.inf)
+
+    def classes(self, level: float) -> list[str]:
+        return classify(*np.isfinite(self.ends(self.multiplier(level))))
 
     def flat_combinations(self, level: float) -> list[str]:
         """Sentences on parameters that make up for each other."""
@@ -107,13 +116,13 @@ class Curvature:
         multiplier, reach = self.multiplier(level), self._reach
         matters_alone = np.diag(self.precision) * reach**2 > multiplier**2
         loose = np.flatnonzero(matters_alone & (multiplier * np.sqrt(np.diag(self.covariance)) >= reach))
-        if self.freedom == NO_FREEDOM or len(loose) < 2:
+        if self.unknown_noise.any() or len(loose) < 2:
             return []
         from scipy.sparse.csgraph import connected_components
 
         block = self.precision[np.ix_(loose, loose)] * np.outer(reach[loose], reach[loose])
         values, vectors = np.linalg.eigh(block)
-        flat = vectors[:, values < multiplier**2]
+        flat = vectors[:, values < multiplier[loose].max() ** 2]
         projector = flat @ flat.T
         count, labels = connected_components(np.abs(projector) > 0.02, directed=False)
         groups = (np.flatnonzero(labels == label) for label in range(count))
@@ -123,6 +132,17 @@ class Curvature:
     def _reach(self) -> Floats:
         """A half-width beyond which a quadratic approximation says nothing: the range, or two decades."""
         return np.minimum(np.where(self.space.log_scale, 2 * DECADE, np.inf), spans(self.space))
+
+    def _student(self, level: float, gradients: Floats | None) -> tuple[Floats, Floats]:
+        """The multipliers, and the numbers of points from which one noise parameter would give the same."""
+        from scipy.special import stdtrit
+
+        require_level(level)
+        with np.errstate(all="ignore"):
+            directions = self.covariance if gradients is None else self.covariance @ gradients
+            known = np.full(directions.shape[1], 1e12), 1.0
+            degrees, factor = self.freedom.blend(directions) if self.freedom else known
+        return stdtrit(degrees, (1 + level) / 2) * np.sqrt(factor), degrees * factor
 
     def _sentence(self, members: Ints, projector: Floats) -> str:
         names = [self.space.ids[i] for i in members]

@@ -12,6 +12,7 @@ from sbml_infer.errors import Error
 from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, Curvature, residual_curvature
 from sbml_infer.methods.optimize.descent import refine
 from sbml_infer.methods.optimize.objective import Objective, units
+from sbml_infer.methods.optimize.optima import Optima
 from sbml_infer.methods.records import Estimate
 from sbml_infer.methods.target import AllFailed, Differentiable
 from sbml_infer.problem.misfit import misfits, normal_scores, sentences
@@ -32,6 +33,8 @@ class FitRecord(Estimate):
     scores: Floats  # the residuals there, as standard normal scores; none without a measurement model
     ending: str = ""  # why the search stopped
     residual_curvature: Floats | float = 0.0  # the part of the cost's that `information` misses
+    # The other optima that fit about equally well: each one's theta, rise in cost and whole curvature.
+    others: tuple[tuple[Floats, float, Floats], ...] = ()
 
     @classmethod
     def at(cls, problem: Differentiable, theta: Floats) -> Self:
@@ -74,7 +77,21 @@ class FitRecord(Estimate):
         good = theta[cost <= cost[0] + chdtri(len(problem.space), 0.05) / 2]
         distinct = np.sort(np.unique(good, axis=0, return_index=True)[1])[:LARGEST_ENSEMBLE]
         fit = cls.at(problem, theta[0])
-        return replace(fit, ends=theta[leaders], costs=cost[leaders], good=good[distinct], ending=ending)
+        fit = replace(fit, ends=theta[leaders], costs=cost[leaders], good=good[distinct], ending=ending)
+        optima, rises = Optima([fit.curvature], np.zeros(1)), cost - cost[0]
+        near = rises < fit.curvature.threshold(0.95).max(initial=0)
+        while (row := optima.next_among(position[near], rises[near], 0.95)) is not None:
+            other = cls.at(problem, theta[row]).curvature
+            optima = Optima([*optima.curvatures, other], np.append(optima.rises, rises[row]))
+        others = zip(optima.curvatures[1:], optima.rises[1:].tolist(), strict=True)
+        return replace(fit, others=tuple((one.best, rise, one.information) for one, rise in others))
+
+    @property
+    def optima(self) -> pd.DataFrame:
+        """The best point and other optima that fit about equally well, by their rise in cost."""
+        found = self._optima
+        index = pd.Index(found.rises, name="rise")
+        return pd.DataFrame([one.best for one in found.curvatures], index, self.problem.space.ids)
 
     @property
     def ensemble(self) -> pd.DataFrame:
@@ -88,11 +105,16 @@ class FitRecord(Estimate):
 
     @cached_property
     def curvature(self) -> Curvature:
-        return Curvature.at(self.problem, self.theta, self.information + self.residual_curvature)
+        return Curvature(self.problem, self.theta, self.information + self.residual_curvature)
+
+    @cached_property
+    def _optima(self) -> Optima:
+        others = [Curvature(self.problem, theta, information) for theta, _, information in self.others]
+        return Optima([self.curvature, *others], np.array([0, *(rise for _, rise, _ in self.others)], float))
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals from the curvature at the best point. An open end lies on the bound."""
-        (lower, upper), classes = self.curvature.intervals(level)
+        """Confidence intervals from the curvature at each of the `optima`. An open end lies on the bound."""
+        (lower, upper), classes = self._optima.intervals(level)
         sd = np.where(np.array(classes) == NOT_IDENTIFIABLE, np.nan, np.sqrt(np.diag(self.covariance())))
         return self.best.to_frame().assign(sd=sd, lower=lower, upper=upper, identifiability=classes)
 

@@ -23,10 +23,11 @@ def profiles(result: ProfilesRecord, parameters: Sequence[str] | None = None) ->
     where it stays under the dashed threshold. Red profiles leave a side open."""
     figure, panels = _panels(result, parameters)
     for name, axes, color in panels:
-        axes.axhline(result.threshold, color=style.GREY, linestyle="--", linewidth=0.7)
-        axes.plot(result.curve(name).clip(upper=10 * result.threshold), ".-", color=color, markersize=2.5)
+        threshold = result.threshold_of(name)
+        axes.axhline(threshold, color=style.GREY, linestyle="--", linewidth=0.7)
+        axes.plot(result.curve(name).clip(upper=10 * threshold), ".-", color=color, markersize=2.5)
         axes.plot(result.value(name, result.theta[None]), 0, "o", color=style.BLACK)
-        axes.set_ylim(-0.1 * result.threshold, 1.4 * result.threshold)
+        axes.set_ylim(-0.1 * threshold, 1.4 * threshold)
     figure.supylabel("rise in cost")
     return figure
 
