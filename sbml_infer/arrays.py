@@ -11,8 +11,10 @@ Bools = NDArray[np.bool_]
 
 
 def as_list(names: str | Iterable[str] | None) -> list[str]:
-    """Wherever users give names, they may give one alone."""
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
+    """Wherever users give names, they may give one alone. What is no text fails later, as an unknown name."""
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str) or not isinstance(names, Iterable) else [*map(str, names)]
 
 
 def group(labels: Ints) -> list[Ints]:

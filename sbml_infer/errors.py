@@ -1,7 +1,9 @@
 """Errors that a user can cause. Each names the file, row or id, and the remedy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
+from numbers import Real
 
 
 class Error(Exception):
@@ -31,3 +33,23 @@ def suggestion(name: object, known: Sequence[str]) -> str:
 
 def listing(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def quoted(value: object) -> str:
+    """A wrong argument as the user typed it, or else what it is."""
+    text = repr(value)
+    return text if len(text) <= 80 and "\n" not in text else f"<a {type(value).__name__}>"
+
+
+def require_types(settings: object) -> None:
+    """The fields of a dataclass that are declared `float` or `bool`, with or without None, are so."""
+    for field in fields(settings) if is_dataclass(settings) else ():
+        declared = field.type.__name__ if isinstance(field.type, type) else str(field.type)
+        kind, value = declared.removesuffix(" | None"), getattr(settings, field.name, None)
+        if not field.init or (value is None and kind != declared):
+            continue
+        given = f"{type(settings).__name__}({field.name}={quoted(value)})"
+        if kind == "float" and not isinstance(value, Real):
+            raise Error(f"{given}: give a number.")
+        if kind == "bool" and not (isinstance(value, Hashable) and value in {True, False}):
+            raise Error(f"{given}: give True or False.")

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, quoted
 
 CGROUP = Path("/sys/fs/cgroup")
 
@@ -24,6 +24,13 @@ def cpu_count() -> int:
             if quota > 0:
                 return min(allowed, math.ceil(quota / period))
     return allowed
+
+
+def as_path(given: object) -> Path:
+    """A path that a user gave, in which `~` is the home folder."""
+    if not isinstance(given, str | os.PathLike) or set(str(given)) & {"\0", "\n"}:
+        raise Error(f"{quoted(given)} is not a path. Give the name of a file or folder.")
+    return Path(os.path.expanduser(given))
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from sbml_infer.engines.task import Status, Task
 from sbml_infer.errors import Error, listing
 from sbml_infer.model import model as plain
 from sbml_infer.model.expression import symbol, symbols
-from sbml_infer.model.settable import as_numbers
+from sbml_infer.model.settable import as_numbers, as_times
 from sbml_infer.problem.binding import PARAMETER, bound_periods
 from sbml_infer.problem.interventions import Experiment, intervene, require_experiment
 
@@ -93,7 +93,7 @@ def simulation_task(
     experiment: Experiment | None = None,
 ) -> tuple[Task, Floats, list[str], Ints]:
     """The task, its rows of parameters, its outputs' names, and each time's place in its solution."""
-    asked = np.atleast_1d(np.asarray(times, float))
+    asked = as_times(times)
     if asked.ndim != 1 or not len(asked) or not (asked >= 0).all():
         raise Error("times must be a list of numbers, none below 0: a simulation starts at time 0.")
     equations, columns = model.equations, as_numbers(model, values)

@@ -14,7 +14,8 @@ import pandas as pd
 
 from sbml_infer.api.model import Model
 from sbml_infer.arrays import as_list
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, quoted, unknown
+from sbml_infer.model.model import Model as Document
 from sbml_infer.problem import problem as plain
 from sbml_infer.problem import revisions
 from sbml_infer.problem.noise import FAMILIES, BoxDraper
@@ -45,6 +46,8 @@ class Problem(plain.Problem):
         for name in sorted(experiment.keys() - set(NAMES)):
             raise unknown(name, [*NAMES, "engine", "rtol", "atol"], "an option of a Problem")
         model = Model.load(model) if isinstance(model, str | PathLike) else model
+        if not isinstance(model, Document):
+            raise Error(f"{quoted(model)} is not a model. Give it or its file first, and then the data.")
         super().__init__(describe(model, data, priors, **experiment), engine, rtol, atol)
 
     @classmethod

@@ -18,6 +18,7 @@ import pandas as pd
 from sbml_infer.api.problem import Problem
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
+from sbml_infer.host import as_path
 from sbml_infer.methods.method import Method
 from sbml_infer.methods.target import Subject, by_name, require
 from sbml_infer.problem.space import Space
@@ -92,7 +93,7 @@ def load(path: str | PathLike[str]) -> Any:
     from sbml_infer.formats.runs.folder import Folder
     from sbml_infer.formats.runs.records import UserTarget
 
-    folder = Folder(Path(path).expanduser().absolute())
+    folder = Folder(as_path(path).absolute())
     subject = folder.read_subject(Problem)
     if folder.result_file.exists():
         record = folder.read_result(subject)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 from sbml_infer.errors import Error
@@ -35,8 +36,14 @@ class Tolerances:
     @classmethod
     def of(cls, engine: str, rtol: float | None = None, atol: float | None = None) -> Tolerances:
         """From what a user gave."""
-        if not (rtol is None or 1e-14 <= rtol < 1) or not (atol is None or 0 < atol < math.inf):
-            raise Error(f"rtol must lie between 1e-14 and 1, and atol above 0. They are {rtol} and {atol}.")
+        if not (
+            all(x is None or isinstance(x, Real) for x in (rtol, atol))
+            and (rtol is None or 1e-14 <= rtol < 1)
+            and (atol is None or 0 < atol < math.inf)
+        ):
+            raise Error(
+                f"rtol must lie between 1e-14 and 1, and atol above 0. They are {rtol!r} and {atol!r}."
+            )
         rtol = rtol or RTOL[engine]
         return cls(rtol, atol or rtol * RESOLVED, scaled=not atol)
 

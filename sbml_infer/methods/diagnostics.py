@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, require_types
 from sbml_infer.methods.target import Predictive, Target
 
 SHORTEST = 20  # draws in a chain; fewer say nothing about convergence
@@ -29,6 +29,7 @@ class Convergence:
     ess: float = 400
 
     def __post_init__(self) -> None:
+        require_types(self)
         if self.of not in ("parameters", "predictions"):
             raise Error(f"{self}: `of` must be 'parameters' or 'predictions'.")
         if not (self.rhat > 1 and self.ess >= 0):

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, require_types
 from sbml_infer.methods.records import Record
 from sbml_infer.methods.target import Subject, by_name
 
@@ -18,6 +18,20 @@ Outcome = TypeVar("Outcome", bound=Record, covariant=True)
 
 # Marks a setting that may grow when a run is resumed: `steps: int = field(default=1000, metadata=BUDGET)`.
 BUDGET = {"budget": True}
+
+# Settings that count what a method holds all at once, and the most that each may be.
+_ROWS = (
+    "particles",
+    "chains",
+    "temperatures",
+    "starts",
+    "together",
+    "offspring",
+    "walkers",
+    "populations",
+    "replicates",
+)
+MOST_ROWS = 2_000_000
 
 # `spread(function, blocks)` is `[function(subject, block) for block in blocks]`, on the run's workers.
 # The function is defined at a module's top level, and a block holds all it needs, such as a generator from
@@ -81,7 +95,11 @@ def _on_one(subject: Subject, job: tuple[str, Callable[[Any, Any], Any], Any]) -
 
 
 def require_counts(method: object, **least: int) -> None:
-    """Each named setting is a whole number that is large enough, or None where that is its default."""
+    """Each named setting is a whole number that is large enough, or None where that is its default.
+
+    The others have their declared types.
+    """
+    require_types(method)
     for name, minimum in least.items():
         value = getattr(method, name)
         if isinstance(value, float) and value.is_integer():  # such as 1e5
@@ -89,8 +107,10 @@ def require_counts(method: object, **least: int) -> None:
         is_default = value is None and getattr(type(method), name) is None
         if not (is_default or (isinstance(value, Integral) and int(value) >= minimum)):
             raise Error(f"{type(method).__name__}({name}={value!r}): give a whole number, {minimum} or more.")
+        if name in _ROWS and not is_default and value > MOST_ROWS:
+            raise Error(f"{name}={value:,} is above the limit of {MOST_ROWS:,}. Use fewer.")
 
 
 def require_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise Error(f"The level {level} is not between 0 and 1. For 95% intervals, give 0.95.")
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise Error(f"The level {level!r} is not between 0 and 1. For 95% intervals, give 0.95.")

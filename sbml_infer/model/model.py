@@ -11,7 +11,8 @@ from typing import Any, Self
 
 import libsbml
 
-from sbml_infer.errors import Error, listing, unknown
+from sbml_infer.errors import Error, listing, quoted, unknown
+from sbml_infer.host import as_path
 from sbml_infer.model.algebraic import solve_linear_rules, take_algebraic_rules
 from sbml_infer.model.archive import read_archive
 from sbml_infer.model.equations import Equations, read_equations
@@ -38,6 +39,8 @@ class Model:
         path: Path | None = None,
         imports: Mapping[str, str] | None = None,
     ) -> None:
+        if not (isinstance(sbml, str) and "<" in sbml):
+            raise Error(f"{quoted(sbml)} is not the text of an SBML document. For a file, use Model.load.")
         self.sbml = sbml  # the user's document, as text
         self.name = name  # for messages
         self.path = path
@@ -73,7 +76,7 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read an SBML or Antimony file, or the model in a COMBINE archive."""
-        path = Path(path).expanduser()
+        path = as_path(path)
         if path.suffix.lower() in (".omex", ".zip", ".sedx"):
             text, others = read_archive(path)
             return cls(text, path.name, path, others)
@@ -89,6 +92,8 @@ class Model:
         """Read a model from Antimony text."""
         from sbml_infer.model.antimony import to_sbml
 
+        if not isinstance(text, str):
+            raise Error(f"{quoted(text)} is not Antimony text. For a file, use Model.load.")
         return cls(to_sbml(text, "the model", Imports(None)))
 
     def document(self) -> libsbml.SBMLDocument:
@@ -122,7 +127,7 @@ class Model:
     def parse(self, text: str, extra_ids: Sequence[str] = ()) -> Expr:
         """A formula over the model's ids and `extra_ids`."""
         ids = dict.fromkeys([*self.equations.ids, *extra_ids])
-        expression = parse(text, ids, self.equations.functions)
+        expression = parse(str(text), ids, self.equations.functions)
         for name in symbols(expression):
             if name not in ids:
                 raise unknown(name, ids, f"an id in {self.name}")

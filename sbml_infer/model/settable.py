@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error, listing, unknown
+from sbml_infer.errors import Error, listing, quoted, unknown
 from sbml_infer.model.expression import Evaluator, number, rebuild, symbols, transform
 from sbml_infer.model.model import Model
 
@@ -55,7 +56,7 @@ def refuse_computed(model: Model, names: Iterable[str]) -> None:
 def as_numbers(model: Model, values: Mapping[str, ArrayLike]) -> dict[str, Floats]:
     """The value of each id: one number, or a list of them."""
     if not hasattr(values, "items"):
-        raise Error(f"values={values!r}: give numbers by id, as in values={{'k': 2}}.")
+        raise Error(f"values={quoted(values)}: give numbers by id, as in values={{'k': 2}}.")
     require_settable(model, list(values.keys()))
     found = {}
     for name, value in values.items():
@@ -63,7 +64,16 @@ def as_numbers(model: Model, values: Mapping[str, ArrayLike]) -> dict[str, Float
         if cells.ndim > 1 or not cells.size or not all(isinstance(x, Real | np.bool_) for x in cells.flat):
             raise Error(f"The value of '{name}' is {value!r}. Give one number, or a list of numbers.")
         found[name] = cells.astype(float)
+        if np.isnan(found[name]).all():
+            raise Error(f"The value of '{name}' is NaN. Give a number, or leave it out.")
     return found
+
+
+def as_times(times: ArrayLike) -> Floats:
+    with suppress(TypeError, ValueError):
+        if np.asarray(times).dtype.kind not in "mM":  # NumPy would count a duration in nanoseconds
+            return np.atleast_1d(np.asarray(times, float))
+    raise Error(f"times={quoted(times)}: give a list of numbers, in the model's unit of time.")
 
 
 def require_settable(model: Model, names: Collection[str]) -> None:

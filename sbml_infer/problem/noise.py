@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Bools, Floats, Sums, group
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, require_types
 from sbml_infer.problem.priors import LogUniform
 from sbml_infer.problem.space import Parameter
 
@@ -184,6 +184,7 @@ class StudentT(NoiseFamily):
     name = "student"
 
     def __post_init__(self) -> None:
+        require_types(self)
         if not 0 < self.nu < math.inf:
             raise Error(f"{self}: the degrees of freedom must be a number above 0.")
 
@@ -234,6 +235,7 @@ class BoxDraper(NormalNoise):
     integrates_width = True
 
     def __post_init__(self) -> None:
+        require_types(self)
         if not (self.nu > 0 and (self.s0 is None or self.s0 > 0)):
             raise Error(
                 f"{self}: nu and s0 must be positive, or a series fitted exactly has infinite density."

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, require_types, unknown
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Prior(ABC):
     flat: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        require_types(self)
         if not self.lower < self.upper:
             raise Error(f"{self}: the lower bound must be below the upper one.")
         if self.logarithmic and self.lower < 0:
@@ -118,6 +119,7 @@ class Uniform(Prior):
     flat = True
 
     def __post_init__(self) -> None:
+        require_types(self)
         if not np.isfinite(self._scaled(np.array([self.lower, self.upper], float))).all():
             raise Error(f"{self} is improper. Give it finite{', positive' * self.logarithmic} bounds.")
         super().__post_init__()

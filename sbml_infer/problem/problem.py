@@ -15,7 +15,7 @@ from sbml_infer.arrays import Floats
 from sbml_infer.engines.auto import AutoEngine, Decision
 from sbml_infer.engines.differences import Differences
 from sbml_infer.engines.managed import ENGINES
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, quoted, unknown
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.likelihood import Likelihood, Linearization
@@ -156,7 +156,10 @@ class Predictor:
             if missing := [name for name in self.space.ids if name not in theta]:
                 raise Error(f"theta has no value for {', '.join(missing)}.")
             theta = np.stack([theta[name] for name in self.space.ids], axis=-1)
-        given = np.asarray(theta, float)
+        try:
+            given = np.asarray(theta, float)
+        except (TypeError, ValueError):
+            raise Error(f"theta is {quoted(theta)}. Give numbers, such as a result's `best`.") from None
         if given.ndim not in (1, 2) or given.shape[-1] != len(self.space):
             raise Error(
                 f"theta has the shape {given.shape}. It needs {len(self.space)} values in a row, "

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.errors import Error
-from sbml_infer.host import replacing
+from sbml_infer.host import as_path, replacing
 from sbml_infer.methods.records import Record, Run
 from sbml_infer.methods.target import ALONE, problem_of
 from sbml_infer.problem.overview import overview_text, problem_overview
@@ -39,7 +39,7 @@ def report(
 ) -> Path:
     from sbml_infer.report.catalog import plots_of
 
-    path = Path(path).expanduser()
+    path = as_path(path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise Error(f"A report is an HTML page, so its name must end in .html, unlike {path}.")
     problems = _problems(result)

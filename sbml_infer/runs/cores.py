@@ -24,6 +24,8 @@ def local_count(workers: object, subject: Subject) -> int:
     """By default, what affinity and container limits allow; one for a target that is plain Python."""
     if workers is None or is_client(workers):
         return cpu_count() if engines_of(subject) else 1
+    if hasattr(workers, "get_client"):
+        raise Error("workers= is a Dask cluster. Give its client: workers=cluster.get_client().")
     if not (isinstance(workers, Integral) and int(workers) >= 1):
         raise Error(f"workers={workers!r}: give a number of cores, 1 or more, or a Dask client.")
     return int(workers)

@@ -87,6 +87,10 @@ def drive(
             return result_so_far, None
         kept = " What it has done is saved, and the same call goes on." if store and course.now else ""
         raise Error(f"The time limit came before the run had a result. Give it more time.{kept}") from None
+    except MemoryError:
+        raise Error(
+            f"{plan.method} needs more memory than there is. Use fewer particles, chains or workers."
+        ) from None
     except (KeyboardInterrupt, SystemExit) as stop:
         return course.conclude_early(cores), stop
 

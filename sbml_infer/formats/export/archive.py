@@ -14,7 +14,7 @@ from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.formats.export.check import check_validity
 from sbml_infer.formats.export.courses import Course, Expected
 from sbml_infer.formats.export.estimates import Estimates
-from sbml_infer.formats.export.markup import Markup, nest
+from sbml_infer.formats.export.markup import Markup, nest, printable
 from sbml_infer.formats.export.sbml import add_note, remove_note
 from sbml_infer.formats.export.sedml import sedml
 from sbml_infer.formats.export.solver import Mismatch, Solver
@@ -114,7 +114,7 @@ def _condition_models(
         later = course.periods[2 if course in equilibrated else 1 :]
         _add_events(editor, [period for period in later if period.changes], course.times[0])
         for curve in course.curves:
-            editor.declare(curve.id).setName(curve.title)
+            editor.declare(curve.id).setName(printable(curve.title))
             editor.assign(curve.id, curve.formula)
         markup = Markup(editor.text())
         set_values(markup, base, {editor.id(name): value for name, value in values.items()})

@@ -28,6 +28,7 @@ from sbml_infer.formats.export.sbml import calibrated_sbml
 from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.formats.sheets.sheet import delimited
+from sbml_infer.host import as_path
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.model import Model
 from sbml_infer.problem.problem import Problem
@@ -65,7 +66,7 @@ class Export:
     """One file to write, in the format that the path's ending names. See `Options` for the keywords."""
 
     def __init__(self, estimates: Estimates, path: str | PathLike[str], **options: Any) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path(path)
         if (ending := self.path.suffix.lower()) not in FORMATS:
             raise Error(
                 f"{self.path}: the ending chooses the format. Use one of {', '.join(FORMATS)}. "

@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from sbml_infer.formats.petab.formulas import NUMBER, Names, parse_formula, spli
 from sbml_infer.formats.petab.parameters import read_parameters
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import at
+from sbml_infer.host import as_path
 from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.model.settable import refuse_computed
 from sbml_infer.problem.censoring import stand_in, with_shared_ranges
@@ -53,7 +53,7 @@ class Declared:
 
 
 def read_petab(path: str | PathLike[str]) -> Description:
-    files = read_files(Path(path))
+    files = read_files(as_path(path))
     names = Names(files)
     estimated, fixed = read_parameters(files.parameters, files.version)
     for place, name in files.parameters["parameterId"].items():

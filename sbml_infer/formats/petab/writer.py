@@ -21,6 +21,7 @@ from sbml_infer.formats.petab.formulas import formula_text
 from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
 from sbml_infer.formats.petab.reader import FAMILIES
 from sbml_infer.formats.petab.starts import with_distinct_starts
+from sbml_infer.host import as_path
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.censoring import is_censored
@@ -38,7 +39,8 @@ def write_petab(
 
     What PEtab cannot express is a warning, and a comment in the YAML file.
     """
-    path = Path(path) if Path(path).suffix.lower() in (".yaml", ".yml") else Path(path) / "problem.yaml"
+    if (path := as_path(path)).suffix.lower() not in (".yaml", ".yml"):
+        path /= "problem.yaml"
     if nominal is not None:
         moved = (replace(p, nominal=float(nominal[p.id])) for p in description.parameters)
         description = replace(description, parameters=tuple(moved))

@@ -21,7 +21,7 @@ from sbml_infer.formats.runs import archive
 from sbml_infer.formats.runs.codec import Context, Decoder, Encoder, Unknown
 from sbml_infer.formats.runs.differences import differences, plan_differences
 from sbml_infer.formats.runs.records import UserTarget
-from sbml_infer.host import replacing
+from sbml_infer.host import as_path, replacing
 from sbml_infer.methods.method import Method
 from sbml_infer.methods.records import Record
 from sbml_infer.methods.target import Subject, Target, by_name, problem_of
@@ -219,8 +219,8 @@ def open_folder(
     out: str | PathLike[str] | Numbered, subject: Subject, plan: Plan, seed_given: bool
 ) -> Iterator[OpenFolder]:
     for number in count(1):
-        path = Path(f"{out.stem}-{number}".removesuffix("-1")) if isinstance(out, Numbered) else Path(out)
-        folder = OpenFolder(path.expanduser().absolute(), subject)
+        path = f"{out.stem}-{number}".removesuffix("-1") if isinstance(out, Numbered) else out
+        folder = OpenFolder(as_path(path).absolute(), subject)
         entered = False
         try:
             with _locked(folder.path):

@@ -52,6 +52,9 @@ def read_sheet(path: Path, recognize: Recognize, worksheet: str | None = None) -
 
 def frame_sheet(frame: pd.DataFrame) -> Sheet:
     """Rows are counted from 0, as `iloc` does. A named index is a column."""
+    if frame.columns.nlevels > 1:  # as `agg(["mean", "std", "count"])` gives them
+        levels = (["n" if x in ("count", "size") else str(x) for x in own] for own in frame.columns)
+        frame = frame.set_axis([" ".join(own) for own in levels], axis=1)
     if any(frame.index.names):
         frame = frame.reset_index([x for x in frame.index.names if x and x not in frame.columns])
     cells = frame.astype(object).where(frame.notna(), None).to_numpy()

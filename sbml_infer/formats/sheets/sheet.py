@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from sbml_infer.errors import Error, unknown
 
+_CONTROLS = dict.fromkeys([*range(32), 127], " ")
+
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
@@ -73,7 +75,7 @@ class Sheet:
 
 def tidy(text: str) -> str:
     """Texts that look the same become the same."""
-    return " ".join(unicodedata.normalize("NFKC", text).split())
+    return " ".join(unicodedata.normalize("NFKC", text).translate(_CONTROLS).split())
 
 
 def plain(text: str) -> str:

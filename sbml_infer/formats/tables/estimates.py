@@ -10,9 +10,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sbml_infer.arrays import as_list
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, quoted, unknown
 from sbml_infer.model.distrib import Distribution, read_distributions
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds, refuse_computed
@@ -27,7 +28,13 @@ Priors = Mapping[str, Any] | Iterable[str] | None
 
 def as_requests(given: Priors) -> dict[str, Any]:
     """Id or pattern -> prior, range, or None for the default."""
-    return dict(given) if isinstance(given, Mapping) else dict.fromkeys(as_list(given or ()))
+    if isinstance(given, Mapping | pd.Series):
+        return {str(name): prior for name, prior in given.items()}
+    if not isinstance(given, Iterable | None):
+        raise Error(
+            f"priors={quoted(given)}: name the parameters, as in priors={{'k': si.LogUniform(1, 10)}}."
+        )
+    return dict.fromkeys(as_list(given))
 
 
 def is_pattern(name: str) -> bool:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from sbml_infer.arrays import as_list
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, quoted, unknown
 from sbml_infer.formats.sheets.sheet import tidy
 from sbml_infer.formats.tables.table import Data, Reading
 from sbml_infer.problem.interventions import Experiment, require_experiment
@@ -44,7 +47,7 @@ class Options:
     time: str | float | None = None
     time_unit: str | None = None
     ignore: Columns = ()
-    missing: str | float | Sequence[str | float] = ()
+    missing: Any = ()  # one cell or several, as text or numbers
     sheet: str | None = None
     decimal: str | None = None
 
@@ -56,8 +59,7 @@ class Options:
                 raise unknown(name, NAMES, "an option of a table")
             if value is None:
                 continue
-            if name in BY_NAME and not isinstance(value, Mapping):
-                raise Error(f"{name}={value!r}: give a dict by name, as in {name}={{'name': ...}}.")
+            value = _checked(name, value)
             old = getattr(self, name)
             changes[name] = (
                 {**old, **value} if isinstance(old, Mapping) and isinstance(value, Mapping) else value
@@ -94,11 +96,51 @@ class Options:
 
     @property
     def reading(self) -> Reading:
-        missing = np.atleast_1d(self.missing).tolist()
-        return Reading(self.time, self.time_unit, self.sheet, self.decimal, as_list(self.ignore), missing)
+        ignore, missing = as_list(self.ignore), as_list(self.missing)
+        return Reading(self.time, self.time_unit, self.sheet, self.decimal, ignore, missing)
 
 
 NAMES = [option.name for option in fields(Options)]
+
+
+def _checked(name: str, value: Any) -> Any:
+    """The option in the form that `Options` declares. Names and columns are judged where they are used."""
+    wrong = f"{name}={quoted(value)}: give"
+    if isinstance(value, bool):
+        if value and name != "equilibrate":
+            raise Error(f"{wrong} a name, a number or a dict. Only equilibrate takes True.")
+        return value or getattr(Options(), name)
+    if isinstance(value, Mapping | pd.Series):
+        value = {str(key): as_table(x) if name == "inputs" else x for key, x in value.items()}
+    elif name in BY_NAME:
+        raise Error(f"{wrong} a dict by name, as in {name}={{'name': ...}}.")
+    if name == "equilibrate":
+        value = value if isinstance(value, dict) else dict.fromkeys(as_list(value))
+        if not all(x is None or (isinstance(x, Real) and math.isfinite(x)) for x in value.values()):
+            raise Error(f"{wrong} each id a finite number, or None for the model's value.")
+    if name == "time" and not isinstance(value, str | Real):
+        raise Error(f"{wrong} the name of a column, or one number for all rows.")
+    return str(value) if name in ("time_unit", "sheet") else value
+
+
+def as_table(data: Any) -> Any:
+    """A DataFrame of what pandas takes for one: columns by name, a list of rows by name, or a Series."""
+    if isinstance(data, pd.Series):
+        return data.to_frame()
+    is_rows = isinstance(data, list | tuple) and any(
+        isinstance(row, Mapping) and not _has_columns(row) for row in data
+    )
+    if not (is_rows or _has_columns(data)):
+        return data
+    try:
+        return pd.DataFrame(data)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise Error(f"The data make no table ({error}). Give each column one value for each row.") from None
+
+
+def _has_columns(data: Any) -> bool:
+    columns = (list, tuple, range, np.ndarray, pd.Series, pd.Index)
+    return isinstance(data, Mapping) and any(isinstance(x, columns) for x in data.values())
 
 
 class Dataset:
@@ -106,7 +148,7 @@ class Dataset:
 
     def __init__(self, data: Data, **options: Any) -> None:
         Options().updated(options)
-        self.data, self.options = data, options
+        self.data, self.options = as_table(data), options
 
     def __repr__(self) -> str:
         return f"<Dataset {self.name!r}: {', '.join(self.options) or 'no options'}>"
@@ -128,7 +170,7 @@ def is_workbook(data: Data) -> bool:
 def datasets(data: Tables, sheets: Sequence[str] = ()) -> dict[str, Dataset]:
     """By name. A table that has none is numbered. `sheets` are taken from each workbook that names none."""
     given: list[tuple[str, Any]]
-    if isinstance(data, Mapping):
+    if isinstance(data := as_table(data), Mapping):
         given = [(str(name), table) for name, table in data.items()]
     else:
         given = [("", table) for table in (data if isinstance(data, list | tuple) else [data])]

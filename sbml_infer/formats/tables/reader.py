@@ -23,6 +23,7 @@ from sbml_infer.formats.tables.options import BY_OBSERVABLE, Dataset, Options, T
 from sbml_infer.formats.tables.part import Names, Part, is_table, read_part
 from sbml_infer.formats.tables.scales import centred_scales, scale_parameter
 from sbml_infer.formats.tables.table import read_table
+from sbml_infer.host import as_path
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, has_operation, substitute, symbol, symbols
 from sbml_infer.model.model import Model
@@ -105,7 +106,7 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     )
     files = [table.data for table in tables.values()]
     files += [source for part in parts for source in part.options.inputs.values() if is_table(source)]
-    paths = dict.fromkeys(Path(x).expanduser() for x in files if not isinstance(x, pd.DataFrame))
+    paths = dict.fromkeys(as_path(x) for x in files if not isinstance(x, pd.DataFrame))
     description = with_sources(description, original, paths)
     for note in warned:
         warnings.warn(note, stacklevel=3)
@@ -135,7 +136,7 @@ def _read(
     names = Names(Ids([*model.equations.ids, *outside]))
     observation, parts, first = Observation(names), [], 0
     for name, table in tables.items():
-        numbers = _numbers(table.options.get("set") or {})
+        numbers = _numbers(Options().updated(table.options).set)
         parts.append(part := read_part(name, table.data, each[name], model, numbers, declared, names, first))
         points = part.table.points.dropna(subset="value")
         for observable, own in points[points["observable"].isin(part.formulas)].groupby(
@@ -149,8 +150,8 @@ def _read(
 def _require_measured(parts: Sequence[Part], options: Mapping[str, Any]) -> None:
     """Each observable that the options name is in one of the tables."""
     measured = [name for part in parts for name in part.table.points["observable"].unique()]
-    named = [name for key in BY_OBSERVABLE if isinstance(options.get(key), Mapping) for name in options[key]]
-    named += [source for source in (options.get("inputs") or {}).values() if not is_table(source)]
+    named = [str(x) for key in BY_OBSERVABLE if isinstance(options.get(key), Mapping) for x in options[key]]
+    named += [source for source in Options().updated(options).inputs.values() if not is_table(source)]
     for name in named:
         if name not in measured:
             sheets = [part.table.sheet for part in parts]

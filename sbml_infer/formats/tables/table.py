@@ -11,14 +11,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error, listing, suggestion
+from sbml_infer.errors import Error, listing, quoted, suggestion
 from sbml_infer.formats.sheets.grids import frame_sheet, read_sheet
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, plain, tidy
@@ -30,6 +29,7 @@ from sbml_infer.formats.tables.marks import without_marks
 from sbml_infer.formats.tables.points import Observed, Table, find_observed, read_points
 from sbml_infer.formats.tables.rows import event_rows, with_one_header, without_remarks
 from sbml_infer.formats.tables.times import in_model_unit, require_unit, split_units
+from sbml_infer.host import as_path
 from sbml_infer.model.model import Model
 
 Data: TypeAlias = str | PathLike[str] | pd.DataFrame
@@ -202,7 +202,7 @@ def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], worksheet:
     if isinstance(data, pd.DataFrame):
         return frame_sheet(data)
     if not isinstance(data, str | PathLike):
-        raise Error(f"The data are a {type(data).__name__}. Give the path of a table, or a DataFrame.")
+        raise Error(f"{quoted(data)} is not a table. Give its path, a DataFrame, or a dict of columns.")
     names = {plain(str(name)) for name in named}
 
     def recognize(text: str) -> bool:
@@ -212,7 +212,7 @@ def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], worksheet:
             text and (is_named or is_known or vocabulary(text) or vocabulary(split_brackets(text)[0]))
         )
 
-    return read_sheet(Path(data).expanduser(), cache(recognize), worksheet)
+    return read_sheet(as_path(data), cache(recognize), worksheet)
 
 
 def _cells_of_values(

@@ -23,7 +23,6 @@ from sbml_infer.methods.target import Generative, Named, Tractable
 from sbml_infer.methods.weights import log_sum
 
 SIMULATIONS_A_PARTICLE = 5000  # the default budget, for each model
-MOST_PARTICLES = 2_000_000
 
 Targets = Named[Generative]
 
@@ -66,8 +65,6 @@ class AbcSmc(Selector[Generative, AbcState]):
 
     def __post_init__(self) -> None:
         require_counts(self, particles=10, simulations=self.particles)
-        if self.particles > MOST_PARTICLES:
-            raise Error(f"particles={self.particles:,} is above the limit of {MOST_PARTICLES:,}. Use fewer.")
         object.__setattr__(self, "tolerances", schedule.checked(self.tolerances))
         for name in ("summary", "distance"):
             if not (getattr(self, name) is None or callable(getattr(self, name))):
