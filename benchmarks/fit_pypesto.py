@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import sys
 import time
 
@@ -12,9 +13,15 @@ import pypesto.petab
 import pypesto.profile
 
 
+def processor_time():
+    """With that of AMICI's compiler."""
+    return sum(os.times()[:4])
+
+
 def main():
     job = json.load(sys.stdin)
     logging.disable(logging.CRITICAL)
+    began = processor_time()
     importer = pypesto.petab.PetabImporter(
         petab.Problem.from_yaml(job["yaml"]), output_folder=job["folder"], model_name=job["name"]
     )
@@ -27,12 +34,13 @@ def main():
         problem.set_x_guesses([problem.get_full_vector(np.array(free))])
         return pypesto.optimize.minimize(problem, optimizer, n_starts=1, progress_bar=False)
 
-    answer, began = {"costs": [], "jacobians": 0}, time.process_time()
+    answer, began = {"costs": [], "jacobians": 0, "set-up": processor_time() - began}, time.process_time()
     for start in job["starts"]:
         [end] = descend(start).optimize_result.list
         answer["costs"].append(float(end.fval))
         answer["jacobians"] += end.n_grad or 0
-        if time.process_time() - began > job["seconds"]:
+        hits = sum(cost <= job["goal"] for cost in answer["costs"])
+        if hits >= job["hits"] or time.process_time() - began > job["seconds"]:
             break
     answer["seconds"] = time.process_time() - began
     if job["profile_from"]:
