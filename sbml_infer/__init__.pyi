@@ -19,6 +19,7 @@ from .methods.abc.smc import AbcRejection as AbcRejection
 from .methods.abc.smc import AbcSmc as AbcSmc
 from .methods.diagnostics import Convergence as Convergence
 from .methods.flow.method import FlowMcmc as FlowMcmc
+from .methods.kalman.method import UnscentedKalman as UnscentedKalman
 from .methods.mcmc.adaptive import AdaptiveMetropolis as AdaptiveMetropolis
 from .methods.mcmc.population import PopulationMcmc as PopulationMcmc
 from .methods.mcmc.tempering import Tempering as Tempering
@@ -27,6 +28,7 @@ from .methods.optimize.evolution import CmaEs as CmaEs
 from .methods.optimize.evolution import EvolutionStrategy as EvolutionStrategy
 from .methods.optimize.search import Multistart as Multistart
 from .methods.optimize.search import Search as Search
+from .methods.shooting.method import MultipleShooting as MultipleShooting
 from .methods.smc.tempered import TemperedSmc as TemperedSmc
 from .problem.counts import Binomial as Binomial
 from .problem.interventions import Experiment as Experiment
@@ -52,5 +54,7 @@ from .results.prediction import Prediction as Prediction
 from .results.result import Result as Result
 from .results.sensitivity import Sensitivity as Sensitivity
 from .results.sensitivity import Sobol as Sobol
+from .results.states import KalmanPosterior as KalmanPosterior
+from .results.states import SegmentedFit as SegmentedFit
 
 __version__: str

@@ -20,6 +20,7 @@ class Optimiser(StrEnum):
     Annealing = "annealing"
     EvolutionStrategy = "evolution"
     CmaEs = "cma-es"
+    MultipleShooting = "shooting"
 
 
 _count = partial(option, "The optimiser", metavar="N")
@@ -32,7 +33,8 @@ def fit(
     start: Start = None,
     descents: Annotated[int | None, _count("search: the most descents.")] = None,
     repeats: Annotated[int | None, _count("search: stop once this many starts agree on the best.")] = None,
-    starts: Annotated[int | None, _count("multistart: how many starts.")] = None,
+    starts: Annotated[int | None, _count("multistart, shooting: how many starts.")] = None,
+    segments: Annotated[int | None, _count("shooting: segments in each experiment.")] = None,
     populations: Annotated[int | None, _count("annealing, evolution: independent populations.")] = None,
     generations: Annotated[int | None, _count("evolution, cma-es: generations of each population.")] = None,
 ) -> None:
@@ -42,6 +44,7 @@ def fit(
         descents=descents,
         repeats=repeats,
         starts=starts,
+        segments=segments,
         populations=populations,
         generations=generations,
     )

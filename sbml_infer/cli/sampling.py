@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
-from sbml_infer.cli.options import number, option
+from sbml_infer.cli.options import Repeated, number, option, pairs
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.cli.running import Running, Start, configured
 from sbml_infer.errors import Error
@@ -64,6 +64,7 @@ class Sampler(StrEnum):
     AbcSmc = "abc-smc"
     AbcRejection = "abc-rejection"
     AbcMcmc = "abc-mcmc"
+    UnscentedKalman = "kalman"
 
 
 Until = StrEnum("Until", ["parameters", "predictions", "steps"])
@@ -92,6 +93,11 @@ def sample(
     warmup: Annotated[int | None, _sampler("Steps to discard. Default: a share of those taken.")] = None,
     thin: Annotated[int | None, _sampler("Keep one draw in this many steps.")] = None,
     temperatures: Annotated[int | None, _sampler("Rungs of each ladder, for tempering.")] = None,
+    passes: Annotated[int | None, _sampler("kalman: the most passes. 1 is the classic filter.")] = None,
+    process_noise: Annotated[
+        Repeated,
+        _sampler("kalman: the SD that a state gains in a unit of time, or all states do.", metavar="[ID=]SD"),
+    ] = None,
     stochastic: Annotated[
         bool, typer.Option("--stochastic", help="Simulate reaction by reaction, for ABC.")
     ] = False,
@@ -101,7 +107,10 @@ def sample(
 
     method = method or (Sampler.AbcSmc if stochastic else Sampler.FlowMcmc)
     settings = {"chains": chains, "steps": steps, "warmup": warmup, "thin": thin, "evaluations": evaluations}
-    sampler = configured(method, temperatures=temperatures, **settings, **particles.settings(method))
+    filtering = {"passes": passes, "process_noise": _process_noise(process_noise)}
+    sampler = configured(
+        method, **filtering, temperatures=temperatures, **settings, **particles.settings(method)
+    )
     goal: dict[str, Any] = {name: x for name, x in (("rhat", rhat), ("ess", ess)) if x is not None}
     if not (has_chains := isinstance(sampler, ChainSettings)):
         configured(method, until=until, **goal)  # which refuses them
@@ -113,6 +122,12 @@ def sample(
     problem = si.Stochastic(source.load()) if stochastic else source.load()
     earlier = source.start(start) if start or has_chains else None  # particles begin from the prior
     running.show(running.run(si.sample, problem, method=sampler, start=earlier))
+
+
+def _process_noise(texts: Repeated) -> float | dict[str, float] | None:
+    if texts and len(texts) == 1 and "=" not in texts[0]:
+        return number(texts[0], "--process-noise")
+    return {name: number(x, "--process-noise") for name, x in pairs(texts, "--process-noise").items()} or None
 
 
 class Selector(StrEnum):

@@ -25,11 +25,14 @@ SECTIONS = {
     "Runs": "fit, sample, select, load",
     "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test, "
     "identifiability, design",
-    "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, FlowMcmc, PopulationMcmc, "
-    "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc",
+    "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, MultipleShooting, "
+    "FlowMcmc, PopulationMcmc, "
+    "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc, "
+    "UnscentedKalman",
     "Results": "Result summary verdict tables to_dict plot report export, "
     "Fit best intervals covariance spectrum optima ensemble repeats predict, "
     "Posterior draws best rhat ess converged predict to_arviz, "
+    "SegmentedFit, KalmanPosterior states, "
     "Prediction bands derive difference ratio experiments rhat plot failed, "
     "Choice probabilities probability_errors log_evidence log_evidence_errors winner posterior posteriors "
     "bayes_factors sensitivity populations, Profiles intervals curve path, Bootstrap intervals replicates, "

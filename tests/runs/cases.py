@@ -12,11 +12,9 @@ from sbml_infer.analysis.profiles import Profiling
 from sbml_infer.analysis.sensitivity import Saltelli
 from sbml_infer.api.runs import run
 from sbml_infer.formats.runs.codec import Encoder
-from sbml_infer.methods.kalman.method import UnscentedKalman
 from sbml_infer.methods.mcmc.stepping_stone import SteppingStone
 from sbml_infer.methods.method import BUDGET, Kind, Progress
 from sbml_infer.methods.records import Calibration
-from sbml_infer.methods.shooting.method import MultipleShooting
 from sbml_infer.methods.target import Tractable, by_name
 from sbml_infer.results.result import Result
 
@@ -39,8 +37,8 @@ ALGORITHMS = {
     "annealing": (si.Annealing(walkers=16, populations=2), False, None),
     "cma-es": (si.CmaEs(restarts=2, generations=12), False, None),
     "evolution": (si.EvolutionStrategy(offspring=28, generations=30, populations=2), False, None),
-    "shooting": (MultipleShooting(starts=1, segments=2), False, None),
-    "kalman": (UnscentedKalman({"A": 0.01}, draws=100), False, BEST),
+    "shooting": (si.MultipleShooting(starts=1, segments=2), False, None),
+    "kalman": (si.UnscentedKalman({"A": 0.01}, draws=100), False, BEST),
     "metropolis": (si.AdaptiveMetropolis(chains=4, steps=600), False, None),
     "flow": (si.FlowMcmc(particles=64, steps=60, until=None), False, BEST),
     "population": (si.PopulationMcmc(steps=500, exploration=200, until=None), False, BEST),

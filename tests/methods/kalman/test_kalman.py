@@ -1,0 +1,143 @@
+"""The filter against filterpy's, and against exact posteriors. All data are synthetic."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from filterpy.kalman import KalmanFilter, MerweScaledSigmaPoints, UnscentedKalmanFilter
+from scipy.linalg import expm
+
+import sbml_infer as si
+from sbml_infer.cli import main
+from tests.runs.cases import DATA, MODEL, content, decay
+
+TIMES = np.arange(1, 16) * 0.5
+both_engines = pytest.mark.parametrize(
+    "engine", ["batch", pytest.param("roadrunner", marks=pytest.mark.slow)]
+)
+
+
+def filtered(problem, **settings):
+    return si.sample(problem, si.UnscentedKalman(**settings), seed=1, workers=1, progress=False)
+
+
+def assert_course(posterior, state, prefix, means, covariances, index):
+    course = posterior.courses.xs(state, level="state").droplevel(0).loc[TIMES]
+    sd = np.sqrt(covariances[:, index, index])
+    assert np.abs((course[f"{prefix}mean"] - means[:, index]) / sd).max() < 2e-3
+    assert course[f"{prefix}sd"].to_numpy() == pytest.approx(sd, rel=2e-3)
+
+
+@both_engines
+@pytest.mark.parametrize(("noise", "passes"), [(0.0, 40), (0.3, 1), (0.3, 40)])
+def test_a_linear_model_gets_the_exact_filter_and_smoother(engine, noise, passes):
+    rates = np.array([[0, 0, 0], [1, -0.5, 0], [0, 0.5, -0.2]])  # of u, x and y
+    data = np.array([expm(rates * t)[2] @ [1, 2, 0] for t in TIMES]) + np.random.default_rng(0).normal(
+        0, 0.2, 15
+    )
+    model = si.Model.from_antimony("x' = u - 0.5 * x; y' = 0.5 * x - 0.2 * y; x = 1; y = 0; u = 1")
+    table = pd.DataFrame({"time": TIMES, "y": data, "y_sd": 0.2})
+    problem = si.Problem(model, table, {"u": si.Normal(0.5, 1), "x": si.Normal(1, 2)}, engine=engine)
+    posterior = filtered(problem, process_noise=noise, passes=passes)
+
+    exact = KalmanFilter(3, 1)
+    exact.x, exact.P, exact.F = np.array([0.5, 1, 0]), np.diag([1.0, 4, 0]), expm(rates / 2)
+    exact.Q, exact.H, exact.R = np.diag([0, 1, 1]) * (noise**2 / 2 + 1e-12), np.array([[0, 0, 1.0]]), 0.04
+    forward = exact.batch_filter(data)[:2]
+    smoothed = exact.rts_smoother(*forward)[:2]
+    for index, state in enumerate("xy", 1):
+        assert_course(posterior, state, "filtered ", *forward, index)
+        assert_course(posterior, state, "", *smoothed, index)
+    assert posterior.best["u"] == pytest.approx(exact.x[0], abs=1e-4)
+    assert posterior.draws["u"].std() == pytest.approx(exact.P[0, 0] ** 0.5, rel=4 / np.sqrt(2 * 2000))
+    assert "APPROXIMATION" in posterior.summary() and posterior.converged
+
+
+@both_engines
+def test_a_nonlinear_model_gets_what_filterpy_gives(engine):
+    def grown(x, rate, time):
+        return 10 / (1 + (10 / x - 1) * np.exp(-rate * time))
+
+    data = grown(1, 0.9, TIMES) ** 2 / 10 + np.random.default_rng(0).normal(0, 0.2, 15)
+    model = si.Model.from_antimony("x' = r * x * (1 - x / 10); x = 1; r = 1; y := x^2 / 10")
+    table = pd.DataFrame({"time": TIMES, "y": data, "y_sd": 0.2})
+    problem = si.Problem(model, table, {"r": si.LogNormal(0, 0.4)}, engine=engine)
+    posterior = filtered(problem, process_noise={"x": 0.1}, passes=1)
+
+    points = MerweScaledSigmaPoints(2, alpha=1.5**0.5, beta=2, kappa=0)
+    peer = UnscentedKalmanFilter(
+        2,
+        1,
+        0.5,
+        lambda v: v[1:] ** 2 / 10,
+        lambda v, dt: np.array([v[0], grown(v[1], np.exp(v[0]), dt)]),
+        points,
+    )
+    peer.x, peer.P, peer.Q, peer.R = np.array([0.0, 1]), np.diag([0.16, 1e-14]), np.diag([0, 0.005]), 0.04
+    steps = []
+    for value in data:
+        peer.predict()
+        peer.sigmas_f = points.sigma_points(peer.x, peer.P)  # it would keep those without the process noise
+        peer.update(value)
+        steps.append((peer.x.copy(), peer.P.copy()))
+    forward = [np.array(x) for x in zip(*steps, strict=True)]
+    assert_course(posterior, "x", "filtered ", *forward, 1)
+    assert_course(posterior, "x", "", *peer.rts_smoother(*forward)[:2], 1)
+    assert np.log(posterior.best["r"]) == pytest.approx(peer.x[0], abs=1e-4)
+
+
+def test_doses_scales_and_unknown_noise_give_the_posterior_of_a_fit():
+    """With this many points the posterior is normal, around the best fit."""
+    times, rng = np.linspace(0.1, 6, 30), np.random.default_rng(1)
+    curves = {"plain": 2 * np.exp(-times / 2), "dosed": (2 + (times > 3) * np.exp(1.5)) * np.exp(-times / 2)}
+    table = pd.concat(
+        pd.DataFrame({"arm": arm, "time": times, "y": 3 * x + rng.normal(0, 0.1, 30)})
+        for arm, x in curves.items()
+    )
+    problem = si.Problem(
+        si.Model.from_antimony(f"{MODEL}; y := s * A; s = 1"),
+        table,
+        {"k": si.LogUniform(0.05, 5), "s": si.LogUniform(0.1, 10)},
+        experiments={"arm": {"plain": None, "dosed": si.Experiment(at={3: {"A": "A + 1"}})}},
+    )
+    posterior, fit = filtered(problem), si.fit(problem, si.Multistart(8), seed=1, progress=False).intervals()
+    assert posterior.converged and len(fit) == 3
+    assert (abs(posterior.draws.mean() - fit["estimate"]) < 0.5 * fit["sd"]).all()
+    assert (posterior.draws.std() / fit["sd"]).between(0.85, 1.15).all()
+
+
+def test_the_innovations_expose_a_wrong_model():
+    times = np.linspace(0, 6, 40)
+    table = pd.DataFrame({"time": times, "A": 2 * np.exp(-times / 2) + 0.2 * np.sin(2 * times), "A_sd": 0.05})
+    posterior = filtered(decay(data=table))
+    assert not posterior.converged and "innovations are not white" in posterior.summary()
+
+
+@pytest.mark.parametrize(
+    ("problem", "settings", "message"),
+    [
+        (lambda: decay("A' = -k * delay(A, 1); A = 2; k = 0.5"), {}, "a delay"),
+        (lambda: si.Problem(si.Model.from_antimony(MODEL), DATA, ["k"], noise="laplace"), {}, "normal noise"),
+        (decay, {"process_noise": {"B": 1}}, "'B'.*state"),
+        (decay, {"process_noise": -1}, "process_noise=-1"),
+        (decay, {"process_noise": "much"}, "process_noise='much'"),
+    ],
+)
+def test_what_it_cannot_filter_is_refused_by_name(problem, settings, message):
+    with pytest.raises(si.Error, match=message):
+        filtered(problem(), **settings)
+
+
+@pytest.mark.slow
+def test_the_command_stores_a_result_with_its_states(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "decay.ant").write_text(MODEL)
+    DATA.to_csv("data.csv", index=False)
+    command = "sample decay.ant data.csv --estimate k=0.05:5 --method kalman --process-noise A=0.05 --seed 1"
+    with pytest.raises(SystemExit, match="0"):
+        main([*command.split(), "--out", "run"])
+    stored = si.load("run")
+    again = filtered(stored.problem, process_noise={"A": 0.05})
+    assert content(again, stored.problem) == content(stored, stored.problem)
+    bands = stored.states().droplevel([0, 1])
+    assert (2 * np.exp(-bands.index / 2)).to_series(bands.index).between(bands["lower"], bands["upper"]).all()
+    assert "Innovations" in (tmp_path / "run" / "report.html").read_text()
