@@ -192,7 +192,7 @@ class _Pull(Objective):
         rise, _, distance, errors = self.measure(position)
         return position, self.merit(rise, distance), errors
 
-    def expand(self, position: Floats) -> Expansion:
+    def expand(self, position: Floats, rough: bool = False) -> Expansion:
         found, (which, sign, scale, pull) = self.found, self.goals.T
         space, threshold = found.space, self.threshold
         rise, own, distance, _ = self.measure(position)

@@ -33,6 +33,9 @@ CHECK_SECONDS = 20.0  # after which RoadRunner counts as hung in a probe or an a
 LONG = {"roadrunner": 4000, "batch": 3000}  # steps, beyond which a row is solved again more tightly
 # A row with an output that never rises above so many absolute tolerances is solved again, so much deeper.
 FAINT, DEEPER = {"roadrunner": 1e6, "batch": 1e5}, 1e-12
+# Descents on the published problems take as many iterations with derivatives at so many times the tolerance.
+# With fewer directions, that does not repay the extra solve.
+ROUGHNESS, ROUGH_DIRECTIONS = 100.0, 5
 
 
 @dataclass(frozen=True)
@@ -112,8 +115,8 @@ class AutoEngine(ManagedEngine):
         """The engines that can check the one in use."""
         return [name for name in RTOL if name != self.name and (name != "batch" or self.decision.budgets)]
 
-    def solve(self, theta: Floats | Rows) -> Solution:
-        rows, setting = theta if isinstance(theta, Rows) else Rows(theta), self.setting
+    def solve(self, theta: Floats | Rows, setting: Setting | None = None) -> Solution:
+        rows, setting = theta if isinstance(theta, Rows) else Rows(theta), setting or self.setting
         solution = self.solve_with(setting, rows)
         has_second = setting.patience > 1 and (self.request, setting.engine) == ("auto", "batch")
         if not (has_second and np.count_nonzero(solution.status)):
@@ -149,13 +152,28 @@ class AutoEngine(ManagedEngine):
                 refine(faint, replace(tolerances, atol=tolerances.atol * DEEPER, patience=1))
         return solution
 
-    def differentiate(self, theta: Floats, differences: Differences) -> tuple[Solution, Floats]:
-        """The solution, and its derivatives along the directions of `differences`."""
+    def differentiate(
+        self, theta: Floats, differences: Differences, rough: bool = False
+    ) -> tuple[Solution, Floats]:
+        """The solution, and its derivatives along the directions of `differences`.
 
-        def solve(points: Floats) -> Solution:
-            return self.solve(Rows(points, for_differences=True))
+        Derivatives that only steer a search may be `rough`. The solution is as exact as ever.
+        """
 
-        return differences(solve, theta, self.tolerances().rtol, narrow=self.name == "batch")
+        def at(setting: Setting, theta: Floats) -> tuple[Solution, Floats]:
+            def solve(points: Floats) -> Solution:
+                return self.solve(Rows(points, for_differences=True), setting)
+
+            return differences(solve, theta, self.tolerances(setting).rtol, narrow=self.name == "batch")
+
+        is_worthwhile = self.name == "batch" and len(differences.moved) >= ROUGH_DIRECTIONS and not self.rtol
+        if not (rough and is_worthwhile):
+            return at(self.setting, theta)
+        solution = self.solve(theta)
+        loose, slopes = at(replace(self.setting, tightening=self.setting.tightening * ROUGHNESS), theta)
+        if len(again := np.flatnonzero(loose.status != solution.status)):
+            slopes[again] = at(self.setting, theta[again])[1]
+        return solution, slopes
 
     def explain(self, status: Status, theta: Floats) -> str:
         """Why the row `theta` has this status."""

@@ -49,10 +49,11 @@ class Tolerances:
 
     def adjusted(self, tightening: float, patience: float) -> Tolerances:
         """`atol` falls further than `rtol`, since it is the one that can hide a whole state."""
-        rtol = min(max(self.rtol * tightening, FINEST_RTOL), self.rtol)
+        rtol = max(self.rtol * tightening, min(FINEST_RTOL, self.rtol))
         # No tolerance shows what a step has jumped over, so the very tightest also limits the steps' length.
         longest_share = 1e-4 if tightening <= 1e-6 else 0.0
-        return Tolerances(rtol, self.atol * tightening**1.5, self.scaled, patience, longest_share)
+        atol = self.atol * min(tightening**1.5, tightening)
+        return Tolerances(rtol, atol, self.scaled, patience, longest_share)
 
 
 def is_hopeless(steps: Any, budget: Any, share_done: Any) -> Any:

@@ -122,7 +122,7 @@ ZERO, ONE = number(0), number(1)
 
 def apply(op: str, *operands: Expr | float) -> Expr:
     """Build an operation, folding numbers and dropping neutral operands."""
-    args = tuple(x if isinstance(x, Expr) else number(x) for x in operands)
+    args = tuple([x if isinstance(x, Expr) else number(x) for x in operands])
     if op in ("add", "mul"):
         return _gather(op, args)
     if op in OPERATIONS and all(x.op == "number" for x in args):
@@ -156,17 +156,22 @@ def _gather(op: str, args: tuple[Expr, ...]) -> Expr:
 def walk(roots: Iterable[Expr], stop: Callable[[Expr], bool] = lambda _: False) -> Iterator[Expr]:
     """Each node once, operands first, without entering nodes for which `stop` holds."""
     seen: set[Expr] = set()
-    for root in roots:
-        stack = [(root, False)]
-        while stack:
-            node, entered = stack.pop()
-            if entered:
-                yield node
-            elif node not in seen:
+    path: list[tuple[Expr, Iterator[Expr]]] = []  # each node that was entered, with its later siblings
+    ahead = iter(roots)
+    while True:
+        for node in ahead:
+            if node not in seen:
                 seen.add(node)
-                stack.append((node, True))
-                if not stop(node):
-                    stack.extend((x, False) for x in reversed(node.args))
+                if node.args and not stop(node):
+                    path.append((node, ahead))
+                    ahead = iter(node.args)
+                    break
+                yield node
+        else:
+            if not path:
+                return
+            node, ahead = path.pop()
+            yield node
 
 
 def fold(

@@ -183,10 +183,12 @@ class Predictor:
         """Predictions and noise, for one block of rows."""
         return self.measurement.moments(rows, self.engine.solve(rows).values)
 
-    def differentiate(self, theta: Floats) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
-        """Predictions, noise, and their sparse Jacobians, for one block of rows."""
+    def differentiate(
+        self, theta: Floats, rough: bool = False
+    ) -> tuple[Floats, Floats, tuple[Jacobian, Jacobian]]:
+        """Predictions, noise, and their sparse Jacobians, which may be `rough`, for one block of rows."""
         engine, model = self.engine, self.measurement
-        base, slopes = engine.differentiate(theta, self._differences)
+        base, slopes = engine.differentiate(theta, self._differences, rough)
         table = model.table(theta, base.values)
         slopes = slopes.reshape(*slopes.shape[:2], slopes.shape[2] * slopes.shape[3])
         return model.prediction(table), model.noise(table), model.jacobians(table, slopes, self._patterns)

@@ -56,7 +56,7 @@ def test_substitution_is_simultaneous():
         ("piecewise(1, x < 2, 5, 2 < x <= 3, 7)", 5),
         ("rem(-7, x) + quotient(-7, x)", -3),
         ("xor(x > 1, x > 2, x > 0)", 1),
-        ("min(x, 5, 2) * max(x)", 6),
+        ("min(x, 5, 2) * max(x, 1)", 6),
         ("J.k * pi + 1e-3", 4 * 10 + 0.001),
     ],
 )

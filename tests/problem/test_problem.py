@@ -192,3 +192,18 @@ def test_problems_and_models_come_back_as_the_kind_that_users_hold(tmp_path):
     for problem in (si.Problem.load(built.save(tmp_path / "petab")), stored, copied):
         assert type(problem) is si.Problem and type(problem.model) is si.Model
         assert problem.model.simulate([1])["x"].item() == pytest.approx(np.exp(-1))
+
+
+def test_rough_derivatives_come_with_exact_predictions_and_are_nearly_right():
+    """Five independent decays, whose derivatives are -t exp(-k t)."""
+    rates, times = np.array([0.1, 0.3, 1, 2, 4]), np.array([0.2, 1, 3])
+    model = si.Model.from_antimony("; ".join(f"x{i}' = -k{i} * x{i}; x{i} = 1; k{i} = 1" for i in range(5)))
+    table = pd.DataFrame({"time": times} | {f"x{i}": np.exp(-k * times) for i, k in enumerate(rates)})
+    problem = si.Problem(model, table, {f"k{i}": si.LogUniform(0.01, 10) for i in range(5)})
+    theta = np.append(rates, problem.nominal[5:])
+    predicted, _, (jacobian, _) = problem.predictor.differentiate(theta[None], rough=True)
+    np.testing.assert_array_equal(predicted[0], problem.predict(theta))
+    slopes = jacobian.dense()[0]
+    expected = -problem.description.measurements["time"] * problem.measured
+    np.testing.assert_allclose(slopes.sum(axis=1), expected, rtol=1e-2, atol=1e-5)
+    assert not np.array_equal(slopes, problem.predictor.differentiate(theta[None])[2][0].dense()[0])

@@ -17,6 +17,7 @@ TRIALS = np.array([0.3, 1.0, 2.5])
 CORRECTIONS = 3  # of each trial at most, while they promise a tenth of its change in cost
 LONGEST = 1.0  # radius, in units
 BLOCK = 32  # descents in a worker's block
+ROUGH = 1e-4  # the finest tolerance that rough derivatives serve
 PATIENCE = 3  # iterations in a row that gain less than the tolerance
 
 
@@ -61,7 +62,7 @@ def descend(objective: Objective, start: Descent, iterations: int, tolerance: fl
         if not len(rows):
             break
         here, position, cost = objective.rows(rows), now.position[rows], now.cost[rows]
-        local, room = here.expand(position), (bounds[:, None] - position) / unit
+        local, room = here.expand(position, rough=tolerance >= ROUGH), (bounds[:, None] - position) / unit
         with np.errstate(all="ignore"):
             model = _Model(
                 local.gradient * unit, local.curvature * unit * unit[:, None], room, now.radius[rows]

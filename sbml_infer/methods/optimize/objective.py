@@ -140,13 +140,14 @@ class Objective:
         cost = -value - space.log_shapes(theta).sum(axis=-1)
         return position, np.where(np.isfinite(cost), cost, np.inf), errors
 
-    def expand(self, position: Floats) -> Expansion:
+    def expand(self, position: Floats, rough: bool = False) -> Expansion:
+        """`rough` derivatives are cheaper, and good enough to steer all but a descent's last steps."""
         space = self.target.space
         theta = space.theta(position)
         stretch = space.stretch(theta)
         slope, bend = prior_derivatives(space, position)
         with np.errstate(all="ignore"):
-            local = self.linearized(theta)
+            local = self.linearized(theta, rough)
             gradient = slope + local.gradient * stretch
             curvature = local.curvature * stretch[:, :, None] * stretch[:, None, :]
             np.einsum("rii->ri", curvature)[...] += bend
@@ -173,19 +174,19 @@ class Objective:
             local, gradient=np.where(free, gradient, 0), curvature=_only(curvature, free), jacobian=jacobian
         )
 
-    def linearized(self, theta: Floats) -> Expansion:
+    def linearized(self, theta: Floats, rough: bool = False) -> Expansion:
         """With respect to theta."""
         if not isinstance(target := self.target, Problem):
             found = target.linearize(theta, self.measured)
         elif len(target.measured) * len(target.space) > LARGEST_JACOBIAN:
             found = target.linearize(theta, self.measured, reweigh=True)
         else:
-            return self._with_jacobian(target, theta)
+            return self._with_jacobian(target, theta, rough)
         return Expansion(-found.gradient, found.information)
 
-    def _with_jacobian(self, problem: Problem, theta: Floats) -> Expansion:
+    def _with_jacobian(self, problem: Problem, theta: Floats, rough: bool) -> Expansion:
         likelihood = problem.likelihood
-        predicted, noise, jacobians = problem.predictor.differentiate(theta)
+        predicted, noise, jacobians = problem.predictor.differentiate(theta, rough)
         gradient, information = likelihood.derivatives(predicted, noise, jacobians, self.measured, True)
         errors = likelihood.errors(predicted, self.measured)
         # Noise that is no sum of squares is reweighted in the curvature, so it takes no part in corrections.
