@@ -101,9 +101,7 @@ def posteriors(_):
     """How many Monte Carlo errors, ours and the reference's together, lie between each pair of quantiles."""
     for name, stated in (("lynx_hare", lynx_and_hare), ("sir", sir)):
         folder, started = corpora() / "posteriors" / name, time.process_time()
-        posterior = si.sample(
-            stated(folder), si.PopulationMcmc(until=si.Convergence(ess=10_000)), seed=1, **QUIET
-        )
+        posterior = si.sample(stated(folder), si.FlowMcmc(until=si.Convergence(ess=10_000)), seed=1, **QUIET)
         reference, scores = pd.read_csv(folder / "reference.csv").iloc[:, 1:6], []
         for level, quantiles in reference.items():
             below, p = (posterior.chains < quantiles.to_numpy()).astype(float), float(level)

@@ -39,7 +39,8 @@ class BootstrapRecord(Estimate):
         if curvature.noise.any():
             # Each refit underestimates the noise once more, so its percentiles lie on the wrong side.
             plain = np.quantile(self.refits, [(1 + level) / 2, (1 - level) / 2], axis=0)
-            positive = curvature.noise & (plain[1] > 0)
+            # That does not hold for a part of the noise that some refits lose altogether.
+            positive = curvature.noise & (plain[1] > np.maximum(self.theta / 100, 1.01 * space.bounds[0]))
             ends[:, positive] = self.theta[positive] ** 2 / plain[:, positive]
         # Refits stay where they start along a flat direction, which would look like certainty.
         flat = np.array(curvature.classes(level)) == NOT_IDENTIFIABLE

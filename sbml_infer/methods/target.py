@@ -90,7 +90,8 @@ class AllFailed(Error):
         super().__init__(
             message
             or "Every evaluation failed: no point had a finite likelihood. Look for a prediction or a noise "
-            "SD that is undefined or 0, or for a negative prediction on a logarithmic scale."
+            "SD that is undefined or not above 0, for a negative prediction of a count or on a logarithmic "
+            "scale, or for a binomial mean above its trials."
         )
 
 

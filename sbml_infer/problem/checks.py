@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from sbml_infer.arrays import Bools, Floats
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Error
+from sbml_infer.model.expression import symbols
 from sbml_infer.problem.censoring import blind_ranges
 from sbml_infer.problem.problem import Problem
 
@@ -39,22 +41,32 @@ def why_not_finite(problem: Problem) -> str:
 
 
 def refuse_impossible(problem: Problem) -> None:
-    """A prediction of exactly 0, as at time 0, often stays so at any values. Then neither noise on a log
-    scale nor a count can give more."""
-    likelihood = problem.likelihood
-    lowest = np.where(
-        likelihood.censored, blind_ranges(problem.description.measurements)[0], problem.measured
-    )
-    if not (needs_more := ((likelihood.log_factor > 0) | likelihood.counts) & (lowest > 0)).any():
+    """A prediction of exactly 0, as at time 0, often stays so at any values. Then a count or noise on a log
+    scale cannot give more, noise in proportion to it vanishes, and nothing can be relative to it."""
+    likelihood, description = problem.likelihood, problem.description
+    lowest = np.where(likelihood.censored, blind_ranges(description.measurements)[0], problem.measured)
+    needs_more = ((likelihood.log_factor > 0) | likelihood.counts) & (lowest > 0)
+    in_noise = symbols(*(observable.noise for observable in description.observables.values()))
+    if not (needs_more.any() or description.references or {*in_noise} & {*problem.model.equations.ids}):
         return
-    stuck = (problem.predict(problem.space.typical) == 0) & needs_more
-    if stuck.any():
-        predicted = problem.predict(problem.space.draw_starts(np.random.default_rng(0), 16))
-        solved = predicted[~np.isnan(predicted).all(axis=1)]
-        if len(solved) > 8 and (stuck := stuck & (solved == 0).all(axis=0)).any():
+
+    def impossible(theta: Floats) -> tuple[Bools, Floats]:
+        """For the rows that can be solved."""
+        solution = problem.engine.solve(theta)
+        with np.errstate(all="ignore"):
+            predicted, noise = problem.measurement.moments(theta, solution.values)
+        lost = ~np.isfinite(predicted) | ((noise == 0) & ~likelihood.censored)
+        is_solved = solution.status == 0
+        return (lost | ((predicted == 0) & needs_more))[is_solved], predicted[is_solved]
+
+    if impossible(problem.space.typical[None])[0].any():
+        found, predicted = impossible(problem.space.draw_starts(np.random.default_rng(0), 16))
+        if len(found) > 8 and (stuck := found.all(axis=0)).any():
+            row = int(stuck.argmax())
+            remedy = "use normal noise" if predicted[0, row] == 0 else "divide by something that is not 0"
             raise Error(
-                f"No values have a likelihood, as {_about_point(problem, int(stuck.argmax()), 0)}. "
-                "Leave that point out, add a background to the formula, or use normal noise."
+                f"No values have a likelihood, as {_about_point(problem, row, predicted[0, row])}. "
+                f"Leave that point out, add a background to the formula, or {remedy}."
             )
 
 

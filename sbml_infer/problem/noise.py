@@ -204,7 +204,12 @@ class StudentT(NoiseFamily):
     def log_tails(self, y: Floats, m: Floats, width: Floats) -> tuple[Floats, Floats]:
         from scipy.special import stdtr
 
-        return both_tails(np.log(stdtr(self.nu, -np.abs(y - m) / width)), y < m)
+        nu, t = self.nu, np.abs(y - m) / width
+        smaller = np.log(stdtr(nu, -t))
+        if (lost := smaller < -600).any():  # the first two terms of the expansion in 1 / t^2
+            density = self.log_density(t[..., None], np.zeros(1), np.ones(1))
+            smaller = np.where(lost, density + np.log((1 / t + t / nu) * (1 - nu / (nu + 2) / t**2)), smaller)
+        return both_tails(smaller, y < m)
 
     def draw(self, m: Floats, width: Floats, rng: np.random.Generator) -> Floats:
         return m + width * rng.standard_t(self.nu, m.shape)

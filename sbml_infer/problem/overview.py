@@ -12,6 +12,7 @@ from sbml_infer.model.expression import substitute, symbol
 from sbml_infer.model.mathml import formula
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds
+from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Description
 
 CELL_WIDTH = 70
@@ -49,6 +50,7 @@ def problem_overview(description: Description) -> Overview:
     by_observable, by_experiment = (points[column].value_counts() for column in ("observable", "experiment"))
     return overview | {
         "data_points": len(points),
+        "censored_points": int(is_censored(points).sum()),
         "parameters": [
             {"id": p.id, "nominal": p.nominal, "prior": p.prior.text()} for p in description.parameters
         ],
@@ -106,7 +108,8 @@ def overview_text(overview: Overview, most_rows: int | None = None) -> str:
         if key in overview:
             lines += ["", f"{title} ({len(overview[key])})", *_table(overview[key], most_rows)]
     if "data_points" in overview:
-        lines += ["", f"Data points: {overview['data_points']:,}"]
+        censored = f" ({overview['censored_points']:,} censored)" if overview["censored_points"] else ""
+        lines += ["", f"Data points: {overview['data_points']:,}{censored}"]
         if fixed := ", ".join(f"{name} = {value:g}" for name, value in overview["fixed"].items()):
             lines.append(_shortened(f"Fixed: {fixed}", most_rows and 100))
         lines += [f"Note: {note}" for note in overview["notes"]]

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+
+import pandas as pd
 
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import symbols
@@ -38,6 +41,9 @@ def without(description: Description, names: Collection[str]) -> Description:
     gone = table["value"].isna()
     for name in names:
         kinds = [column for column in columns if name in known[column]]
+        if not kinds and (having := _having(table, str(name))).any():
+            gone |= having
+            continue
         if not kinds:
             choices = dict.fromkeys(x for column in columns for x in table[column].unique())
             raise unknown(name, choices, "an observable, an experiment or a series of the problem")
@@ -62,6 +68,16 @@ def without(description: Description, names: Collection[str]) -> Description:
         references={name: description.references[name] for name in used_references(smaller)},
         groups={label: own for label, own in description.groups.items() if idle.isdisjoint(own.values())},
     )
+
+
+def is_always_set(description: Description, name: str) -> bool:
+    return all(periods and name in periods[0].changes for periods in description.experiments.values())
+
+
+def _having(table: pd.DataFrame, part: str) -> pd.Series:
+    """The measurements whose experiment or series has this part in its name, as `line=HeLa` or `gel 2`."""
+    names = ", " + table["experiment"] + ", " + table["series"]
+    return names.str.contains(rf", {re.escape(part)}(?:$|, | \()")
 
 
 def _mentioned(description: Description) -> set[str]:
@@ -89,14 +105,13 @@ def _require_range(description: Description, ranges: Mapping[str, tuple[float, f
 def _require_effect(description: Description, names: Collection[str]) -> None:
     model, given = description.model, description.given_ids
     refuse_computed(model, names)
-    firsts = [periods[0].changes if periods else {} for periods in description.experiments.values()]
     for name in names:
         if name in given:
             continue
         if name not in model.equations.initial:
             raise unknown(name, [*given, *model.equations.initial], "a parameter of the problem or its model")
-        if all(name in changes for changes in firsts) and name not in _mentioned(description):
-            instead = symbols(*(changes[name] for changes in firsts))
+        if is_always_set(description, name) and name not in _mentioned(description):
+            instead = symbols(*(periods[0].changes[name] for periods in description.experiments.values()))
             advice = f" It takes its values from: {', '.join(instead)}." * bool(instead)
             raise Error(
                 f"Every experiment sets '{name}', so a value of its own would have no effect.{advice}"

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.integrate import quad
 from scipy.special import logsumexp
 
 import sbml_infer as si
@@ -63,6 +64,13 @@ def test_a_range_counts_as_its_probability(name, lower, upper):
         found = censored.score(*arguments)
         assert found[0] == pytest.approx(by_m, rel=1e-4, abs=1e-4)
         assert name == "binomial" or found[1] == pytest.approx(by_width, rel=1e-4, abs=1e-4)
+
+
+@pytest.mark.parametrize(("nu", "t"), [(500, 80), (500, 1000), (1e4, 40)])
+def test_a_tail_of_students_t_outlasts_its_underflow(nu, t):
+    lead = stats.t.logpdf(t, nu)
+    expected = lead + np.log(quad(lambda x: np.exp(stats.t.logpdf(x, nu) - lead), t, 2 * t)[0])
+    assert si.StudentT(nu).log_tails(*one(t, 0, 1))[1] == pytest.approx(expected, rel=1e-8)
 
 
 @pytest.mark.parametrize("name", COUNTS)

@@ -48,6 +48,15 @@ def test_what_is_dropped_takes_its_own_parameters_along(problem):
     assert smaller.log_likelihood([0.4, 0.2]) == pytest.approx(truth(0.4, 10, 0.2, None, U == 1))
 
 
+def test_a_group_or_a_gel_is_named_as_a_whole():
+    data = pd.concat([DATA.assign(line=line, gel=gel) for line in ("a", "ab") for gel in (1, 11)])
+    problem = si.Problem(MODEL, data, per={"k": "line"}, offset_per={"S": "gel"})
+    assert problem.drop(["line=a", "gel 1", "P"]).parameter_ids == ["k_ab", "offset_S_11", "sd_S"]
+    assert len(problem.drop(["line=a", "gel 1", "P"]).measured) == len(DATA)
+    assert problem.fix({"k_a": 2, "k": 1}).description.fixed == {"k_a": 2, "k_ab": 1}
+    assert problem.free({"k": (1, 4)}).space.priors[:2] == [si.LogUniform(1, 4)] * 2
+
+
 @pytest.mark.parametrize(
     ("verb", "argument", "words"),
     [

@@ -10,6 +10,7 @@ from benchmarks.measurements import censored_coverage
 
 QUIET = {"seed": 0, "workers": 1, "progress": False}
 LEVEL = si.Model.from_antimony("x' = 0; x = 1")
+RISE = si.Model.from_antimony("x' = u - k * x; x = 0; k = 1; u = 1")
 
 
 def test_an_interval_counts_that_censoring_ties_a_mean_to_its_sd():
@@ -39,6 +40,22 @@ def test_a_control_follows_the_time_of_a_prediction_also_from_a_run_folder(tmp_p
     si.fit(problem, si.Multistart(2), out=tmp_path, **QUIET)
     found = si.load(tmp_path).predict([0.3, 5], ["x"]).bands().iloc[:, 0]
     assert found.tolist() == pytest.approx(np.exp(-0.5 * np.array([0.3, 5])), rel=1e-3)
+
+
+@pytest.mark.parametrize("option", [{"relative_to": 0}, {"noise": "proportional"}])
+def test_a_point_that_no_values_can_explain_is_named(option):
+    table = pd.DataFrame({"time": [0, 1, 2], "x": [1, 2, 3]})
+    with pytest.raises(si.Error, match=r"No values have a likelihood.* for x at time"):
+        si.fit(si.Problem(RISE, table, ["k"], engine="roadrunner", **option), **QUIET)
+
+
+@pytest.mark.slow
+def test_a_part_of_the_noise_that_refits_lose_gets_no_absurd_upper_end():
+    time = np.linspace(0.2, 3, 20)
+    table = pd.DataFrame({"time": time, "x": -np.expm1(-time) + np.random.default_rng(3).normal(0, 0.03, 20)})
+    fit = si.fit(si.Problem(RISE, table, ["k"], noise="combined"), si.Multistart(8), **QUIET)
+    sd = si.bootstrap(fit, 200, **QUIET).intervals().loc["sd_x"]
+    assert sd["lower"] < sd["estimate"] < sd["upper"] < 0.1
 
 
 @pytest.mark.slow

@@ -48,6 +48,10 @@ def check_model(
         Task(exported, (), tuple(experiments), tuple(substitute(task.stated_outputs, names)))
     )
     fitted = solver.fitted if source is estimates.description.model else solver.solve(task)
+    # A group's model says nothing of an experiment that takes the group's ids from the shared one.
+    own_ids = estimates.description.groups.get(estimates.group or "", {}).keys()
+    applies = np.array([own_ids <= x.periods[0].changes.keys() for x in task.stated_experiments])
+    outputs = np.where(applies.repeat(np.diff(task.offsets))[:, None], outputs, fitted)
     check_predictions(estimates, solver.predictions(outputs), solver.predictions(fitted))
 
 

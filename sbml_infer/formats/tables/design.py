@@ -44,7 +44,7 @@ def conditions(settings: pd.DataFrame, stated: pd.DataFrame) -> tuple[dict[str, 
         cells = (
             (name, str(x).removesuffix(".0")) for name, x in zip(stated, shown, strict=True) if pd.notna(x)
         )
-        label = ", ".join(f"{name}={text}" for name, text in cells) or "default"
+        label = ", ".join(dict.fromkeys(f"{name}={text}" for name, text in cells)) or "default"
         found[label] = {name: as_formula(x) for name, x in zip(settings, row, strict=True) if pd.notna(x)}
     return found, pd.Series(np.array(list(found), object)[codes], stated.index)
 

@@ -19,6 +19,7 @@ from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds, refuse_computed
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.priors import LogUniform, Prior, Uniform, as_prior, named_prior, truncated
+from sbml_infer.problem.revisions import is_always_set
 from sbml_infer.problem.space import Parameter
 
 DEFAULT_FOLD = 100
@@ -113,13 +114,19 @@ def current_values(description: Description) -> dict[str, float]:
 
 
 def expanded(requests: dict[str, Any], description: Description) -> dict[str, Any]:
-    """By id. A pattern stands for the problem's parameters that it matches, or else for the model's."""
+    """By id. A pattern stands for the problem's parameters that it matches, or else for the model's.
+    An id that only groups have values of stands for those."""
     found: dict[str, Any] = {}
     for pattern in filter(is_pattern, requests):
         free = [name for name in description.model.equations.initial if name not in description.changed_ids]
         names = [name for name in description.given_ids if _fits(name, pattern)]
         found |= dict.fromkeys(names or _matches(pattern, description.model, free, ()), requests[pattern])
-    return found | {name: request for name, request in requests.items() if not is_pattern(name)}
+    named = {name: request for name, request in requests.items() if not is_pattern(name)}
+    for name in [name for name in named if name not in description.given_ids]:
+        copies = [own[name] for own in description.groups.values() if name in own]
+        if copies and is_always_set(description, name):
+            found |= dict.fromkeys(copies, named.pop(name))
+    return found | named
 
 
 def freed(description: Description, requests: dict[str, Any]) -> list[Parameter]:

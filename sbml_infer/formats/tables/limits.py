@@ -15,6 +15,7 @@ from sbml_infer.formats.tables.points import Table
 from sbml_infer.problem.censoring import is_censored, stand_in
 
 MONOLIX = SIDE, OTHER_END = "CENS", "LIMIT"
+BELOW, ABOVE = ["below", "<", "<="], ["above", ">", ">="]
 
 
 def ends_of(limits: Any) -> tuple[float | str | None, float | str | None]:
@@ -47,13 +48,18 @@ def with_ranges(table: Table, points: pd.DataFrame, limits: Any, counts: bool) -
             "If nothing was measured, use --missing {}.",
         )
     is_plain = marks == ""
-    if beyond := int((is_plain & ((value < low) | (value > high))).sum()):
-        table.notes.append(f"Numbers beyond a limit of {name} count as censored ({beyond:,}).")
-    # A plain number gets the range beyond its nearer limit, unless it lies right on that limit.
+    # A number right on a limit was clipped to it, unless the table has another way to go beyond that limit.
+    is_seen = np.zeros(len(value), bool)
+    for limit, is_past, signs in ((low, value < low, BELOW), (high, value > high, ABOVE)):
+        if counts or (is_plain & is_past).any() or np.isin(marks, signs).any():
+            is_seen |= value == limit
+    if beyond := int((is_plain & ~is_seen & ((value <= low) | (value >= high))).sum()):
+        table.notes.append(f"Numbers at or beyond a limit of {name} count as censored ({beyond:,}).")
+    # Any other plain number gets the range beyond its nearer limit.
     nearer = np.where(value - low <= high - value, "below", "above")
-    marks = np.where(is_plain & ~(((value == low) | (value == high)) & (not counts)), nearer, marks)
+    marks = np.where(is_plain & (counts | ~is_seen), nearer, marks)
     end = np.select([marks == "below", marks == "above"], [low, high], value)
-    is_low, is_closed = np.isin(marks, ["below", "<", "<="]), np.isin(marks, ["<=", ">="])
+    is_low, is_closed = np.isin(marks, BELOW), np.isin(marks, ["<=", ">="])
     if counts:
         inner = np.where(is_low, np.ceil(end) - 1, np.floor(end) + 1)
         end = np.where(is_closed, np.where(is_low, np.floor(end), np.ceil(end)), inner)

@@ -30,6 +30,8 @@ class Observation:
     rows: list[pd.DataFrame] = field(default_factory=list)
     scales: dict[str, pd.Index] = field(default_factory=dict)  # each factor's points
     offsets: dict[str, Parameter] = field(default_factory=dict)
+    # The offsets of relative data, each with its observable and the formula to which it is added.
+    backgrounds: dict[str, tuple[str, Expr]] = field(default_factory=dict)
     deviations: dict[str, Parameter] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _definitions: dict[str, tuple] = field(default_factory=dict)
@@ -55,12 +57,18 @@ class Observation:
             return symbol(own)
 
         if is_relative:
-            formula = formula / placeholder("reference", points["reference"])
+            reference = placeholder("reference", points["reference"])
+            if is_shifted:  # the background was there before the division, and in the reference too
+                offsets = self._by_blot(part, "offset", name, label, points)
+                self.backgrounds |= dict.fromkeys(sorted({*offsets}), (label, formula))
+                background = placeholder("offset", offsets)
+                formula, reference = formula + background, reference + background
+            formula = formula / reference
         if is_scaled:
             scales = self._by_blot(part, "scale", name, label, points)
             self.scales |= {str(x): members for x, members in sorted(scales.groupby(scales).groups.items())}
             formula = placeholder("scale", scales) * formula
-        if is_shifted:
+        if is_shifted and not is_relative:
             offsets = self._by_blot(part, "offset", name, label, points)
             self.offsets |= {x: _offset(x, values, noise) for x, values in points["value"].groupby(offsets)}
             formula = formula + placeholder("offset", offsets)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,7 +24,7 @@ from sbml_infer.formats.tables.noises import Noise, noise_of
 from sbml_infer.formats.tables.options import Options
 from sbml_infer.formats.tables.points import Table
 from sbml_infer.formats.tables.relative import with_references
-from sbml_infer.formats.tables.table import Data, read_table
+from sbml_infer.formats.tables.table import Data, Reading, read_table
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
@@ -103,6 +104,7 @@ def read_part(
     declared: Collection[str],
     names: Names,
     first: int,
+    is_alone: bool,
 ) -> Part:
     """`numbers` are set in this table alone. `declared` are the ids that the user gave a prior or a value.
 
@@ -112,7 +114,8 @@ def read_part(
     labelled = options.labelled
     treatments = list(dict.fromkeys([*(column for columns in per.values() for column in columns), *labelled]))
     require_settable(model, options.doses)
-    table = _read(data, options, model, treatments, declared)
+    reading = options.reading if is_alone else replace(options.reading, title=f"the table '{name}'")
+    table = _read(data, options, reading, model, treatments, declared)
     subjects = [column for column in table.groups if options.doses and _holds_subjects(column)]
     for column, known in labelled.items():
         cells = table.conditions[column]
@@ -197,23 +200,31 @@ def _refuse_changing(table: Table, subjects: list[str], columns: list[str], show
 
 
 def _read(
-    data: Data, options: Options, model: Model, treatments: list[str], declared: Collection[str]
+    data: Data,
+    options: Options,
+    reading: Reading,
+    model: Model,
+    treatments: list[str],
+    declared: Collection[str],
 ) -> Table:
     blots = [
         x for option in ("scale_per", "offset_per") for some in options.every(option) for x in as_list(some)
     ]
     numbers = [end for limits in options.every("limits") for end in ends_of(limits)]
     numbers += [getattr(noise, "trials", None) for noise in options.every("noise")]
+    blots = [column for column in blots if column != "observable"]
+    explained = [*options.set, *options.set.values(), *options.per, *options.experiments]
     table = read_table(
         data,
         model,
         [*options.observe, *(str(source) for source in options.inputs.values() if not is_table(source))],
         {key: column for key, column in options.set.items() if isinstance(column, str)},
         treatments,
-        options.reading,
+        reading,
         numbers=[column for column in numbers if isinstance(column, str)] + list(options.doses.values()),
         optional=[column for column in (*MONOLIX, *NONMEM * bool(options.doses)) if column not in numbers],
-        labels=[column for column in blots if column != "observable"],
+        labels=blots,
+        may_set=[column for column in (*treatments, *blots) if column not in explained],
         parameters=[*declared, *model.equations.initial],
         subjects=SUBJECTS if options.doses else (),
     )
@@ -242,6 +253,14 @@ def _filled(settings: pd.DataFrame, fallbacks: Mapping[str, Any]) -> pd.DataFram
     return settings.assign(**{key: cells.where(cells.notna(), fallbacks[key]) for key, cells in own.items()})
 
 
+def _spelled(label: str) -> str:
+    """An id has no signs or Greek letters, which may be all that tells two groups apart."""
+    label = re.sub(r"(?<![^\W_])-|-(?![^\W_])|\u2212", " minus ", label).replace("+", " plus ")
+    return re.sub(
+        r"[\u03b1-\u03c9]", lambda x: f" {unicodedata.name(x[0]).split()[-1].lower()} ", label
+    ).strip()
+
+
 def _with_groups(
     table: Table, stated: pd.DataFrame, per: Mapping[str, list[str]], names: Names
 ) -> pd.DataFrame:
@@ -250,8 +269,15 @@ def _with_groups(
     for key, columns in per.items():
         if not columns:
             raise Error(f"per={{'{key}': ...}} needs the column whose labels name the groups.")
-        by_group = table.groups.groupby([table.groups[column] for column in columns])
-        ids = [names(key, *labels, number=count) for count, (labels, _) in enumerate(by_group, 1)]
+        by_group, ids = table.groups.groupby([table.groups[column] for column in columns]), []
+        spellings: dict[str, str] = {}
+        for count, (labels, _) in enumerate(by_group, 1):
+            words, group = [key, *map(_spelled, labels)], ", ".join(labels)
+            ids.append(names(*words, number=count))
+            if ids[-1] != Ids().new("_".join(words)):
+                table.notes.append(f"{ids[-1]} is the {key} of '{group}'.")
+            if (other := spellings.setdefault(group.casefold(), group)) != group:  # as genotypes may
+                table.warnings.append(f"'{other}' and '{group}' are two groups. If not, spell them alike.")
         own[key] = pd.Series(np.array(ids, object)[by_group.ngroup()], stated.index)
     settings = _filled(stated, own)
     for key, cells in settings.items():

@@ -21,8 +21,9 @@ from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_para
 from sbml_infer.formats.tables.observation import Observation
 from sbml_infer.formats.tables.options import BY_OBSERVABLE, Dataset, Options, Tables, datasets
 from sbml_infer.formats.tables.part import Names, Part, is_table, read_part
-from sbml_infer.formats.tables.scales import centred_scales, scale_parameter
+from sbml_infer.formats.tables.scales import centred_backgrounds, centred_scales, scale_parameter
 from sbml_infer.formats.tables.table import read_table
+from sbml_infer.formats.tables.times import seconds
 from sbml_infer.host import as_path
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, has_operation, substitute, symbol, symbols
@@ -66,6 +67,7 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
 
     own: dict[str, Parameter | None] = dict.fromkeys(outside)
     own |= {name: scale_parameter(name, 1.0) for name in observation.scales}
+    own |= {name: scale_parameter(name, 1.0) for name in observation.backgrounds}
     own |= observation.offsets | observation.deviations
     copies = [copy for some in names.copies.values() for copy in some]
     require_settable(original, [name for name in set_ids if name not in own and name not in copies])
@@ -110,10 +112,14 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     description = with_sources(description, original, paths)
     for note in warned:
         warnings.warn(note, stacklevel=3)
-    if not (scales := {name: points for name, points in observation.scales.items() if name not in taken}):
+    scales = {name: points for name, points in observation.scales.items() if name not in taken}
+    if not (scales or observation.backgrounds):
         return description
-    level = with_fixed(description, {p.id: p.nominal for p in parameters if p.id in observation.offsets})
-    own |= centred_scales(level, scales, measurements.index)
+    if scales:
+        level = with_fixed(description, {p.id: p.nominal for p in parameters if p.id in observation.offsets})
+        own |= centred_scales(level, scales, measurements.index)
+    if observation.backgrounds:
+        own |= centred_backgrounds(description, observation.backgrounds)
     parameters, _ = choose_parameters(model, requests, own, taken, names.copies)
     return replace(description, parameters=tuple(parameters))
 
@@ -137,13 +143,19 @@ def _read(
     observation, parts, first = Observation(names), [], 0
     for name, table in tables.items():
         numbers = _numbers(Options().updated(table.options).set)
-        parts.append(part := read_part(name, table.data, each[name], model, numbers, declared, names, first))
+        is_alone = len(tables) == 1
+        part = read_part(name, table.data, each[name], model, numbers, declared, names, first, is_alone)
+        parts.append(part)
         points = part.table.points.dropna(subset="value")
         for observable, own in points[points["observable"].isin(part.formulas)].groupby(
             "observable", sort=False
         ):
             observation.add(part, str(observable), own)
         first += len(part.table.points)
+    timed = [part.table for part in parts if part.table.time_unit]
+    if len(units := {seconds(x.time_unit) or x.time_unit: x for x in timed}) > 1:
+        found = " and ".join(f"in {x.time_unit} in {x.sheet.name}" for x in units.values())
+        raise Error(f"The times are {found}. State the one unit of {model.name} with --time-unit.")
     return names, observation, parts
 
 
@@ -156,6 +168,12 @@ def _require_measured(parts: Sequence[Part], options: Mapping[str, Any]) -> None
         if name not in measured:
             sheets = [part.table.sheet for part in parts]
             headers = [column for sheet in sheets for column in sheet.headers]
+            if name in headers and isinstance(given := options.get("relative_to"), Mapping) and name in given:
+                first, value = measured[0], given[name]
+                raise Error(
+                    f"'{name}' is not measured. If it states the control, name what is relative to it, as in "
+                    f"--relative-to {first}={name}={value}, or { {first: {name: value}} }."
+                )
             raise unknown(name, [*measured, *headers], f"measured in {' or '.join(x.name for x in sheets)}")
 
 

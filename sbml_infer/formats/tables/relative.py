@@ -20,7 +20,8 @@ from sbml_infer.model.editing import Ids
 from sbml_infer.problem.censoring import is_censored
 
 PEAKS = PEAK, OVERALL, EACH = "max", "overall-max", "series-max"
-NEAR_ONE = 1.5  # data whose references all lie within this factor of 1 have been divided already
+# Data have been divided already if their references are 1 but for noise: within 4 SDs, or else within this.
+NEAR_ONE = 0.2
 ROUNDED = 1e-3
 
 
@@ -49,6 +50,9 @@ def with_references(
         is_trivial, follows = points["sd"] == 0, False
     else:
         moved = _control(table, name, relative_to, design, aliases)
+        what = "its value at " + ", ".join(f"{key} = {x}".removesuffix(".0") for key, x in moved.items())
+        if "time" in moved:
+            moved["time"] = _in_model_unit(table, moved["time"])
         targets = design.assign(**moved)
         sets = _numbered(targets.assign(**{" source": source}))
         is_own = (design[list(moved)] == pd.Series(moved)).all(axis=1)
@@ -56,12 +60,23 @@ def with_references(
             points[is_own & is_censored(points)], "column", "is {}, so nothing can be relative to it."
         )
         found = points["value"].where(is_own).groupby(sets).transform("mean")
-        what = "its value at " + ", ".join(f"{key} = {value}" for key, value in moved.items())
         is_trivial = is_own & ~(points["sd"] > 0)
         if follows := "time" not in moved:  # so that it can be predicted between the measured times too
             targets = targets.assign(time=0.0)
             sets = _numbered(targets.assign(**{" source": source}))
-    divisor = _divisors(table, name, found, what)
+    if _are_near_one(found, points["sd"].groupby(sets).transform("max")):
+        divisor: pd.Series | float = 1.0
+        table.notes.append(f"{name} is taken to be relative to {what}, and is simulated so.")
+        if (off := (found - 1).abs()).max() > 0.05 and points["sd"].isna().all():
+            table.warnings.append(
+                f"{name} is {found[off.idxmax()]:g} at a reference, which is taken for 1 with noise. "
+                "If these are raw values, divide them yourself or use --scale-per."
+            )
+    else:
+        why = "is {}, so its maximum is not known. Use --scale-per in place of --relative-to."
+        is_open = is_censored(points) & (np.isinf(points["upper"]) | (points["value"] == found))
+        table.refuse(points[is_open & (relative_to in PEAKS)], "column", why)
+        divisor = _divisors(table, name, found, what)
     own = points.assign(**{x: points[x] / divisor for x in ("value", "sd", "lower", "upper")})
     own["reference"] = sets.map({x: ids.new(f"reference_{name}") for x in np.unique(sets)})
     # A value that was divided by itself has no error, and would pull an estimated SD towards 0.
@@ -84,6 +99,16 @@ def with_references(
     return replace(table, **{key: pd.concat(parts, ignore_index=True) for key, parts in frames.items()})
 
 
+def _in_model_unit(table: Table, time: float) -> float:
+    """A time in the table's unit. It stays equal to a measured one, however that was rounded."""
+    if time == 0:
+        return time
+    if math.isnan(table.time_factor):
+        raise Error(f"{table.sheet.name} has several units of time, so {time:g} is unclear. Use one unit.")
+    time *= table.time_factor
+    return float(next(iter(table.times[np.isclose(table.times, time, 1e-12, 0)]), time))
+
+
 def _numbered(frame: pd.DataFrame) -> pd.Series:
     """Equal rows get equal numbers."""
     return frame.astype(str).groupby(list(frame.columns)).ngroup()
@@ -99,7 +124,7 @@ def _peak_sets(points: pd.DataFrame, design: pd.DataFrame, source: pd.Series, ki
     highest = peaks.groupby(level=0).transform("max")
     if np.allclose(peaks, highest, ROUNDED, 0):
         return series
-    if _are_near_one(peaks) and not np.allclose(highest, 1, ROUNDED):
+    if peaks.between(1 / 1.5, 1.5).all() and not np.allclose(highest, 1, ROUNDED):
         raise Error(
             f"Every series of '{points['observable'].iloc[0]}' peaks near 1. Say whether each was divided by "
             f"its own maximum ('{EACH}') or all by one ('{OVERALL}')."
@@ -142,15 +167,12 @@ def _control(
     return moved
 
 
-def _are_near_one(values: pd.Series) -> bool:
-    return bool(values.dropna().between(1 / NEAR_ONE, NEAR_ONE).all())
+def _are_near_one(values: pd.Series, sds: pd.Series) -> bool:
+    return not ((values - 1).abs() > (4 * sds).clip(0.05, 0.5).fillna(NEAR_ONE)).any()
 
 
-def _divisors(table: Table, name: str, found: pd.Series, what: str) -> pd.Series | float:
+def _divisors(table: Table, name: str, found: pd.Series, what: str) -> pd.Series:
     """`found` is what the data themselves hold at each point's reference, where they hold anything."""
-    if _are_near_one(found):
-        table.notes.append(f"{name} is taken to be relative to {what}, and is simulated so.")
-        return 1.0
     if not (found > 0).all():
         raise Error(
             f"{table.sheet.name}: '{name}' is not 1 at its references, and cannot be divided by {what}: "

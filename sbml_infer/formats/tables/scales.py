@@ -1,16 +1,19 @@
-"""The default priors of scale factors."""
+"""The default priors of scale factors, and of the backgrounds of relative data."""
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from sbml_infer.arrays import Floats
+from sbml_infer.model.expression import Expr
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.priors import LogUniform
 from sbml_infer.problem.problem import Problem
-from sbml_infer.problem.space import Parameter
+from sbml_infer.problem.space import Parameter, Space
 
 SCALE_DECADES = 4
 SCALE_PROBES = 24
@@ -36,9 +39,7 @@ def centred_scales(
     """
     problem = Problem(description, engine="roadrunner")
     space, measured = problem.space, np.abs(problem.measured)
-    offsets = np.random.default_rng(0).random((SCALE_PROBES, len(space))) - 0.5
-    theta = space.start_quantile(0.5 + np.linspace(0, 1, SCALE_PROBES)[:, None] * offsets)
-    theta = np.vstack([theta, space.nominal])
+    theta = np.vstack([_probes(space), space.nominal])
     predicted, ratios, unlike = np.abs(problem.predict(theta)), {}, np.zeros(len(theta))
     for name, members in scales.items():
         rows = points.get_indexer(members)
@@ -50,3 +51,22 @@ def centred_scales(
     is_alike = unlike[:-1] <= 2 * unlike[:-1].min() + 0.01 * len(scales)
     chosen = np.where(is_alike, np.abs(np.log([*ratios.values()])).sum(axis=0)[:-1], np.inf).argmin()
     return {name: scale_parameter(name, ratio[chosen], ratio[-1]) for name, ratio in ratios.items()}
+
+
+def centred_backgrounds(
+    description: Description, backgrounds: dict[str, tuple[str, Expr]]
+) -> dict[str, Parameter]:
+    """Each is added to an observable's formula, in the model's units, and starts at a tenth of its peak."""
+    signals = {label: replace(description.observables[label], formula=x) for label, x in backgrounds.values()}
+    problem = Problem(
+        replace(description, observables=description.observables | signals), engine="roadrunner"
+    )
+    sizes = pd.DataFrame(np.abs(problem.predict(_probes(problem.space))).T)
+    peaks = sizes.groupby(description.measurements["observable"]).max().median(axis=1)
+    return {name: scale_parameter(name, peaks[label] / 10) for name, (label, _) in backgrounds.items()}
+
+
+def _probes(space: Space) -> Floats:
+    """From the middle of the priors outwards."""
+    offsets = np.random.default_rng(0).random((SCALE_PROBES, len(space))) - 0.5
+    return space.start_quantile(0.5 + np.linspace(0, 1, SCALE_PROBES)[:, None] * offsets)

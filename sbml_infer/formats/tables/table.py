@@ -19,7 +19,7 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing, quoted, suggestion
 from sbml_infer.formats.sheets.grids import frame_sheet, read_sheet
-from sbml_infer.formats.sheets.numbers import read_numbers
+from sbml_infer.formats.sheets.numbers import is_number, read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, plain, tidy
 from sbml_infer.formats.tables import leftovers
 from sbml_infer.formats.tables.columns import Layout, find_column, find_columns, find_layout
@@ -50,6 +50,7 @@ class Reading:
     decimal: str | None = None
     ignore: Collection[str] = ()  # columns, or observables of a long table
     missing: Collection[str | float] = ()  # cells that stand for no value, beside the usual ones
+    title: str = "the table"  # what messages call a DataFrame
 
 
 def read_table(
@@ -65,21 +66,28 @@ def read_table(
     labels: Collection[str] = (),
     parameters: Collection[str] = (),
     subjects: Collection[str] = (),
+    may_set: Collection[str] = (),
 ) -> Table:
     """`observed` are names beside the model's ids. The other arguments name the columns that options use.
 
     `settings` maps ids to the columns that set them, with numbers or with the ids of `parameters`. `groups`
     hold labels, and so do `labels`, where they may be blank. The columns `numbers` are read for every row,
     and so are those of `optional` that the table has and the model does not. Those of `subjects` that it
-    has, and that have no other use, are groups.
+    has, and that have no other use, are groups. The labels in `may_set` also set a constant of that name,
+    if they are numbers.
     """
     require_unit(reading.time_unit)
     vocabulary = Vocabulary(model, observed)
     time_name = [reading.time] if isinstance(reading.time, str) else []
     named = [*settings.values(), *groups, *labels, *numbers, *time_name]
-    sheet = _open(data, vocabulary, [*named, *reading.ignore], reading.sheet)
+    sheet = _open(data, vocabulary, [*named, *reading.ignore], reading)
     sheet, remarks = without_remarks(with_one_header(sheet), vocabulary)
     columns = {name: find_column(sheet, str(name)) for name in named}
+    for name in may_set:
+        label = vocabulary(sheet.headers[columns[name]])
+        is_constant = label and label.is_exact and label.id in vocabulary.constants
+        if label and is_constant and all(is_number(x) for x in {*sheet.labels(columns[name])} - {""}):
+            settings = {label.id: name, **settings}
     readouts = {
         x
         for column, text in sheet.headers.items()
@@ -198,9 +206,9 @@ def _are_gaps(blank: Floats, filled: Floats) -> bool:
     return not np.isin(blank, filled).any() or len(np.unique(blank)) < min(len(np.unique(filled)), 2)
 
 
-def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], worksheet: str | None) -> Sheet:
+def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], reading: Reading) -> Sheet:
     if isinstance(data, pd.DataFrame):
-        return frame_sheet(data)
+        return replace(frame_sheet(data), name=reading.title)
     if not isinstance(data, str | PathLike):
         raise Error(f"{quoted(data)} is not a table. Give its path, a DataFrame, or a dict of columns.")
     names = {plain(str(name)) for name in named}
@@ -212,7 +220,7 @@ def _open(data: Data, vocabulary: Vocabulary, named: Collection[str], worksheet:
             text and (is_named or is_known or vocabulary(text) or vocabulary(split_brackets(text)[0]))
         )
 
-    return read_sheet(as_path(data), cache(recognize), worksheet)
+    return read_sheet(as_path(data), cache(recognize), reading.sheet)
 
 
 def _cells_of_values(

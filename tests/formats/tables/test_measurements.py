@@ -228,6 +228,78 @@ def test_raw_data_are_divided_too_with_their_sds_and_limits():
     assert_likelihood(problem, truth, k=0.4)
 
 
+@pytest.mark.parametrize(("first", "sd", "divisor"), [(1.4, None, 1.4), (1.1, 0.01, 1.1), (1.3, 0.1, 1)])
+def test_data_stand_as_they_are_only_if_noise_explains_their_reference(first, sd, divisor):
+    values = first * left(0.5, TIME - 0.5, 1)
+    problem = problem_of({"time": TIME, "S": values} | ({"S_sd": sd} if sd else {}), relative_to="max")
+    assert problem.measured == pytest.approx(values / divisor)
+
+
+@pytest.mark.parametrize("relative_to", [0, "series-max", {"u": 2}])
+@ENGINES
+def test_a_background_is_divided_with_the_signal(relative_to, engine):
+    def ratio(k, *backgrounds):
+        at = {"0": 0, "series-max": made(k, 4)}.get(str(relative_to), made(k, u=2))
+        return (made(k) + np.repeat(backgrounds, 4)) / (at + np.repeat(backgrounds, 4))
+
+    data = {"time": TIMES, "u": U, "gel": U, "P": ratio(0.3, 1, 2), "P_sd": 0.1}
+    problem = problem_of(data, engine=engine, relative_to={"P": relative_to}, offset_per="gel")
+    assert problem.space.priors[1] == si.LogUniform(1e-4, 1e4)
+    assert_likelihood(
+        problem,
+        lambda *x: stats.norm.logpdf(data["P"], ratio(*x), 0.1).sum(),
+        k=0.5,
+        offset_P_1=2,
+        offset_P_3=3,
+    )
+
+
+def test_the_time_of_a_reference_is_in_the_unit_of_its_table():
+    problem = problem_of({"time (min)": [10, 70, 130], "S": [80, 40, 20]}, relative_to=10, time_unit="h")
+    assert problem.measured.tolist() == [0.5, 0.25]
+    assert problem.predict([0.5, 1]) == pytest.approx(left(0.5, np.array([1, 2]), 1))
+
+
+def test_tables_in_different_units_of_time_need_the_models():
+    tables = [pd.DataFrame({f"time ({unit})": [time], "S": 5}) for unit, time in (("min", 60), ("h", 1))]
+    with pytest.raises(si.Error, match=r"in min in the table 'table1' and in h in .*--time-unit"):
+        problem_of(tables)
+    assert problem_of(tables, time_unit="h").description.measurements["time"].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("option", [{"per": {"k": "u"}}, {"scale_per": "u"}])
+def test_a_column_of_labels_still_sets_the_constant_of_its_name(option):
+    problem = problem_of({"time": TIMES, "u": U, "S": left(0.5 * U, TIMES)}, **option)
+    assert list(problem.description.experiments) == ["u=1", "u=3"]
+    assert problem.predict(problem.nominal) == pytest.approx(problem.measured)
+
+
+@pytest.mark.parametrize(
+    ("labels", "ids"),
+    [
+        (["p53+/+", "p53-/-"], ["k_p53_plus_plus", "k_p53_minus_minus"]),
+        (["+", "-"], ["k_plus", "k_minus"]),
+        (["TGF-\u03b1", "TGF\u03b21"], ["k_TGF_alpha", "k_TGF_beta_1"]),
+        (["MCF 7", "MCF/7"], ["k_MCF_7", "k_MCF_7_2"]),
+    ],
+)
+def test_an_id_shows_its_group_or_a_note_does(labels, ids):
+    problem = problem_of({"time": TIMES, "line": np.repeat(labels, 4), "S": 1}, per={"k": "line"})
+    assert {*problem.parameter_ids[:2]} == {*ids}
+    assert ("k_MCF_7_2 is the k of 'MCF/7'" in problem.summary()) == ("MCF/7" in labels)
+
+
+def test_groups_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(UserWarning, match="'HeLa' and 'Hela' are two groups"):
+        problem_of({"time": TIMES, "line": np.repeat(["HeLa", "Hela"], 4), "S": 1}, per={"k": "line"})
+
+
+@pytest.mark.parametrize(("values", "count"), [([8, 8, 1, 1], 4), ([8, 8, 1, "BLQ"], 3), ([9, 8, 1, 0], 2)])
+def test_numbers_on_a_limit_were_clipped_unless_others_go_beyond_it(values, count):
+    problem = problem_of({"time": TIME, "S": values}, limits=(1, 8))
+    assert f"Data points: 4 ({count} censored)" in problem.summary()
+
+
 def test_tables_have_options_of_their_own_and_share_parameters():
     model = si.Model.from_antimony("X' = u * piecewise(2, time >= 0, 1) - k * X; X = 0; u = 1; k = 1")
     table = pd.DataFrame({"time": TIME, "X": [1, 2, 2, 3]})
@@ -289,6 +361,8 @@ def test_neither_the_order_of_rows_nor_a_split_into_tables_changes_anything(orde
             {"relative_to": "max"},
             "series-max",
         ),
+        ({"S": [">9", 6, 3, 1]}, {"relative_to": "max"}, "'>9', so its maximum is not known"),
+        ({"u": 1}, {"relative_to": {"u": 0}}, "--relative-to S=u=0"),
         ({"line": "a"}, {"per": {"K": "line"}}, "Did you mean 'k'"),
         ({"line": ["a", "a", "", "b"]}, {"per": {"k": "line"}}, "'line' is blank"),
         ({"gel": ["a", "a", "", "b"]}, {"offset_per": "gel"}, "no 'gel' beside it"),
