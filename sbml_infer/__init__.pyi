@@ -14,6 +14,7 @@ from .api.problem import Problem as Problem
 from .api.runs import load as load
 from .errors import Error as Error
 from .errors import Unsupported as Unsupported
+from .formats.tables.options import Dataset as Dataset
 from .methods.abc.mcmc import AbcMcmc as AbcMcmc
 from .methods.abc.smc import AbcRejection as AbcRejection
 from .methods.abc.smc import AbcSmc as AbcSmc

@@ -19,7 +19,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 SECTIONS = {
     "Models and problems": "Model load from_antimony simulate, Experiment parse, "
     "Problem load log_likelihood predict residuals gradient jacobian fix free drop summary save, "
-    "Stochastic",
+    "Dataset, Stochastic",
     "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
     "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",

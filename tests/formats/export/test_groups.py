@@ -8,7 +8,6 @@ import pytest
 import roadrunner
 
 import sbml_infer as si
-from sbml_infer.formats.tables.options import Dataset
 
 MODEL = si.Model.from_antimony("species S = 10, P = 0; J: S => P; k * S; k = 1")
 TIME, LINE, K = np.tile([1, 2, 4, 8.0], 2), np.repeat(["HeLa", "MCF-7"], 4), np.repeat([0.25, 0.5], 4)
@@ -42,7 +41,7 @@ def test_each_group_gets_a_model_that_gives_its_curve(tmp_path):
 
 def test_a_table_without_groups_does_not_stop_the_export_of_those_in_another(tmp_path):
     table = pd.DataFrame({"time": TIME, "S": LEFT, "S_sd": 0.1})
-    tables = [Dataset(table.assign(line=LINE), per={"k": "line"}), table]
+    tables = [si.Dataset(table.assign(line=LINE), per={"k": "line"}), table]
     problem = si.Problem(MODEL, tables, ["k"], engine="roadrunner")
     si.Fit.at(problem, np.array([0.3, 0.25, 0.5])).export(tmp_path / "fit.xml")
     rates = {file.name: roadrunner.RoadRunner(file.read_text())["k"] for file in tmp_path.iterdir()}

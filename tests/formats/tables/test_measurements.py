@@ -9,7 +9,6 @@ from scipy import stats
 
 import sbml_infer as si
 from sbml_infer.formats.tables import describe
-from sbml_infer.formats.tables.options import Dataset
 
 MODEL = si.Model.from_antimony("species S = 10, P = 0; S => P; k * u * S; k = 0.5; u = 1")
 TIME = np.array([0.5, 1, 2, 4])
@@ -304,9 +303,9 @@ def test_tables_have_options_of_their_own_and_share_parameters():
     model = si.Model.from_antimony("X' = u * piecewise(2, time >= 0, 1) - k * X; X = 0; u = 1; k = 1")
     table = pd.DataFrame({"time": TIME, "X": [1, 2, 2, 3]})
     tables = {
-        "rested": Dataset(table, equilibrate=True),
-        "fresh": Dataset(table, set={"u": 3}),
-        "counted": Dataset(table, noise="poisson"),
+        "rested": si.Dataset(table, equilibrate=True),
+        "fresh": si.Dataset(table, set={"u": 3}),
+        "counted": si.Dataset(table, noise="poisson"),
     }
 
     def truth(k, sd):
