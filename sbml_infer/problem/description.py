@@ -16,6 +16,7 @@ from sbml_infer.model.editing import Editor, add_clock_switch, at_latest_level
 from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, substitute, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
+from sbml_infer.problem.display import Display
 from sbml_infer.problem.noise import NORMAL, NoiseFamily
 from sbml_infer.problem.population import Population
 from sbml_infer.problem.space import Parameter
@@ -76,6 +77,7 @@ class Description:
     references: dict[str, tuple[Simulated, ...]] = field(default_factory=dict)
     groups: dict[str, dict[str, str]] = field(default_factory=dict)
     population: Population | None = None  # with one, a parameter that varies holds the typical value
+    display: Display = field(default_factory=Display)
 
     @property
     def given_ids(self) -> list[str]:

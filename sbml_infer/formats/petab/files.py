@@ -39,6 +39,11 @@ _COLUMNS = {
     "condition": ("conditionId targetId targetValue", "conditionName"),
     "experiment": ("experimentId time", "conditionId"),
     "mapping": ("petabEntityId", "modelEntityId"),
+    "visualization": (
+        "plotId",
+        "plotName plotTypeSimulation plotTypeData datasetId xValues xOffset xLabel xScale "
+        "yValues yOffset yLabel yScale legendEntry",
+    ),
 }
 _LABELS = ("parameterName", "observableName", "conditionName", "datasetId", "replicateId")
 # What the petab library, through pandas, takes for a blank.
@@ -97,6 +102,7 @@ class Files:
     paths: tuple[Path, ...]
     version: int
     model: Model
+    visualization: tuple[str, ...]  # the names of its files
     parameters: Sheet
     observables: Sheet
     measurements: Sheet
@@ -115,10 +121,10 @@ def read_files(path: Path) -> Files:
         problems = config["problems"]
         listed = {key: _listed(problems, key) for key in ("sbml_files", *(f"{t}_files" for t in _TABLES))}
         listed["parameter_files"] = _listed([config], "parameter_file")
-        models = listed["sbml_files"]
+        models, drawn = listed["sbml_files"], _listed(problems, "visualization_files")
     else:
         listed = {f"{table}_files": _listed([config], f"{table}_files") for table in _TABLES}
-        models = [entry["location"] for entry in config["model_files"].values()]
+        models, drawn = [entry["location"] for entry in config["model_files"].values()], []
         for entry in config["model_files"].values():
             if entry["language"] not in ("sbml", "antimony"):
                 raise Unsupported(
@@ -134,9 +140,13 @@ def read_files(path: Path) -> Files:
     paths = (path, *tables)
     name = config.get("id") or (path.resolve().parent.name if path.stem == "problem" else path.stem)
     model = Model.load(_locate(path, models[0]))
-    files = Files(name, paths, version, model, *sheets)
+    files = Files(name, paths, version, model, tuple(drawn), *sheets)
     _refuse_contradictions(files)
     return files
+
+
+def read_visualization(files: Files) -> Sheet:
+    return _read_table(files.paths[0], list(files.visualization), "visualization", files.version)
 
 
 def _refuse_contradictions(files: Files) -> None:
@@ -187,7 +197,7 @@ def _without_nulls(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _listed(sections: list[dict[str, Any]], key: str) -> list[str]:
-    return list(dict.fromkeys(name for section in sections for name in as_list(section.get(key) or ())))
+    return list(dict.fromkeys(str(name) for section in sections for name in as_list(section.get(key) or ())))
 
 
 def _locate(path: Path, name: str) -> Path:
@@ -231,7 +241,7 @@ def _as_text(sheet: Sheet, kind: str, version: int) -> Sheet:
     if kind == "condition" and version == 1:  # its other columns are ids, in which case matters
         absent = {key: name for key, name in absent.items() if name.startswith("condition")}
     # If a required column is misspelt, then no other tool reads the table, and it has one meaning.
-    is_respelt = any(absent.get(plain(header)) in required for header in headers)
+    is_respelt = kind == "visualization" or any(absent.get(plain(header)) in required for header in headers)
     columns: dict[str, Any] = {}
     for column, header in sheet.headers.items():
         name, cells = absent.get(plain(header), header or column), sheet.labels(column)

@@ -15,6 +15,7 @@ import pandas as pd
 from sbml_infer.engines.task import Experiment, Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.censoring import BOUNDS, read_ranges
+from sbml_infer.formats.petab.display import with_display
 from sbml_infer.formats.petab.experiments import (
     Experiments,
     condition_columns,
@@ -87,7 +88,7 @@ def read_petab(path: str | PathLike[str]) -> Description:
         fixed={names.resolve(name): value for name, value in fixed.items()},
         name=files.name,
     )
-    return with_sources(description, files.model, files.paths)
+    return with_sources(with_display(description, files, names), files.model, files.paths)
 
 
 def _measurements(
@@ -133,9 +134,18 @@ def _measurements(
     frame = pd.DataFrame({name: column.to_numpy() for name, column in columns.items()}).assign(
         time=time, value=value
     )
-    frame["series"] = series_labels(frame, [frame.pop("series")])
+    frame["series"] = _series(frame, frame.pop("series"))
     cells = pd.DataFrame([dict(enumerate(row)) for row in overrides], dtype=object)
     return with_shared_ranges(frame.join(cells.add_prefix("override_")).assign(lower=lower, upper=upper))
+
+
+def _series(points: pd.DataFrame, datasets: pd.Series) -> pd.Series:
+    """Each under the shortest name that tells it apart. Most datasets only repeat the other two ids."""
+    labels = series_labels(points, [datasets])
+    for shorter in (series_labels(points, []), points["observable"]):
+        is_whole = shorter.groupby(labels).transform("nunique") == 1
+        labels = labels.mask(is_whole & (labels.groupby(shorter).transform("nunique") == 1), shorter)
+    return labels
 
 
 def _overrides(

@@ -20,7 +20,7 @@ from sbml_infer.problem.space import Parameter
 from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
 
 # Moving or renaming the files of a problem changes no result.
-_LABELS = ("name", "time_unit", "notes", "sources", "digests")
+_LABELS = ("name", "time_unit", "notes", "sources", "digests", "display")
 
 
 def plan_differences(old: Plan, new: Plan, seed_given: bool) -> Iterator[str]:
@@ -123,6 +123,8 @@ def _tables(old: pd.DataFrame, new: pd.DataFrame, what: str) -> Iterator[str]:
     elif list(old.columns) != list(new.columns):
         yield _change(list(old.columns), list(new.columns), f"the list of columns in {what}")
     else:
+        if "series" in old and np.array_equal(old["series"].factorize()[0], new["series"].factorize()[0]):
+            new = new.assign(series=old["series"].to_numpy())  # only their names differ
         before, now = (table.astype(object).where(table.notna(), None).to_numpy() for table in (old, new))
         for row, column in np.argwhere(before != now)[:1]:
             cell = f"the {old.columns[column]} in row {row + 1} of {what}"

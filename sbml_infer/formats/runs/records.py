@@ -29,6 +29,7 @@ from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.shooting.method import SegmentedFitRecord
 from sbml_infer.problem import counts, noise, priors
 from sbml_infer.problem.description import Description, Observable, Simulated
+from sbml_infer.problem.display import Chart, Display, Line
 from sbml_infer.problem.population import Effect, Population
 from sbml_infer.problem.space import Parameter, Space
 from sbml_infer.problem.stochastic import Stochastic
@@ -107,15 +108,19 @@ SCHEMAS = [
         "description",
         Description,
         "model parameters observables experiments measurements fixed name time_unit notes sources digests "
-        "clock_switch references groups population",
+        "clock_switch references groups population display",
         upgrades=(
             _box_draper_to_observables,
             # Before version 3, time ran during every equilibration, and the stored results rest on that.
             lambda old: old | {"clock_switch": ""},
             lambda old: old | {"references": {}, "groups": {}},
             lambda old: old | {"population": None},
+            lambda old: old | {"display": Display()},
         ),
     ),
+    Schema("display", Display, "experiments observables charts"),
+    Schema("chart", Chart, "lines title kind data x_label y_label x_scale y_scale"),
+    Schema("line", Line, "series label along x_offset y_offset"),
     Schema("population", Population, "individuals effects correlations"),
     Schema("effect", Effect, "id typical spread logarithmic"),
     Schema("simulated values", Simulated, "formula periods times"),
