@@ -27,6 +27,7 @@ from sbml_infer.formats.sheets.sheet import Sheet, tidy, unique_headers
 MAX_BYTES = 500 * 2**20
 MAX_CELLS = 50_000_000
 HEADER_WITHIN = 100  # rows that are not blank
+_ERRORS = "#N/A|#[A-Z/0]+[!?]"  # as spreadsheets write them
 _DAY_0 = datetime(1899, 12, 31)
 _LINKS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
@@ -68,8 +69,11 @@ def _from_text(name: str, content: bytes, recognize: Recognize) -> Sheet:
     if text is None or "\0" in text:
         raise Error(f"{name} is not text in a known encoding. Save it as CSV (UTF-8) or .xlsx.")
 
+    text = _with_header_of_row_names(text)
+
     def rows(separator: str) -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        spaced = text.replace("\t", " ") if separator == " " else text
+        reader = csv.reader(io.StringIO(spaced, newline=None), delimiter=separator, skipinitialspace=True)
         return _filled((reader.line_num, row) for row in reader)
 
     def merit(separator: str) -> tuple[bool, tuple[int, int]]:
@@ -93,6 +97,16 @@ def _from_text(name: str, content: bytes, recognize: Recognize) -> Sheet:
             ]
             sheet.refuse(swallowed, column, "holds other rows. Close the quote that starts it.")
     return sheet
+
+
+def _with_header_of_row_names(text: str) -> str:
+    """R's write.table quotes its headers and its row names, but no number, and gives the names no header."""
+    lines = text[:10_000].splitlines()[:2]
+    if len(lines) == 2 and (start := re.match(r'"[^"]*"([\t ,;])', lines[1])) and lines[0].startswith('"'):
+        header, row = (next(csv.reader([line], delimiter=start[1])) for line in lines)
+        if len(row) == len(header) + 1 and lines[1].count('"') < 2 * len(row):
+            return f'""{start[1]}{text}'
+    return text
 
 
 def _from_workbook(name: str, content: bytes, recognize: Recognize, wanted: str | None) -> Sheet:
@@ -218,8 +232,15 @@ def _find_header(rows: Iterator[Row], recognize: Recognize) -> tuple[tuple[int, 
     known = [sum(recognize(cell) for cell in set(row) if isinstance(cell, str)) for row in headers]
     if not any(known):
         return (0, 0), 0, headers[0] or top[0] if top else []
-    position = known.index(max(known))
-    return (known[position], len(set(headers[position]))), position, headers[position]
+    best, below = [i for i, count in enumerate(known) if count == max(known)], [*top[1:], []]
+    position = next((i for i in best if sum(map(is_number, below[i])) > 1), best[0])
+    score = known[position], len(set(headers[position]))
+    if position and any(  # Prism's row of mean, SD and N leaves the time to the row above it
+        own == "" and isinstance(name, str) and recognize(name) and is_number(cell)
+        for name, own, cell in zip(headers[position - 1], headers[position], below[position], strict=False)
+    ):
+        position -= 1
+    return score, position, headers[position]
 
 
 def _after_hash(row: list[Any], rest: list[list[Any]]) -> list[Any]:
@@ -254,31 +275,50 @@ def _below_header(
     data = (row for row in body if row[1] != written)
     captions = above[-1][1] if above and not _is_comment(above[-1][1]) else []
     sheet = _assemble(name, [tidy(str(cell)) for cell in header], data, separator, captions)
-    return replace(sheet, left_out=sheet.left_out + Counter({"rows above the header": len(above)}))
+    left_out = sheet.left_out + Counter({"rows above the header": len(above)})
+    return replace(sheet, asides=_texts(above) + sheet.asides, left_out=left_out)
+
+
+def _texts(rows: list[Row]) -> tuple[str, ...]:
+    return tuple(tidy(" ".join(map(str, row))) for _, row in rows)
+
+
+def _without_comments(rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The data and the comments. A row such as `#1,6` is one that was taken out, unless `#1` is a label."""
+    firsts = [row[0] for _, row in rows if not _is_comment(row) and any(map(is_number, row))]
+    labels = _ERRORS if any(map(is_number, firsts)) else rf"{_ERRORS}|# ?\d+" if firsts else "#.+"
+    data: list[Row] = []
+    comments: list[Row] = []
+    for number, row in rows:
+        is_data = not _is_comment(row) or (re.fullmatch(labels, row[0]) and any(map(is_number, row)))
+        (data if is_data else comments).append((number, row))
+    return data, comments
 
 
 def _assemble(
     name: str, header: list[str], rows: Iterable[Row], separator: str = "", above: Sequence[Any] = ()
 ) -> Sheet:
-    cells: list[list[Any]] = []
-    numbers, width = [], len(header)
-    left_out: Counter[str] = Counter()
+    held: list[Row] = []
+    width = len(header)
     for number, row in rows:
-        # A label such as "#1" begins a row of data.
-        if _is_comment(row) and (not any(map(is_number, row)) or (separator == " " and row[0] == "#")):
-            left_out["rows of comments"] += 1
-            continue
+        held.append((number, row))
+        if len(held) * (width := max(width, len(row))) > MAX_CELLS:
+            raise Error(f"{name} is over the limit of {MAX_CELLS:,} cells for a table.")
+    data, comments = _without_comments(held)
+    numbers, cells, width = [number for number, _ in data], [row for _, row in data], len(header)
+    for number, row in data:
         # Prism's second row of headers is wider than its first.
-        if len(row) > width and separator and (cells or any(map(is_number, row))):
+        if len(row) > width and separator and (row is not cells[0] or any(map(is_number, row))):
             raise Error(
-                f"{name}, row {number}: it has {len(row)} cells under {len(header)} headers. "
-                f"Name every column, and put quotes around cells that hold a '{separator}'."
+                f"{name}, row {number}: it has {len(row)} cells under {len(header)} headers. Name every "
+                f"column, replicates alike, and put quotes around cells that hold a {separator!r}."
+            )
+        if separator == " " and 1 < len(row) < width and any(map(is_number, row)):
+            raise Error(
+                f"{name}, row {number}: it has {len(row)} cells under {len(header)} headers, and spaces do "
+                "not show which is missing. Write NA in its place."
             )
         width = max(width, len(row))
-        numbers.append(number)
-        cells.append(row)
-        if len(cells) * width > MAX_CELLS:
-            raise Error(f"{name} is over the limit of {MAX_CELLS:,} cells for a table.")
     for row in cells:
         row += [""] * (width - len(row))
     every = unique_headers(header + [""] * (width - len(header)))
@@ -287,7 +327,8 @@ def _assemble(
     texts = [tidy(str(cell)) for cell in above]
     carried: Iterable[str] = accumulate(texts + [""] * width, lambda left, text: text or left)
     spanning = dict(zip(every, carried, strict=False))
-    sheet = Sheet(name, frame[list(headers)], headers, separator, left_out=left_out)
+    left_out = Counter({"rows of comments": len(comments)})
+    sheet = Sheet(name, frame[list(headers)], headers, separator, asides=_texts(comments), left_out=left_out)
     if len(titles := {*texts} - {""}) == 1:
         return replace(sheet, title=titles.pop())
     # Above headers that all differ, several texts are a line such as "Operator: AB, Date: 3 May".

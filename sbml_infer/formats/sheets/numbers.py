@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -35,9 +35,12 @@ def read_numbers(
     sheet: Sheet,
     columns: Iterable[str],
     decimal: str | None = None,
-    remedy: str = "Correct it, or leave the cell blank.",
+    remedies: Mapping[str, str] | None = None,
 ) -> dict[str, Floats]:
-    """Missing values are NaN. `decimal` settles the mark; without it the table must show which it uses."""
+    """Missing values are NaN. `decimal` settles the mark; without it the table must show which it uses.
+
+    `remedies` say, by column, what to do about a cell that is no number.
+    """
     if decimal not in (None, *_OTHER):
         raise Error(f"The decimal mark is '{decimal}'. Use '.' or ','.")
     factors = {column: pd.factorize(sheet[column].to_numpy()) for column in columns}
@@ -48,10 +51,10 @@ def read_numbers(
     grouped = any(len(by_mark) == 1 and "." in text and "," in text for text, by_mark in readings.items())
     mark = decimal or ("," if shown == {","} else ".")
 
-    def complaint(text: str) -> str:
+    def complaint(text: str, column: str) -> str:
         by_mark = readings[text]
         if not by_mark:
-            return f"is {{}}, which is not a number. {remedy}"
+            return f"is {{}}, which is not a number. {(remedies or {}).get(column, 'Correct it.')}"
         if mark not in by_mark:
             return f"is {{}}, but the table's decimal mark is '{mark}'. Use one mark throughout."
         if decimal or grouped or not ("." in text or "," in text) or len(by_mark) == 1:
@@ -66,7 +69,7 @@ def read_numbers(
     numbers = {}
     for column, (codes, cells) in factors.items():
         for code, cell in enumerate(cells):
-            if isinstance(cell, str) and (why := complaint(cell)):
+            if isinstance(cell, str) and (why := complaint(cell, column)):
                 sheet.refuse(codes == code, column, why)
         values = [readings[cell][mark] if isinstance(cell, str) else cell for cell in cells]
         numbers[column] = np.array(values, float)[codes]

@@ -29,6 +29,7 @@ class Sheet:
     separator: str = ""
     captions: dict[str, str] = field(default_factory=dict)  # by column: what stands above its header
     title: str = ""  # the row above the header, if it is one text
+    asides: tuple[str, ...] = ()  # the text of each row above the header, and of each comment
     left_out: Counter[str] = field(default_factory=Counter)  # how many of each kind, for the summary
 
     def __len__(self) -> int:

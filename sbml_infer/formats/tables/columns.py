@@ -49,7 +49,7 @@ def find_layout(
 ) -> Layout:
     """The user's options give a meaning to the columns `taken`, and values to the ids `already_set`."""
     labels = {column: vocabulary(text) for column, text in sheet.headers.items() if column not in taken}
-    layout = Layout(_roles(sheet, labels, needs_time))
+    layout = Layout(_roles(sheet, labels, vocabulary, needs_time))
     is_long = "value" in layout.roles
     if is_long:
         layout.values[layout.roles["value"]] = None
@@ -88,10 +88,24 @@ def find_layout(
             layout.statistics.setdefault(owner, {})[label.statistic] = column
         else:
             layout.unused.append(column)
+    _refuse_spread_of_replicates(sheet, layout)
     return layout
 
 
-def _roles(sheet: Sheet, labels: dict[str, Label | None], needs_time: bool) -> dict[str, str]:
+def _refuse_spread_of_replicates(sheet: Sheet, layout: Layout) -> None:
+    for owner, statistics in layout.statistics.items():
+        alike = [column for column, label in layout.values.items() if label == layout.values[owner]]
+        if len(alike) > 1 and layout.statistics.keys() & alike == {owner}:
+            spread = next(iter(statistics.values()))
+            raise Error(
+                f"{sheet.name}: '{spread}' may belong to '{owner}', or to the mean of its replicates. "
+                f"Give each its own, or use --ignore '{spread}'."
+            )
+
+
+def _roles(
+    sheet: Sheet, labels: dict[str, Label | None], vocabulary: Vocabulary, needs_time: bool
+) -> dict[str, str]:
     candidates: dict[str, list[str]] = {}
     for column, label in labels.items():
         header = sheet.headers[column]
@@ -101,6 +115,9 @@ def _roles(sheet: Sheet, labels: dict[str, Label | None], needs_time: bool) -> d
         # `T` may be a species. A model may also have an id `time`, but its column is still the clock.
         if not (label and label.is_exact) or word(header) in ("time", "observable"):
             candidates.setdefault(found, []).append(column)
+    names = [column for column in candidates.get("", []) if word(column) in ("name", "key")]
+    if names and any(map(vocabulary, {*sheet.labels(names[0])})):  # as tidyr and dMod head them
+        candidates.setdefault("observable", names)
     is_long = "observable" in candidates and "value" in candidates
     roles = {}
     for wanted in (
@@ -110,7 +127,8 @@ def _roles(sheet: Sheet, labels: dict[str, Label | None], needs_time: bool) -> d
         columns = [column for column in columns if not labels[column]] or columns
         if len(columns) > 1:
             raise Error(
-                f"{sheet.name}: '{columns[0]}' and '{columns[1]}' could both be the {wanted}. --ignore one."
+                f"{sheet.name}: '{columns[0]}' and '{columns[1]}' could both be the {wanted}. "
+                "If they belong to tables side by side, stack those. If not, --ignore one."
             )
         if columns:
             roles[wanted] = columns[0]

@@ -20,8 +20,8 @@ ROLES = {
 # What a column says about an observable, as in `pERK_sd`, `SD pERK`, `pERK (SD)`, or `SD` beside the values.
 STATISTICS = {
     "mean": "mean|average|avg",
-    "sd": "sd|std|stdev|stddev",
-    "sem": "sem?|stderr|sigma|err|error",
+    "sd": r"s\.?d\.?|std|std?\.? ?dev\.?|standard[ _]?deviation",
+    "sem": r"s\.?e(?:\.?m)?\.?|std\.? ?err(?:or)?|standard[ _]?error|sigma|err|error",
     "count": "n",
 }
 
@@ -32,11 +32,12 @@ BEYOND_LIMITS = {
     "above": "a(lq|ql|loq)|(>|above)?ulo[dq]|saturated|ovrflw|overflow|tntc",
 }
 
-# COPASI's and RoadRunner's names for an id: whether each is a concentration, and whether an initial value.
+# COPASI's, RoadRunner's and BioNetGen's names for an id: whether each is a concentration, and whether an initial value.
 FORMS = {
     r"\[(.+)\]": (True, False),
     r"\[(.+)\]_0|init\(\[(.+)\]\)": (True, True),
     r"Values\[(.+)\]|Compartments\[(.+)\]\.Volume|\((.+)\)\.Flux": (False, False),
+    r"(\w+)\(\)": (False, False),
     r"Values\[(.+)\]\.InitialValue|Compartments\[(.+)\]\.InitialVolume|init\((\w+)\)": (False, True),
 }
 
@@ -53,12 +54,16 @@ QUALIFIERS = {
         "Use it in a formula, as in --observe y=a*ID --set a={column}"
     ),
     "weights?|%?cv%?|var(iance)?": "Give a column of SDs in its place",
+    r"time(?!stamp|ofday).+|t\.*[1-9]": "If it times other columns, stack them under one column of times",
+    "(noise|observable)(parameters|formula|distribution|transformation)|preequilibrationconditionid"
+    "|measurement(type|category)|censoringbounds": "Load a PEtab problem by its YAML file",
+    "transform(ation|ed)?|islog|log(2|10)?(scale|transformed)": "Give the values as they were measured",
 }
 
 # Unused columns that are treatments wherever they vary, even if no value recurs.
 TREATMENTS = (
-    "treat(ment|ed)?|trt|cond(ition)?|group|arm|geno(type)?|strain|(cell)?(line|type)|drug|compound|inhibitor"
-    "|stim(ulus|ulation)?|ligand|conc(entration)?|temp(erature)?|units?|cmt|compartment|tissue|dvid|ytype"
+    "treat(ment|ed)?|trt|(simulation)?cond(ition)?(id)?|group|arm|geno(type)?|strain|(cell)?(line|type)|drug|compound|inhibitor"
+    "|stim(ulus|ulation)?|ligand|conc(entration)?|temp(erature)?|cmt|compartment|tissue|dvid|ytype"
 )
 
 # Unused columns that say nothing about the experiment.
@@ -69,6 +74,9 @@ NOTES = (
 )
 # The same, if their labels differ only by a number. They may also hold names such as WT and KO.
 SAMPLES = "#?(sample|exp(eriment)?|subj(ect)?|mouse|rat|animal|patient|donor|id)(n[or]|num(ber)?|id|name|#)?"
+
+# What many programs write where they have no value.
+PLACEHOLDERS = (-99, -999, -9999, -99999)
 
 TOTALS = "(grand)?totals?|sum|mean|average|avg|median|sd|sem|stdev"
 REPEAT = r"(?:rep(?:licate|eat)?|exp(?:eriment|t)?|gel|blot|run|trial)[\W_]*(?:\d+|\b[a-z])|[#nry] ?\d+"

@@ -24,7 +24,9 @@ from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
 
 _BRACKETS = re.compile(r"(.+?)[ _]*[(\[{]([^()\[\]]*)[)\]}]")
-_TIME_AND_UNIT = re.compile(r"(t|time(?:[ _]?point)?s?)(?: in |[ _/,.-]+)(\S+)", re.IGNORECASE)
+_TIME_AND_UNIT = re.compile(
+    r"(t|elapsed(?:[ _]time)?|time(?:[ _]?point)?s?)(?: in |[ _/,.-]+)(\S+)", re.IGNORECASE
+)
 _WORDS = "|".join(STATISTICS.values())
 _AFFIXES = [
     re.compile(pattern, re.IGNORECASE)

@@ -11,20 +11,22 @@ import pandas as pd
 
 from sbml_infer.errors import Error
 from sbml_infer.formats.sheets.numbers import MISSING, is_number
-from sbml_infer.formats.sheets.sheet import Sheet, at
+from sbml_infer.formats.sheets.sheet import Sheet, at, plain
 from sbml_infer.formats.tables.conventions import (
     NOTES,
     QUALIFIERS,
     SAMPLES,
     STATISTICS,
+    TOTALS,
     TREATMENTS,
     is_repeat,
     look_up,
 )
-from sbml_infer.formats.tables.headers import Vocabulary, readings, word
+from sbml_infer.formats.tables.headers import Vocabulary, readings, role, word
 
 STACK = "Stack the parts in one table, with a column for --set that tells them apart"
 _INITIAL = re.compile(r"(.+?)[ _]?(?:0|t0|init(?:ial)?)|init(?:ial)?[ _](.+)", re.IGNORECASE)
+_CONSENT = {"1", "true", "yes", "y", "x", "ok"}
 _NOTHING = MISSING | {"0", "0.", "0.0", "no", "false"}
 
 
@@ -59,11 +61,14 @@ def _why_it_matters(pooling: Pooling, column: str, unused: Collection[str], voca
     sheet, labels = pooling.sheet, pooling.labels(column)
     header, cells = sheet.headers[column], {*sheet.labels(column)}
     name, left = word(header), list(sheet.headers)[list(sheet.headers).index(column) - 1]
-    if {cell.lower() for cell in cells} <= _NOTHING and not re.fullmatch("valid|include|keep|use", name):
+    is_consent = re.fullmatch("(is)?valid|included?|keep|use", name)
+    if {cell.lower() for cell in cells} <= (_CONSENT if is_consent else _NOTHING):
         return ""
     for pattern, remedy in QUALIFIERS.items():
         if re.fullmatch(pattern, name):
             return f"changes what its rows mean. {remedy}"
+    if why := _why_cells_matter(pooling, column, labels):
+        return why
     if (
         (match := _INITIAL.fullmatch(header))
         and (label := vocabulary(match[1] or match[2]))
@@ -93,6 +98,32 @@ def _why_it_matters(pooling: Pooling, column: str, unused: Collection[str], voca
     return ""
 
 
+def _why_cells_matter(pooling: Pooling, column: str, labels: pd.Series) -> str:
+    """What counts even in a column of notes."""
+    sheet, points = pooling.sheet, pooling.points
+    name, said = word(sheet.headers[column]), {plain(text) for text in labels.unique()}
+    others = {word(text): other for other, text in sheet.headers.items()}
+    if len(said) > len(totals := sorted(x for x in said if re.fullmatch(TOTALS, x))) > 0 and (
+        any(map(is_number, said)) or "rep" in name
+    ):
+        return f"marks rows as '{totals[0]}'. Delete the rows that sum up others"
+    if said - _NOTHING == {"c"} and len(said) > 1 and column == next(iter(sheet.headers)):
+        return "marks rows with 'C', which NONMEM leaves out. Delete them"
+    if name.endswith(("unit", "units")):
+        if labels[labels != ""].groupby(points["observable"]).nunique().max() > 1:
+            return "tells apart rows in several units. Convert them to one"
+        if any(text.startswith(("log", "ln(")) for text in said):
+            return "says that the values are logarithms. Give them as they were measured"
+    has_sd = any(look_up(STATISTICS, x) == "sd" for x in others)
+    if has_sd and re.fullmatch("count|replicates|n(reps?|obs)|samplesize", name):
+        return "may count the replicates behind each SD. If so, head it 'N'"
+    if re.fullmatch(r"date|dat\d", name) and labels.groupby(pooling.curves).nunique().max() > 1:
+        clocks = (":" in text for x in others if role(x) == "time" for text in sheet.labels(others[x]))
+        if "dv" in others or any(clocks):
+            return "may make the times those of the day. Give the time since the start"
+    return ""
+
+
 def refuse_doses(pooling: Pooling, species: Mapping[str, str]) -> None:
     """Doses may stand in a column that is named after what was added. `species` are the ids by column."""
     points = pooling.points
@@ -115,6 +146,11 @@ def refuse_titles(pooling: Pooling, remarks: pd.Series) -> None:
     if titles.empty:
         return
     numbers = sheet.cells.index.get_level_values(1)[points["row"]]
+    written = {*sheet.cells.index.get_level_values(1), *(place[1] for place in remarks.index)}
+    for (file, row), title in titles.items():
+        if numbers.min() < row < numbers.max() and row - 1 not in written and row + 1 in written:
+            with at((file, row)):
+                raise Error(f"'{title}' heads rows that are set apart. {STACK}, or delete them or this row.")
     blocks = np.searchsorted([place[1] for place in titles.index], numbers)
     labels = np.array([sheet.title, *titles], object)[blocks]
     spans = points["time"].groupby([pooling.curves, labels]).agg(["min", "max"]).sort_values("min")

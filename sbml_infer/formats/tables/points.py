@@ -102,6 +102,8 @@ def find_observed(sheet: Sheet, layout: Layout, vocabulary: Vocabulary, ignored:
             raise Error(
                 f"{sheet.name} has a column of observables, but none named 'value'. Rename that column."
             )
+        if sum(map(is_number, sheet.headers.values())) > 1:
+            raise Error(f"{sheet.name} has numbers as headers. If they are times, transpose the table.")
         reason = [unknown(column, vocabulary.names, "an id of the model") for column in layout.unused]
         raise Error(
             f"{sheet.name} has no column of measurements. {reason[0] if reason else ''} Name columns "

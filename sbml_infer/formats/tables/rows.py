@@ -18,6 +18,17 @@ from sbml_infer.formats.tables.headers import Vocabulary, word
 from sbml_infer.formats.tables.times import is_time, seconds
 
 
+def with_headers_as_written(sheet: Sheet, vocabulary: Vocabulary) -> Sheet:
+    """pandas and R make repeated headers `S.1`, `S.2` or `S...3`, and a blank one `Unnamed: 2` or `...3`."""
+    headers, seen = dict(sheet.headers), Counter[str]()
+    for column, text in sheet.headers.items():
+        match = re.fullmatch(r"(.*?)(?:\.\.\.\d+|\.([1-9]\d?))|Unnamed: \d+", text)
+        if match and not vocabulary(text) and (not match[2] or int(match[2]) == seen[match[1]]):
+            headers[column] = match[1] or ""
+        seen[headers[column]] += 1
+    return replace(sheet, headers=headers)
+
+
 def with_one_header(sheet: Sheet) -> Sheet:
     """A second row of headers goes into brackets: units, replicates, or Prism's mean, SD and N."""
     first = sheet.cells.iloc[0].tolist() if len(sheet) else []

@@ -16,28 +16,33 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Bools, Floats
 from sbml_infer.errors import Error, listing, quoted, suggestion
 from sbml_infer.formats.sheets.grids import frame_sheet, read_sheet
 from sbml_infer.formats.sheets.numbers import is_number, read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, plain, tidy
 from sbml_infer.formats.tables import leftovers
 from sbml_infer.formats.tables.columns import Layout, find_column, find_columns, find_layout
-from sbml_infer.formats.tables.conventions import STATISTICS, look_up
+from sbml_infer.formats.tables.conventions import PLACEHOLDERS, STATISTICS, look_up
 from sbml_infer.formats.tables.headers import Vocabulary, role, split_brackets, word
 from sbml_infer.formats.tables.marks import without_marks
 from sbml_infer.formats.tables.points import Observed, Table, find_observed, read_points
-from sbml_infer.formats.tables.rows import event_rows, with_one_header, without_remarks
-from sbml_infer.formats.tables.times import in_model_unit, require_unit, split_units
+from sbml_infer.formats.tables.rows import (
+    event_rows,
+    with_headers_as_written,
+    with_one_header,
+    without_remarks,
+)
+from sbml_infer.formats.tables.times import in_model_unit, refuse_unit_aside, require_unit, split_units
 from sbml_infer.host import as_path
 from sbml_infer.model.model import Model
 
 Data: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 _NO_NUMBER = (
-    "Correct it. If it means that nothing was measured, and not that little was found, use --missing {}. "
-    "If it names a parameter, --estimate that."
+    "Correct it. If it means that nothing was measured, and not that little was found, use --missing {}."
 )
+_NO_SETTING = "Give a number without a unit. If it names a parameter, --estimate that."
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ def read_table(
     time_name = [reading.time] if isinstance(reading.time, str) else []
     named = [*settings.values(), *groups, *labels, *numbers, *time_name]
     sheet = _open(data, vocabulary, [*named, *reading.ignore], reading)
-    sheet, remarks = without_remarks(with_one_header(sheet), vocabulary)
+    sheet, remarks = without_remarks(with_one_header(with_headers_as_written(sheet, vocabulary)), vocabulary)
     columns = {name: find_column(sheet, str(name)) for name in named}
     for name in may_set:
         label = vocabulary(sheet.headers[columns[name]])
@@ -116,7 +121,8 @@ def read_table(
         is_event |= rows
     names = {column: np.where(is_event, "", cells) for column, cells in measured.names.items()}
     cells = _cells_of_values(sheet, layout, names, reading.missing)
-    marks = {}
+    of_values, marks = list(cells), {}
+    remedies = dict.fromkeys(cells, _NO_NUMBER) | dict.fromkeys(setters.values(), _NO_SETTING)
     for column in names:
         cells[column], marks[column] = without_marks(cells[column])
     is_id = {column: sheet[column].isin(parameters).to_numpy() for column in setters.values()}
@@ -128,7 +134,12 @@ def read_table(
         cells[time], units = split_units(
             sheet, time, brackets, layout.roles.get("unit of time"), bool(time_name)
         )
-    values = read_numbers(replace(sheet, cells=pd.DataFrame(cells)), cells, reading.decimal, _NO_NUMBER)
+        if not (time_name or any(units)):
+            refuse_unit_aside(sheet, time, model, reading.time_unit)
+    values = read_numbers(replace(sheet, cells=pd.DataFrame(cells)), cells, reading.decimal, remedies)
+    for column in of_values:
+        why = "is {}, which often means no value. Say so with --missing, or add a digit if it is one."
+        sheet.refuse(_are_placeholders(values[column]), column, why)
     points, notes = read_points(sheet, layout, names, values, marks)
     left_out["missing values"] += int(points["value"].isna().sum())
     points = points.dropna(subset="value").reset_index(drop=True)
@@ -159,8 +170,10 @@ def read_table(
     stated = {}
     for name, column in setters.items():
         is_blank = is_measured & np.isnan(values[column]) & ~is_id[column]
-        is_wrong = np.isinf(values[column]) | (
-            is_blank & _are_gaps(times[is_blank], times[is_measured & ~is_blank])
+        is_wrong = (
+            np.isinf(values[column])
+            | _are_placeholders(values[column])
+            | (is_blank & _are_gaps(times[is_blank], times[is_measured & ~is_blank]))
         )
         sheet.refuse(is_measured & is_wrong, column, "is {}. Give each row its value.")
         if is_blank.any():
@@ -200,6 +213,12 @@ def _factor(converted: Floats, written: Floats) -> float:
     return float(ratios[0]) if np.allclose(ratios, ratios[0], atol=0) else np.nan
 
 
+def _are_placeholders(values: Floats) -> Bools:
+    """Among other negative numbers, -99 may be a voltage."""
+    found = np.isin(values, PLACEHOLDERS)
+    return found & (not (values[~found] < -10).any())
+
+
 def _are_gaps(blank: Floats, filled: Floats) -> bool:
     """Whether rows that set nothing, at these times, are no experiment of their own. They are none if they
     continue the rows above them, or are a stray point in a time course."""
@@ -227,17 +246,23 @@ def _cells_of_values(
     sheet: Sheet, layout: Layout, names: Mapping[str, np.ndarray], missing: Collection[str | float]
 ) -> dict[str, pd.Series]:
     """The columns of values and of their statistics, blank wherever they measure nothing."""
-    marks = [tidy(str(mark)).removesuffix(".0").casefold() for mark in missing]
+    marks = set(map(_spelling, missing))
     cells = {}
     for values, observable in names.items():
         for column in (values, *layout.statistics.get(values, {}).values()):
             is_blank = observable == ""
             if marks:
-                is_blank |= np.isin(
-                    [text.removesuffix(".0").casefold() for text in sheet.labels(column)], marks
-                )
+                is_blank |= np.array([_spelling(text) in marks for text in sheet.labels(column)], bool)
             cells[column] = sheet[column].mask(is_blank, "")
     return cells
+
+
+def _spelling(cell: str | float) -> str | float:
+    """The same for `-99` and `-99,00`, and for `n.d.` and `N.D.`."""
+    try:
+        return float(str(cell).replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        return tidy(str(cell)).casefold()
 
 
 def _notes(sheet: Sheet, measured: Observed, setters: Collection[str], left_out: Counter[str]) -> list[str]:

@@ -32,6 +32,7 @@ SECONDS = {
     }.items()
     for name in names.split()
 }
+_NAMES = ("S", "H", "D", "Y")  # within a text, those of species and not of units
 CLOCK = "elapsed h:mm:ss"
 _CLOCK = re.compile(r"(?:(\d+)(?: days?,? |\.(?=\d+:\d+:)))?(\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?)")
 _SHORT_CLOCKS = {"(?i)h+:m(m|in)": "h", "(?i)m(m|in)?:s(s|ec)?": "min"}  # the unit of the first part
@@ -47,6 +48,27 @@ def is_time(text: str) -> bool:
     return bool(_CLOCK.fullmatch(text) or ((match := _WITH_UNIT.fullmatch(text)) and seconds(match[2])))
 
 
+def _unit_in_words(header: str) -> str:
+    """That of "time after EGF in min" or "durationMin", but not of "time after a pulse of 5 min"."""
+    *rest, last = re.findall(r"[A-Z]?[a-z\u03bc]+|[A-Z]+|\d+", header) or [""]
+    return last if rest and seconds(last) and last not in _NAMES and not rest[-1].isdigit() else ""
+
+
+def refuse_unit_aside(sheet: Sheet, column: str, model: Model, stated: str | None) -> None:
+    """For times without a unit: a title, a comment or a row above the header may give one."""
+    if not (sheet.asides and (declared := seconds(stated) if stated else _declared_seconds(model))):
+        return
+    for text in sheet.asides:
+        words = re.findall(r"[^\s#,;:=()\[\]]+", text)
+        named = re.findall(r"(?i)\btimes?(?:\W+(?:units?|is|are|in)\b)*\W+([^\W\d]+)", text)
+        for unit in words if all(is_unit(x) or seconds(x) for x in words) else named:
+            if unit not in _NAMES and seconds(unit) not in (None, declared):
+                raise Error(
+                    f"{sheet.name} says '{text}', but '{column}' has no unit. Head it '{column} ({unit})', "
+                    f"or use --time '{column}' if the times are in the model's unit."
+                )
+
+
 def split_units(
     sheet: Sheet, column: str, brackets: str, unit_column: str | None, is_named: bool
 ) -> tuple[pd.Series, np.ndarray]:
@@ -54,6 +76,7 @@ def split_units(
 
     If the user named the column, brackets that are no unit are part of that name.
     """
+    brackets = brackets or _unit_in_words(sheet.headers[column])
     short_clock = next((unit for form, unit in _SHORT_CLOCKS.items() if re.fullmatch(form, brackets)), "")
     is_format = short_clock or re.fullmatch("(?i)h+:mm:ss", brackets)
     if brackets and not (seconds(brackets) or is_format or is_named or is_unit(brackets)):

@@ -85,6 +85,29 @@ def rows(description):
         ("time,variable,value\n1,S,6\n1,S (KO),x\n", {"ignore": "S (KO)"}, [("S", 1, 6)]),
         ("time,variable,value,unit\n1,S,6,nM\n1,P,4,%\n", {}, [("S", 1, 6), ("P", 1, 4)]),
         ("time,S,notes,operator\n1,6,bubble,AB\n1,5,,CD\n", {}, [("S", 1, 6), ("S", 1, 5)]),
+        ("# time S Y()\n1\t6\t12\n", {}, [("S", 1, 6), ("Y", 1, 12)]),
+        ("#ID,TIME,DV\n1,1,6\n#1,2,99\n", {"observe": {"DV": "S"}}, [("DV", 1, 6)]),
+        ("sample,time,S\na1,1,6\n#a2,2,99\n", {}, [("S", 1, 6)]),
+        ("lane,time,S\n#1,1,6\nctrl,2,4\n", {}, [("S", 1, 6), ("S", 2, 4)]),
+        ("S,time,P\n#N/A,1,6\n3,2,\n", {}, [("S", 2, 3), ("P", 1, 6)]),
+        ("time,S\n1,6\n2,-99.00\n3,-9.9E+01\n", {"missing": {-99}}, [("S", 1, 6)]),
+        ("time,S\n1,-70\n2,-99\n", {}, [("S", 1, -70), ("S", 2, -99)]),
+        ("time,P,,\n,Mean,SEM,N\n1,6,0.3,4\n", {}, [("P", 1, 6, 0.3)]),
+        ("time,S,St. Dev.,P,S.E.M.\n1,6,1,4,2\n", {}, [("S", 1, 6, 1), ("P", 1, 4, 2)]),
+        ('"time" "S"\n"1" 0.5 6\n', {}, [("S", 0.5, 6)]),
+        ('"time"\t"S"\t"P"\n"1"\t0.5\t6\t\n', {}, [("S", 0.5, 6)]),
+        ("name,time,value,sigma\nS,1,6,0.5\n", {}, [("S", 1, 6, 0.5)]),
+        ("name,time,S,mean\nx,1,6,5\n", {}, [("S", 1, 6)]),
+        ("time,S,SD,S.1,SD.1\n1,6,1,5,2\n", {}, [("S", 1, 6, 1), ("S", 1, 5, 2)]),
+        ("...1,time,S...3,S...4\n1,1,6,5\n", {}, [("S", 1, 6), ("S", 1, 5)]),
+        ("time,S,P.2\n1,6,5\n", {}, [("S", 1, 6)]),
+        ("time after drug in min,S\n30,6\n", {"time_unit": "h"}, [("S", 0.5, 6)]),
+        ("durationMin,S\n30,6\n", {"time_unit": "h", "time": "durationMin"}, [("S", 0.5, 6)]),
+        ("time after S,P\n30,6\n", {"time_unit": "h"}, [("P", 30, 6)]),
+        ("time after a pulse of 5 min,P\n30,6\n", {"time_unit": "h"}, [("P", 30, 6)]),
+        ("Time unit,h\nPlate,5\ntime,S\n30,6\n", {"time_unit": "h"}, [("S", 30, 6)]),
+        ("Time course after a 5 min pulse\ntime,S\n30,6\n", {"time_unit": "h"}, [("S", 30, 6)]),
+        ("date,time,S,valid\n3 May,1,6,TRUE\n4 May,1,5,TRUE\n", {}, [("S", 1, 6), ("S", 1, 5)]),
     ],
 )
 def test_conventions(read, text, options, expected):
@@ -127,11 +150,40 @@ def test_conventions(read, text, options, expected):
         ("time,S\n1:30:00,6\n", "--time-unit"),
         ("time (h),unit,S\n1,min,6\n", "has another unit"),
         ("time,S\n1,6\n2,n.d.\n", "--missing 'n.d.'"),
+        ("time  S   P\n1         4\n2     4   6\n", "spaces do not show which is missing"),
+        ('"time","S"\n"1","6","3"\n', "3 cells under 2 headers"),
+        ("time,S\n1,6\n2,-999\n", "often means no value"),
+        ("time,S,drug\n1,6,1\n1,4,-99\n", "'drug' is '-99'"),
+        ("time,S,drug\n1,6,10 nM\n", "a number without a unit"),
+        ("COM,time,S\n.,1,6\nC,2,99\n", "which NONMEM leaves out"),
+        ("date,time,S\n3 May,9:00:00,6\n4 May,9:00:00,1\n", "those of the day"),
+        ("time,S,time.1,P\n1,6,5,4\n", "tables side by side"),
+        ("time,S,time_P,P\n1,6,5,4\n", "If it times other columns"),
+        ("time,1,2\nS,6,4\n", "transpose"),
+        ("time,rep,S\n1,1,6\n1,2,4\n1,Mean,5\n", "marks rows as 'mean'"),
+        ("time,S rep1,S rep2,SD\n1,6,4,1\n", "the mean of its replicates"),
+        ("time,S,sd,count\n1,6,1,4\n", "head it 'N'"),
+        ("time,S,drug,drug unit\n1,6,10,nM\n1,4,1,uM\n", "several units"),
+        ("time,variable,value,unit\n1,S,6,log2 fold change\n", "logarithms"),
+        ("observableId,time,measurement,measurementType\nS,1,1,ordinal\n", "by its YAML file"),
+        ("observableId,simulationConditionId,time,measurement\nS,a,1,6\nS,b,2,4\n", "tells apart"),
+        ("time,S\n1,6\n\nStandards\n5,1\n", "'Standards' heads rows that are set apart"),
     ],
 )
 def test_refusals_name_the_cause(read, text, cause):
     with pytest.raises(si.Error, match=re.escape(cause)):
-        read(text)
+        read(text, **({"time_unit": "h"} if text.startswith("date") else {}))
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["min,nM\ntime,S", "# time S\n# min nM", "Blots (time in minutes)\ntime,S", "Time unit:,min\ntime,S"],
+)
+def test_a_unit_of_time_beside_the_header_is_not_passed_over(read, top):
+    text = top + ("\n30,6\n" if "," in top else "\n30 6\n")
+    with pytest.raises(si.Error, match="'time' has no unit"):
+        read(text, time_unit="h")
+    assert rows(read(text, time_unit="min")) == rows(read(text, time_unit="h", time="time")) == [("S", 30, 6)]
 
 
 def test_units():
@@ -208,6 +260,12 @@ WRITERS = {
     "R": (
         '"","time","units","[S]_0","variable","value","se"',
         lambda t, x, y, sd: f'"1",{t},"mins",{x},"S",{y},{sd}',
+        {},
+    ),
+    "write.table": ('"min"\t"[S]_0"\t"S"\t"St. Dev."', lambda t, x, y, sd: f'"1"\t{t}\t{x}\t{y}\t{sd}', {}),
+    "PyBNF": (
+        "# time  init(S)  S  S_SD",
+        lambda t, x, y, sd: f"#{t / 60}\t{x}\t99\t1\n{t / 60}\t{x}\t{y}\t{sd}",
         {},
     ),
     "reader": ("Time;[S]_0;S (nM);SEM", lambda t, x, y, sd: f"{clock(t)};{x};{y};{sd}".replace(".", ","), {}),
