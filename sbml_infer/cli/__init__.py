@@ -1,5 +1,6 @@
 """The `sbml-infer` command."""
 
+import io
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -51,6 +52,8 @@ for _command in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always exits: with 0, or with 2 and one message after a user's mistake."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows code page lacks most Greek letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)

@@ -15,7 +15,7 @@ from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import ONE, number, symbols
 from sbml_infer.model.mathml import formula
-from sbml_infer.model.settable import as_numbers
+from sbml_infer.model.settable import as_numbers, as_times
 from sbml_infer.problem.description import Description, Observable, start_of, substituted, timed
 from sbml_infer.problem.grid import CURVE_TIMES, Grid
 from sbml_infer.problem.interventions import Experiment, current, intervene, require_experiment
@@ -60,10 +60,7 @@ class Question:
         if times is None:
             span = table["time"][np.isfinite(table["time"])]
             times = np.linspace(start, max(span.max(), start), count) if len(span) else [np.inf]
-        try:
-            times = np.ravel(np.asarray(times, float))
-        except (TypeError, ValueError):
-            raise Error(f"times={times!r}: give a list of numbers.") from None
+        times = as_times(times).ravel()
         names = as_list(table["observable"].unique() if outputs is None else outputs)
         if not (len(times) and names and experiments):
             raise Error("There is nothing to predict: give at least one time, output and experiment.")

@@ -1,3 +1,4 @@
+import io
 import json
 import math
 import subprocess
@@ -114,3 +115,11 @@ def test_a_broken_roadrunner_gets_a_remedy():
         [sys.executable, "-c", script, "simulate", MODELS / "erk.xml"], capture_output=True, text=True
     )
     assert ended.returncode == 2 and "pip install --force-reinstall libroadrunner" in ended.stderr
+
+
+def test_output_survives_a_windows_code_page(run, tmp_path, monkeypatch):
+    (tmp_path / "greek.csv").write_text("time,TNF\u03b1\n0,1\n1,0.2\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", console := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert run("check model.ant greek.csv --observe TNF\u03b1=X --engine roadrunner")[0] == 0
+    console.flush()
+    assert rb"TNF\u03b1" in console.buffer.getvalue()

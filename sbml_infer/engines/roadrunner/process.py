@@ -18,7 +18,7 @@ _PR_SET_PDEATHSIG = 1
 
 def serve() -> None:
     """A request is (key, pickled builder of an engine, None), or (key, what to solve, time limit)."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, but a Windows console tells all
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's, even if all get it
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # Whatever a library prints must stay out of the answers.

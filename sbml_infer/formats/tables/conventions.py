@@ -32,7 +32,7 @@ BEYOND_LIMITS = {
     "above": "a(lq|ql|loq)|(>|above)?ulo[dq]|saturated|ovrflw|overflow|tntc",
 }
 
-# COPASI's, RoadRunner's and BioNetGen's names for an id: whether each is a concentration, and whether an initial value.
+# Other simulators' names for an id: whether each is a concentration, and whether an initial value.
 FORMS = {
     r"\[(.+)\]": (True, False),
     r"\[(.+)\]_0|init\(\[(.+)\]\)": (True, True),
