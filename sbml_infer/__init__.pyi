@@ -20,6 +20,8 @@ from .methods.abc.smc import AbcRejection as AbcRejection
 from .methods.abc.smc import AbcSmc as AbcSmc
 from .methods.diagnostics import Convergence as Convergence
 from .methods.flow.method import FlowMcmc as FlowMcmc
+from .methods.individuals.fit import MixedEffects as MixedEffects
+from .methods.individuals.sampler import HierarchicalMcmc as HierarchicalMcmc
 from .methods.kalman.method import UnscentedKalman as UnscentedKalman
 from .methods.mcmc.adaptive import AdaptiveMetropolis as AdaptiveMetropolis
 from .methods.mcmc.population import PopulationMcmc as PopulationMcmc
@@ -50,6 +52,8 @@ from .results.fit import Bootstrap as Bootstrap
 from .results.fit import Fit as Fit
 from .results.fit import Profiles as Profiles
 from .results.identifiability import Identifiability as Identifiability
+from .results.individuals import PopulationFit as PopulationFit
+from .results.individuals import PopulationPosterior as PopulationPosterior
 from .results.posterior import Posterior as Posterior
 from .results.prediction import Prediction as Prediction
 from .results.result import Result as Result

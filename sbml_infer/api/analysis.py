@@ -13,7 +13,8 @@ from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error, Unsupported
 from sbml_infer.methods.optimize.fit import SAME
 from sbml_infer.methods.records import Calibration, Estimate
-from sbml_infer.methods.target import require
+from sbml_infer.methods.target import has_individuals, require
+from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.problem import Problem
 from sbml_infer.results.comparison import Comparison, LikelihoodRatio
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
@@ -57,7 +58,7 @@ def sensitivity(fit: Result) -> Sensitivity:
 
 def sobol(problem: Problem, samples: int = 4096, **options: Unpack[RunOptions]) -> Sobol:
     """Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
-    return run(Saltelli(samples), require(problem, Problem), **options)
+    return run(Saltelli(samples), require(problem, Problem, what="sobol()"), **options)
 
 
 def compare(fits: Mapping[str, Estimate]) -> Comparison:
@@ -109,6 +110,8 @@ def _calibration(fit: Result, caller: str) -> Calibration:
             f"{caller} solves one trajectory from the start, which this unstable system does not allow. "
             "Use the fit's own intervals()."
         )
+    if has_individuals(fit.calibration().problem):
+        raise not_for_individuals(f"{caller}()", "Its fit has intervals, and sample() gives its posterior.")
     return fit.calibration()
 
 

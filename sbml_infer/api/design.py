@@ -18,7 +18,8 @@ from sbml_infer.errors import Error, listing, unknown
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.selection.choice import ChoiceRecord
-from sbml_infer.methods.target import ALONE
+from sbml_infer.methods.target import ALONE, has_individuals
+from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.question import Asked, Question
 from sbml_infer.results.design import Design
@@ -52,6 +53,8 @@ def design(
     quantity. By default it is all parameters, or which model is true. `noise` gives outputs an SD."""
     if not isinstance(result, Result):
         raise Error(f"design takes a fit, a posterior or a choice, not a {type(result).__name__}.")
+    if any(map(has_individuals, result.targets().values())):
+        raise not_for_individuals("design()", "predict(individual='new') shows where individuals differ.")
     if not (isinstance(draws, Integral) and draws >= 200):
         raise Error(f"draws={draws!r}: give a whole number, 200 or more.")
     if derive is not None and not isinstance(about, Prediction):

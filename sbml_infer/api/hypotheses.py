@@ -14,6 +14,6 @@ def identifiability(problem: Problem, **options: Unpack[RunOptions]) -> Identifi
     """Which parameters perfect measurements of these observables, in these experiments, would determine."""
     if problem_of(problem) not in (None, problem):
         raise Error("Structural identifiability is a property of rate equations. Give the plain Problem.")
-    if not len(require(problem, Problem).space):
+    if not len(require(problem, Problem, what="identifiability()").space):
         raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
     return run(StructuralAnalysis(), problem, **options)

@@ -8,7 +8,7 @@ from sbml_infer.api.invented import shared, with_room
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Kind, Method
-from sbml_infer.methods.target import Generative, Target, Tractable, require
+from sbml_infer.methods.target import Generative, Target, Tractable, has_individuals, require
 from sbml_infer.problem.checks import refuse_impossible
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic
@@ -20,24 +20,30 @@ _VERBS = {Kind.OPTIMIZER: "si.fit", Kind.SAMPLER: "si.sample", Kind.SELECTOR: "s
 
 
 def fit(problem: Problem, method: Method | None = None, **options: Unpack[RunOptions]) -> Fit:
-    """The parameter values that explain the data best. The default method is `Search()`.
+    """The parameter values that explain the data best. The default method is `Search()`, or
+    `MixedEffects()` for a problem with individuals.
 
     `start` is a result, values by id, or rows of values. `seed` makes the run repeatable. `out` is a folder
     that keeps the run, and from which the same call resumes. `workers` is a number of cores (all by default)
     or a Dask client. `progress=False` hides the bar.
     """
-    method = _of_kind(si.Search() if method is None else method, "si.fit", Kind.OPTIMIZER)
+    if method is None:
+        method = si.MixedEffects() if has_individuals(problem) else si.Search()
+    method = _of_kind(method, "si.fit", Kind.OPTIMIZER)
     return run(method, _estimable(problem, method), **options)
 
 
 def sample(
     problem: Problem | Stochastic, method: Method | None = None, **options: Unpack[RunOptions]
 ) -> Posterior:
-    """Draws from the posterior, by default with `FlowMcmc()`, or `AbcSmc()` for a stochastic problem.
+    """Draws from the posterior, by default with `FlowMcmc()`, `AbcSmc()` for a stochastic problem, or
+    `HierarchicalMcmc()` for one with individuals.
 
     The options are those of `fit`.
     """
-    if method is None:
+    if method is None and has_individuals(problem):
+        method = si.HierarchicalMcmc()
+    elif method is None:
         method = si.FlowMcmc() if isinstance(problem, Tractable) else si.AbcSmc()
     method = _of_kind(method, "si.sample", Kind.SAMPLER, Kind.SELECTOR)
     return run(method, _with_room(_estimable(problem, method), method), **options)
@@ -65,7 +71,7 @@ def select(
             "Give si.FlowMcmc(), si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), "
             "with the brackets."
         )
-    roomy = {name: _with_room(require(x, method.needs, name), method) for name, x in rivals.items()}
+    roomy = {name: _with_room(require(x, method.needs, name, "select"), method) for name, x in rivals.items()}
     return run(method, shared(roomy), **options)
 
 
@@ -91,7 +97,7 @@ def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
 
 
 def _estimable(problem: Target, method: Method) -> Target:
-    if not len(require(problem, method.needs).space):
+    if not len(require(problem, method.needs, what=type(method).__name__).space):
         raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
     if isinstance(problem, Problem) and method.needs is not Generative:  # ABC can do without a likelihood
         refuse_impossible(problem)

@@ -31,7 +31,7 @@ def with_room(target: Target) -> Target:
     The fits have a seed of their own, so that every run of a problem gets the same priors.
     """
     invented = np.array([p.invented and isinstance(p.prior, LogUniform) for p in target.space.parameters])
-    if not (isinstance(target, Problem) and invented.any()):
+    if not (isinstance(target, Problem) and invented.any()) or target.has_individuals:
         return target
     space = target.space
     if not (pressed := _pressed(target) & invented).any():

@@ -59,7 +59,7 @@ def run(
     _check_options(method, seed, time_limit, others)
     deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
     for name, target in by_name(subject).items():
-        require(target, method.needs, name)
+        require(target, method.needs, name, type(method).__name__)
     local_count(workers, subject)  # refuses a mistake before there is a folder
     plan = Plan(
         method,

@@ -168,6 +168,9 @@ def predict(
         str | None,
         option(None, "The measured experiment that changes add to. Default: the first.", metavar="NAME"),
     ] = None,
+    individual: Annotated[
+        str | None, option(None, "For a population: typical (the default), new, or a label.", metavar="WHO")
+    ] = None,
     values: Values = None,
     compare: Annotated[Contrast | None, option(None, "Set each other experiment against the first.")] = None,
     derive: Annotated[
@@ -194,7 +197,10 @@ def predict(
             f"{run} holds no fit, posterior or choice to predict from. Make one with `fit` or `sample`."
         )
     asked = given_experiments(experiment, deterministic(result.calibration().problem).description.experiments)
-    prediction = result.predict(given_times(times), output, asked, given_values(values), like=like)
+    if individual and not hasattr(result, "individuals"):
+        raise Error(f"{run} has no individuals. Leave out --individual.")
+    who = {"individual": individual} if individual else {}
+    prediction = result.predict(given_times(times), output, asked, given_values(values), like=like, **who)
     if compare:
         prediction = prediction.ratio() if compare == "ratio" else prediction.difference()
     for line in (*prediction.cautions(), *prediction.experiments()):

@@ -21,6 +21,7 @@ class Optimiser(StrEnum):
     EvolutionStrategy = "evolution"
     CmaEs = "cma-es"
     MultipleShooting = "shooting"
+    MixedEffects = "mixed-effects"
 
 
 _count = partial(option, "The optimiser", metavar="N")
@@ -29,18 +30,20 @@ _count = partial(option, "The optimiser", metavar="N")
 def fit(
     source: ProblemSource,
     running: Running,
-    method: Annotated[Optimiser, typer.Option(rich_help_panel="The optimiser")] = Optimiser.Search,
+    method: Annotated[
+        Optimiser | None, option("The optimiser", "Default: search, or mixed-effects for individuals.")
+    ] = None,
     start: Start = None,
     descents: Annotated[int | None, _count("search: the most descents.")] = None,
     repeats: Annotated[int | None, _count("search: stop once this many starts agree on the best.")] = None,
-    starts: Annotated[int | None, _count("multistart, shooting: how many starts.")] = None,
+    starts: Annotated[int | None, _count("multistart, shooting, mixed-effects: how many starts.")] = None,
     segments: Annotated[int | None, _count("shooting: segments in each experiment.")] = None,
     populations: Annotated[int | None, _count("annealing, evolution: independent populations.")] = None,
     generations: Annotated[int | None, _count("evolution, cma-es: generations of each population.")] = None,
 ) -> None:
     """Find the parameter values that explain the data best, with their intervals."""
     optimiser = configured(
-        method,
+        method or (Optimiser.MixedEffects if source.has_individuals else Optimiser.Search),
         descents=descents,
         repeats=repeats,
         starts=starts,
@@ -55,7 +58,11 @@ def _fitted(
     problem: "si.Problem", running: Running, start: "si.Result | None" = None, subfolder: str = "fit"
 ) -> Any:
     """The fit that an analysis begins from: a new one, or `start`, polished on this problem."""
-    method = None if start is None else si.Multistart(starts=0)
+    from sbml_infer.problem.population import not_for_individuals
+
+    if problem.has_individuals and subfolder == "fit":
+        raise not_for_individuals("This command", "Use fit, sample or compare.")
+    method = None if start is None or problem.has_individuals else si.Multistart(starts=0)
     return running.run(si.fit, problem, method=method, start=start, subfolder=subfolder)
 
 

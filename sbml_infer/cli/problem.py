@@ -28,6 +28,7 @@ _BY_TABLE = [
     "input",
     "experiment",
     "dose",
+    "individuals",
     "noise",
     "limit",
     "relative_to",
@@ -115,6 +116,9 @@ class ProblemSource:
             "ID=COLUMN", "Add a column's amounts to a species, with NONMEM's EVID, RATE, II and ADDL."
         ),
     ] = None
+    individuals: Annotated[Repeated, _experiment("COLUMN", "The column that tells individuals apart.")] = None
+    vary: Annotated[Repeated, _experiment("ID", "An id that differs between the individuals.")] = None
+    correlated: Annotated[Repeated, _experiment("ID", "One of the ids in --vary that vary together.")] = None
     noise: Annotated[
         Repeated,
         _experiment(
@@ -171,6 +175,15 @@ class ProblemSource:
     def _result(self) -> Callable[[Path], "si.Result"]:
         """Loading may have to finish a checkpoint, so each folder is loaded once."""
         return functools.cache(si.load)
+
+    @property
+    def has_individuals(self) -> bool:
+        from sbml_infer.methods.target import has_individuals
+
+        is_run = self.files[0].is_dir()
+        return bool(self.vary) or (
+            is_run and any(map(has_individuals, self._result(self.files[0]).targets().values()))
+        )
 
     @property
     def is_model_alone(self) -> bool:
@@ -239,7 +252,9 @@ class ProblemSource:
     def _confined(self, name: str | None) -> "ProblemSource":
         """With the options of that table alone, or else with those that name no table."""
         tables = self._tables()
-        own: dict[str, Any] = dict.fromkeys(["estimate", "time_unit", "decimal"] if name else [])
+        own: dict[str, Any] = dict.fromkeys(
+            ["estimate", "vary", "correlated", "time_unit", "decimal"] if name else []
+        )
         for key in _BY_TABLE:
             own[key] = []
             for text in getattr(self, key) or ():
@@ -271,6 +286,9 @@ class ProblemSource:
             "inputs": pairs(self.input, "--input"),
             "experiments": _experiments(self.experiment),
             "doses": pairs(self.dose, "--dose"),
+            "individuals": self.individuals,
+            "vary": self.vary,
+            "correlated": self.correlated,
             "noise": _for_all_or_each(self.noise, "--noise", _noise),
             "limits": _for_all_or_each(self.limit, "--limit", _limits),
             "relative_to": _for_all_or_each(self.relative_to, "--relative-to", _reference),

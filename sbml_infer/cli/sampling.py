@@ -65,6 +65,7 @@ class Sampler(StrEnum):
     AbcRejection = "abc-rejection"
     AbcMcmc = "abc-mcmc"
     UnscentedKalman = "kalman"
+    HierarchicalMcmc = "hierarchical"
 
 
 Until = StrEnum("Until", ["parameters", "predictions", "steps"])
@@ -75,7 +76,9 @@ def sample(
     source: ProblemSource,
     running: Running,
     particles: Particles,
-    method: Annotated[Sampler | None, _sampler("Default: flow, or abc-smc with --stochastic.")] = None,
+    method: Annotated[
+        Sampler | None, _sampler("Default: flow, abc-smc with --stochastic, or hierarchical for individuals.")
+    ] = None,
     start: Start = None,
     chains: Annotated[int | None, _sampler("How many chains.")] = None,
     steps: Annotated[int | None, _sampler("The most steps of each chain.")] = None,
@@ -105,14 +108,15 @@ def sample(
     """Draw from the posterior, until the chains converge or the steps are used up."""
     from sbml_infer.methods.mcmc.sampler import ChainSettings
 
-    method = method or (Sampler.AbcSmc if stochastic else Sampler.FlowMcmc)
+    usual = Sampler.HierarchicalMcmc if source.has_individuals else Sampler.FlowMcmc
+    method = method or (Sampler.AbcSmc if stochastic else usual)
     settings = {"chains": chains, "steps": steps, "warmup": warmup, "thin": thin, "evaluations": evaluations}
     filtering = {"passes": passes, "process_noise": _process_noise(process_noise)}
     sampler = configured(
         method, **filtering, temperatures=temperatures, **settings, **particles.settings(method)
     )
     goal: dict[str, Any] = {name: x for name, x in (("rhat", rhat), ("ess", ess)) if x is not None}
-    if not (has_chains := isinstance(sampler, ChainSettings)):
+    if not (has_chains := isinstance(sampler, ChainSettings | si.HierarchicalMcmc)):
         configured(method, until=until, **goal)  # which refuses them
     elif until == Until.steps and goal:
         raise Error(f"--until steps takes all the steps, whatever --{min(goal)} says. Leave one out.")

@@ -40,14 +40,14 @@ def _at_measurements(target: Generative, problem: Problem, chains: Floats) -> di
     kept = chains[:, ::stride]
     theta, rng = np.concatenate(kept), np.random.default_rng(0)
     with np.errstate(all="ignore"):
-        if target is problem:
+        if target is problem and not problem.has_individuals:
             distinct, rows = np.unique(theta, axis=0, return_inverse=True)  # chains often stand still
             predicted, noise = (x[rows] for x in problem.predictor.moments(distinct))
             values = {
                 "posterior_predictive": likelihood.generate(predicted, noise, rng, True)[0],
                 "log_likelihood": likelihood.pointwise(predicted, noise),
             }
-        else:  # a stochastic model, which has no likelihood
+        else:  # a stochastic model, or new individuals, whose points have no likelihood of their own
             values = {"posterior_predictive": target.generate(theta, rng, True)[0]}
     coords = points | {"chain": np.arange(len(chains)), "draw": np.arange(chains.shape[1])[::stride]}
     return {"observed_data": xarray.Dataset({"measurement": (POINT, problem.measured)}, points)} | {

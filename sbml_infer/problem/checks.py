@@ -20,7 +20,11 @@ def without_effect(problem: Problem) -> list[str]:
     step = np.where(space.log_scale | (nominal == 0), 1, np.abs(nominal) / 2)
     step = np.minimum(step, (upper - lower) / 4)
     step = np.where(nominal + 2 * step > upper, -step, step)
-    suspects = np.arange(len(space))
+    population = problem.description.population
+    suspects, problem = (
+        np.flatnonzero(~np.isin(space.ids, population.ids if population else [])),
+        problem.pooled,
+    )
     for centre in (nominal, nominal + step * np.random.default_rng(0).uniform(0.1, 0.5, len(space))):
         if suspects.size:
             theta = space.theta(np.vstack([centre, (centre + np.diag(step))[suspects]]))

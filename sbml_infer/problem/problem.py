@@ -17,9 +17,11 @@ from sbml_infer.engines.differences import Differences
 from sbml_infer.engines.managed import ENGINES
 from sbml_infer.errors import Error, quoted, unknown
 from sbml_infer.model.model import Model
+from sbml_infer.problem.cohort import Cohort
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.likelihood import Likelihood, Linearization
 from sbml_infer.problem.measurement import Jacobian, MeasurementModel, Pattern
+from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.space import Space
 
 Theta = ArrayLike | Mapping[str, ArrayLike]  # in the order of the parameters, or by their ids
@@ -50,6 +52,7 @@ class Problem:
         self.task = self.measurement.binding.task
         self.likelihood = Likelihood(description)
         self.measured = self.likelihood.measured
+        self.has_individuals = description.population is not None
 
     @classmethod
     def from_description(cls, description: Description, *settings: Any, **named_settings: Any) -> Self:
@@ -85,9 +88,28 @@ class Problem:
     def predictor(self) -> Predictor:
         return Predictor(self.space, self.engine, self.measurement)
 
+    @cached_property
+    def cohort(self) -> Cohort:
+        if not self.has_individuals:
+            raise Error("This problem has no individuals. Name their column with individuals=.")
+        return Cohort(self.description, self.engine, self.measurement, self.likelihood)
+
+    @cached_property
+    def pooled(self) -> Problem:
+        """As if every individual were typical. The two problems share their engine."""
+        _, twin = self.predictor, object.__new__(type(self))
+        vars(twin).update(vars(self), has_individuals=False)
+        return twin
+
     def log_likelihood(self, theta: Theta, measured: Floats | None = None) -> Any:
-        """The log density of the data, with all constants. `measured` gives each row data of its own."""
+        """The log density of the data, with all constants, and with any individuals' effects integrated out.
+        `measured` gives each row data of its own."""
         by_rows, of_block = self.predictor.by_rows, self.predictor.of_block
+        if self.has_individuals:
+            if measured is not None:
+                raise not_for_individuals("measured=", "Make a problem of each data set.")
+            values = self.cohort.log_likelihood(np.atleast_2d(rows := self.predictor.checked(theta)))
+            return values if rows.ndim == 2 else values[0]
         return by_rows(lambda rows, data: (self.likelihood(*of_block(rows), data),), theta, measured)[0]
 
     def predict(self, theta: Theta) -> Floats:
@@ -101,6 +123,7 @@ class Problem:
 
     def gradient(self, theta: Theta) -> Floats:
         """The derivatives of the log-likelihood."""
+        self._refuse_individuals("gradient")
         by_rows, differentiate = self.predictor.by_rows, self.predictor.differentiate
         return by_rows(lambda rows, _: (self.likelihood.gradient(*differentiate(rows)),), theta, slopes=True)[
             0
@@ -116,6 +139,7 @@ class Problem:
 
         `reweigh` gives the curvature that an optimiser needs instead, where the noise family has one.
         """
+        self._refuse_individuals("linearize")
 
         def linearize(rows: Floats, data: Floats | None) -> tuple[Floats, ...]:
             predicted, noise, jacobians = self.predictor.differentiate(rows)
@@ -126,7 +150,14 @@ class Problem:
 
     def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
         """Simulated data, with or without measurement noise, and their residuals."""
+        if self.has_individuals:
+            moments = self.cohort.moments(theta, self.cohort.new_effects(theta, rng))
+            return self.likelihood.generate(*moments, rng, noise)
         return self.likelihood.generate(*self.predictor.moments(theta), rng, noise)
+
+    def _refuse_individuals(self, what: str) -> None:
+        if self.has_individuals:
+            raise not_for_individuals(f"{what}()", "Its fit has the covariance() at the best point.")
 
 
 class Predictor:
@@ -144,14 +175,8 @@ class Predictor:
         predicted, noise = self.by_rows(lambda rows, _: self.of_block(rows), theta)
         return predicted, noise
 
-    def by_rows(
-        self,
-        function: Callable[..., tuple],
-        theta: Theta,
-        measured: Floats | None = None,
-        slopes: bool = False,
-    ) -> list[Any]:
-        """`function(rows, their data)` over blocks of rows, so that memory stays flat and all cores work."""
+    def checked(self, theta: Theta) -> Floats:
+        """One vector or rows of them, in the order of the parameters."""
         if not isinstance(theta, np.ndarray) and isinstance(theta, Mapping | pd.Series | pd.DataFrame):
             if missing := [name for name in self.space.ids if name not in theta]:
                 raise Error(f"theta has no value for {', '.join(missing)}.")
@@ -165,6 +190,17 @@ class Predictor:
                 f"theta has the shape {given.shape}. It needs {len(self.space)} values in a row, "
                 "in the order of problem.parameter_ids."
             )
+        return given
+
+    def by_rows(
+        self,
+        function: Callable[..., tuple],
+        theta: Theta,
+        measured: Floats | None = None,
+        slopes: bool = False,
+    ) -> list[Any]:
+        """`function(rows, their data)` over blocks of rows, so that memory stays flat and all cores work."""
+        given = self.checked(theta)
         rows = given if given.ndim == 2 else given[None]
         data = None if measured is None else np.broadcast_to(measured, (len(rows), self.measurement.points))
 

@@ -7,7 +7,7 @@ from sbml_infer.results.comparison import Comparison, LikelihoodRatio
 from sbml_infer.results.design import Design
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
 from sbml_infer.results.identifiability import Identifiability
-from sbml_infer.results.individuals import PopulationFit
+from sbml_infer.results.individuals import PopulationFit, PopulationPosterior
 from sbml_infer.results.posterior import Posterior
 from sbml_infer.results.result import Result
 from sbml_infer.results.sensitivity import Sensitivity, Sobol
@@ -24,6 +24,7 @@ RESULTS = (
     Comparison,
     LikelihoodRatio,
     PopulationFit,
+    PopulationPosterior,
     SegmentedFit,
     KalmanPosterior,
     Identifiability,

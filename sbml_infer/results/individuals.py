@@ -2,31 +2,124 @@
 
 from __future__ import annotations
 
-import pandas as pd
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 
-from sbml_infer.errors import listing
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from sbml_infer.analysis.individuals import (
+    NEW,
+    TYPICAL,
+    FromEffects,
+    FromEstimates,
+    draws_of_fit,
+    known_effects,
+)
+from sbml_infer.analysis.predictions import deterministic
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error, listing, unknown
+from sbml_infer.methods.diagnostics import thinned
 from sbml_infer.methods.individuals.fit import PopulationFitRecord
+from sbml_infer.methods.individuals.sampler import PopulationPosteriorRecord
 from sbml_infer.problem.cohort import Cohort
+from sbml_infer.problem.question import Asked, Question
 from sbml_infer.results.fit import Fit, _identifiability
+from sbml_infer.results.posterior import Posterior
+from sbml_infer.results.prediction import Prediction, simulated
+from sbml_infer.results.result import Result
 
 MUCH_SHRINKAGE = 0.3
 
 
-class PopulationFit(PopulationFitRecord, Fit):
+class PredictsIndividuals(Result):
+    @abstractmethod
+    def _for(self, question: Question, who: str, draws: int, seed: int) -> FromEffects: ...
+
+    def predict(
+        self,
+        times: ArrayLike | None = None,
+        outputs: Sequence[str] | None = None,
+        experiment: Asked | Mapping[str, Asked] = None,
+        values: Mapping[str, ArrayLike] | None = None,
+        *,
+        like: str | None = None,
+        individual: str | int = TYPICAL,
+        draws: int = 1000,
+        seed: int = 0,
+    ) -> Prediction:
+        """As `Fit.predict`, for the "typical" individual, a "new" one, or a measured one by its label. That
+        one has its own doses and covariates, unless `like` or `experiment` names others."""
+        if not (isinstance(draws, Integral) and draws > 1):
+            raise Error(f"draws={draws!r}: give a whole number, 2 or more.")
+        problem, who = deterministic(self.calibration().problem), str(individual).removesuffix(".0")
+        cohort, asked = (
+            problem.cohort,
+            experiment.values() if isinstance(experiment, Mapping) else [experiment],
+        )
+        if who in cohort.names:
+            remark = f"For the individual {who}."
+            if like is None and not all(isinstance(x, str) for x in asked):
+                row = cohort.individual.tolist().index(cohort.names.index(who))
+                like = problem.description.measurements["experiment"].iloc[row]
+        elif who in (TYPICAL, NEW):
+            remark = f"For a {who} individual." + " The bands span the population." * (who == NEW)
+        else:
+            raise unknown(who, [TYPICAL, NEW, *cohort.names], "an individual of the problem")
+        answer = self._for(Question.of(problem, times, outputs, experiment, values, like), who, draws, seed)
+        return simulated(Prediction(answer, problem.description, (*self.cautions(), remark)))
+
+
+class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
     """The typical values and spreads of a population, and each individual's own values."""
 
     def verdict(self) -> list[str]:
-        cohort, classes = self.problem.cohort, self.curvature.intervals(0.95)[1]
+        cohort, classes = self.problem.cohort, list(self.intervals()["identifiability"])
         on_bounds = [x for x in self._on_bounds() if x not in cohort.population.ids or self.best[x] > 1]
         return [
             f"Marginal log-likelihood: {self.log_likelihood:.3f} ± {self.log_likelihood_error:.3f}.",
             *_about(cohort, self.shrinkage),
             self._confirmation(),
             *filter(None, [self.ending]),
+            *["DISTINCT OPTIMA fit about equally well. The intervals span them all."] * bool(self.others),
             *_identifiability(self.problem.space.ids, classes, "Near this fit, "),
             *self.curvature.flat_combinations(0.95),
             *[f"On a bound, so a wider range may fit better: {listing(on_bounds)}."] * bool(on_bounds),
         ]
+
+    def _for(self, question: Question, who: str, draws: int, seed: int) -> FromEffects:
+        cohort, rng = self.problem.cohort, np.random.default_rng(seed)
+        theta = draws_of_fit(self, draws, rng)
+        if who in cohort.names:
+            effects = known_effects(self, who, theta, rng)
+        else:
+            effects = _unmeasured(cohort, theta, who, rng)
+            effects[0] = 0
+        return FromEstimates(question, self.problem, theta[None], effects[None], seed)
+
+
+class PopulationPosterior(PopulationPosteriorRecord, PredictsIndividuals, Posterior):
+    """Draws of a population's typical values and spreads, each with the effects of all individuals."""
+
+    def verdict(self) -> list[str]:
+        return [*super().verdict(), *_about(self.problem.cohort, self.shrinkage)]
+
+    def _for(self, question: Question, who: str, draws: int, seed: int) -> FromEffects:
+        cohort, theta = self.problem.cohort, thinned(self.chains, draws)
+        if who in cohort.names:
+            effects = thinned(self.effects[:, :, cohort.names.index(who)], draws)
+        else:
+            effects = _unmeasured(cohort, np.concatenate(theta), who, np.random.default_rng(seed))
+        steps = thinned(np.tile(np.asarray(self.steps), (len(theta), 1)), draws)[0]
+        effects = effects.reshape(*theta.shape[:2], -1)
+        return FromEffects(question, self.problem, theta, effects, seed, steps, self.converged)
+
+
+def _unmeasured(cohort: Cohort, theta: Floats, who: str, rng: np.random.Generator) -> Floats:
+    z = rng.standard_normal((len(theta), cohort.shape[1], 1)) * (who == NEW)
+    return (cohort.factor(theta) @ z)[..., 0]
 
 
 def _about(cohort: Cohort, shrinkage: pd.Series) -> list[str]:

@@ -74,7 +74,7 @@ class Prediction:
         """The centre, and the lower and upper end of the band for the model's true curve: by default 95% for
         a fit and 90% for a posterior. A posterior adds its predictive band, for a new measurement."""
         level = self._level(level)
-        if isinstance(self.answer, FromDraws):
+        if self.answer.kind == "credible":
             return self.simulations.bands(level)
         if level not in self._bands:
             self._bands[level] = self._table(self.answer.intervals(self._compared, level), self.points)
@@ -152,7 +152,7 @@ class Prediction:
         return level
 
     def _draws(self) -> PredictionRecord:
-        if not isinstance(self.answer, FromDraws):
+        if self.answer.kind != "credible":
             raise Error("Only the predictions of a posterior have an R-hat.")
         return self.simulations
 
@@ -205,7 +205,7 @@ class PredictsFromFit(Result):
         `values` change ids from its start, and a list of them is a scan."""
         problem = deterministic(self.calibration().problem)
         answer = self._answer(Question.of(problem, times, outputs, experiment, values, like))
-        return _simulated(Prediction(answer, problem.description, tuple(self.cautions())))
+        return simulated(Prediction(answer, problem.description, tuple(self.cautions())))
 
 
 class PredictsFromDraws(Result):
@@ -232,12 +232,12 @@ class PredictsFromDraws(Result):
         question = Question.of(problem, times, outputs, experiment, values, like)
         shares = ", ".join(f"{name} {share:.1%}" for name, (_, share) in posteriors.items())
         remarks = (f"Averaged over the models: {shares}.",) if len(posteriors) > 1 else ()
-        return _simulated(
+        return simulated(
             Prediction(FromDraws(question, posteriors, draws, seed), problem.description, remarks)
         )
 
 
-def _simulated(prediction: Prediction) -> Prediction:
+def simulated(prediction: Prediction) -> Prediction:
     """A mistake shows in the call that made it, and not at the first look at the bands."""
     if prediction.failed == 1:
         raise Error(

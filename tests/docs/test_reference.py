@@ -28,11 +28,12 @@ SECTIONS = {
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, MultipleShooting, "
     "FlowMcmc, PopulationMcmc, "
     "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc, "
-    "UnscentedKalman",
+    "UnscentedKalman, MixedEffects, HierarchicalMcmc",
     "Results": "Result summary verdict tables to_dict plot report export, "
     "Fit best intervals covariance spectrum optima ensemble repeats predict, "
     "Posterior draws best rhat ess converged predict to_arviz, "
     "SegmentedFit, KalmanPosterior states, "
+    "PopulationFit individuals shrinkage predict, PopulationPosterior individuals shrinkage, "
     "Prediction bands derive difference ratio experiments rhat plot failed, "
     "Choice probabilities probability_errors log_evidence log_evidence_errors winner posterior posteriors "
     "bayes_factors sensitivity populations, Profiles intervals curve path, Bootstrap intervals replicates, "

@@ -16,12 +16,13 @@ from sbml_infer.formats.export.values import exact, set_values, sites
 from sbml_infer.model.expression import number
 from sbml_infer.model.mathml import formula
 from sbml_infer.model.model import Model
+from sbml_infer.problem.population import Population
 from sbml_infer.problem.priors import Prior
 
 MARK = "sbml-infer"  # the note's class, by which a later export finds it
 NAMESPACE = "http://www.sbml.org/sbml/level3/version1/distrib/version1"
 # By these names a later export knows what to replace.
-PRIOR, ESTIMATE = "sbml-infer prior", "sbml-infer estimate"
+PRIOR, ESTIMATE, INDIVIDUALS = OURS = "sbml-infer prior", "sbml-infer estimate", "sbml-infer individuals"
 FLATTENED = (
     "The hierarchical model was flattened, because it refers to other files or because an estimate lies in a "
     "submodel that is used more than once."
@@ -57,10 +58,14 @@ def with_estimates(estimates: Estimates, model: Model, uncertainty: bool) -> tup
 
 def _remarks(estimates: Estimates, model: Model, changed: Mapping[str, float], varied: set[str]) -> list[str]:
     document, homes = model.document(), estimates.homes
-    held = {*estimates.values, *homes.values()}
+    population = estimates.description.population or Population({}, ())
+    held, effects = {*estimates.values, *homes.values(), *population.ids}, population.effects
     listed = {
         f"This is the model of the group '{estimates.group}'. Its own values are": [
             f"{name} = {parameter}" for name, parameter in homes.items() if name != parameter
+        ],
+        "These are typical values, whose distribution among individuals is stated in distrib": [
+            f"{x.id}, with the SD {x.spread}{' of its logarithm' * x.logarithmic}" for x in effects
         ],
         "These estimates belong to the observables or experiments, and are not ids of the model": [
             name for name in estimates.space.ids if name not in held
@@ -121,8 +126,10 @@ def add_uncertainty(markup: Markup, estimates: Estimates) -> None:
 
     written = False
     estimated = {parameter.id: parameter for parameter in estimates.description.parameters}
-    for home, parameter in ((x, estimated[own]) for x, own in estimates.homes.items() if own in estimated):
-        stated = {PRIOR: _prior(parameter.prior, ns), ESTIMATE: _spread(estimates, parameter.id, ns)}
+    for home, own in estimates.homes.items():
+        stated = {INDIVIDUALS: _among_individuals(estimates, own, ns)}
+        if own in estimated:
+            stated |= {PRIOR: _prior(estimated[own].prior, ns), ESTIMATE: _spread(estimates, own, ns)}
         lines = [
             line
             for title, content in stated.items()
@@ -141,7 +148,7 @@ def remove_uncertainty(markup: Markup, names: set[str]) -> None:
     """Drop what an earlier export said about ids that now get other values."""
     for name, site in sites(markup).items():
         for listed in site.element.find("listOfUncertainties") if name in names else ():
-            ours = [element for element in listed.children if element.get("name") in (PRIOR, ESTIMATE)]
+            ours = [element for element in listed.children if element.get("name") in OURS]
             for element in [listed] if ours and ours == listed.children else ours:
                 markup.remove(element)
 
@@ -168,8 +175,20 @@ def _spread(estimates: Estimates, name: str, ns: str) -> list[str]:
 
 
 def _prior(prior: Prior, ns: str) -> list[str]:
-    if not (call := _distribution(prior)):
-        return []
+    return _stated(call, ns) if (call := _distribution(prior)) else []
+
+
+def _among_individuals(estimates: Estimates, name: str, ns: str) -> list[str]:
+    population, values = estimates.description.population, estimates.parameters
+    for effect in population.effects if population else ():
+        if name in effect.typical and effect.logarithmic and values[name] > 0:
+            return _stated(_call("lognormal", (math.log(values[name]), values[effect.spread]), []), ns)
+        if name in effect.typical and not effect.logarithmic:
+            return _stated(_call("normal", (values[name], values[effect.spread]), []), ns)
+    return []
+
+
+def _stated(call: str, ns: str) -> list[str]:
     mathml = f'<math xmlns="http://www.w3.org/1998/Math/MathML">{call}</math>'
     return nest(f"{ns}:uncertParameter", [mathml], f'{ns}:type="distribution"')
 

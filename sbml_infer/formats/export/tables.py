@@ -10,14 +10,18 @@ from sbml_infer.formats.export.estimates import Estimates
 from sbml_infer.formats.export.markup import printable
 from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.formats.sheets.sheet import delimited
+from sbml_infer.methods.individuals.fit import PopulationFitRecord
+from sbml_infer.methods.individuals.sampler import PopulationPosteriorRecord
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.selection.choice import ChoiceRecord
 
 SHEET_ROWS, SHEET_COLUMNS = 2**20 - 1, 2**14  # the most that Excel opens
+_POPULATIONS = (PopulationFitRecord, PopulationPosteriorRecord)
 
 
 def table_names(estimates: Estimates) -> list[str]:
-    return ["estimates", *["draws"] * (estimates.draws is not None), *["measurements"] * estimates.has_model]
+    names = ["estimates", *["draws"] * (estimates.draws is not None), *["measurements"] * estimates.has_model]
+    return names + ["individuals"] * isinstance(estimates.record, _POPULATIONS)
 
 
 def table(estimates: Estimates, name: str) -> pd.DataFrame:
@@ -30,14 +34,26 @@ def table(estimates: Estimates, name: str) -> pd.DataFrame:
             return pd.DataFrame(estimates.draws, columns=estimates.space.ids)
         places = [f".{x}" if x in estimates.space.ids else x for x in posterior.draws.index.names]
         return posterior.draws.reset_index(names=places)
+    if isinstance(estimates.record, _POPULATIONS) and name == "individuals":
+        return estimates.record.individuals.reset_index()
     points, problem = estimates.description.measurements, estimates.problem
     censored = problem.likelihood.censored
     ranges = {end: points[end].where(censored) for end in ("lower", "upper") if censored.any()}
-    return points[["observable", "experiment", "series", "time"]].assign(
+    found = points[["observable", "experiment", "series", "time"]].assign(
         measured=np.where(censored, np.nan, problem.measured),
         **ranges,
         fitted=problem.predict(estimates.best),
         residual=problem.residuals(estimates.best),
+    )
+    if not isinstance(estimates.record, _POPULATIONS):
+        return found
+    cohort = problem.cohort
+    predicted, noise = cohort.moments(estimates.best[None], estimates.record.likeliest_effects[None])
+    return found.assign(
+        fitted=predicted[0],
+        residual=problem.likelihood.residuals(predicted, noise)[0],
+        individual=np.array(cohort.names)[cohort.individual],
+        typical=found["fitted"],
     )
 
 

@@ -26,6 +26,7 @@ from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.references import used_references
 from sbml_infer.problem.sources import digest, staged
 
@@ -44,6 +45,8 @@ def write_petab(
     if nominal is not None:
         moved = (replace(p, nominal=float(nominal[p.id])) for p in description.parameters)
         description = replace(description, parameters=tuple(moved))
+    if description.population:
+        raise not_for_individuals("PEtab", "Export SBML or an archive instead.")
     if used_references(description):
         raise Unsupported(
             "PEtab cannot divide a simulation by its value elsewhere, as relative_to does. "

@@ -21,6 +21,7 @@ from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import Convergence, Diagnosis
 from sbml_infer.methods.individuals.fit import PopulationFitRecord
+from sbml_infer.methods.individuals.sampler import PopulationPosteriorRecord
 from sbml_infer.methods.kalman.method import KalmanRecord
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
@@ -177,6 +178,7 @@ SCHEMAS = [
         upgrades=(lambda old: old | {"doubts": ()},),
     ),
     _POSTERIOR.extended("kalman posterior", KalmanRecord, "courses innovations"),
+    _POSTERIOR.extended("population posterior", PopulationPosteriorRecord, "effects"),
     Schema("diagnosis", Diagnosis, "rhat ess"),
     Schema("convergence", Convergence, "of rhat ess"),
     Schema("choice", ChoiceRecord, "run problems evidence estimator tolerances population_evidence notes"),

@@ -24,11 +24,12 @@ INSTANT = 1e-9  # the share of its time by which a dose follows a sample that wa
 
 
 def read_doses(
-    table: Table, columns: Mapping[str, str], labels: pd.Series, shared: Collection[str]
+    table: Table, columns: Mapping[str, str], labels: pd.Series, shared: Collection[str], may_idle: bool
 ) -> tuple[Table, dict[str, pd.DataFrame]]:
     """The doses of each experiment: species, time, amount and rate. `labels` name each point's experiment.
 
     A dose goes to the experiments that agree with its row in the columns `shared`, wherever it is not blank.
+    If doses `may_idle`, as those of an individual who was never measured, that is no cause for a warning.
     """
     sheet, stated = table.sheet, table.conditions[list(shared)]
     doses = pd.concat([_rows(table, *pair) for pair in columns.items()], ignore_index=True)
@@ -50,7 +51,7 @@ def read_doses(
     if not is_used.any():
         raise Error(f"{sheet.name}: no dose belongs to rows with measurements. Give both the same labels.")
     if count := doses["row"][~is_used].nunique():
-        table.warnings.append(
+        (table.notes if may_idle else table.warnings).append(
             f"{sheet.name}: {count:,} rows of doses belong to no measurement, and are not used."
         )
     if (doses["time"].isin(table.points["time"]) & (doses["rate"] == 0)).any() or doses["repeats"].any():

@@ -41,6 +41,9 @@ class Options:
     inputs: Mapping[str, Data] = field(default_factory=dict)
     experiments: Mapping[str, Mapping[Any, Experiment | None]] = field(default_factory=dict)
     doses: Mapping[str, str] = field(default_factory=dict)
+    individuals: Columns = ()
+    vary: Columns = ()
+    correlated: bool | Columns = False
     noise: str | NoiseFamily | Mapping[str, str | NoiseFamily] = "normal"
     limits: Limits | Mapping[str, Limits] | None = None
     relative_to: str | float | Mapping[str, Relative] | None = None
@@ -107,8 +110,8 @@ def _checked(name: str, value: Any) -> Any:
     """The option in the form that `Options` declares. Names and columns are judged where they are used."""
     wrong = f"{name}={quoted(value)}: give"
     if isinstance(value, bool):
-        if value and name != "equilibrate":
-            raise Error(f"{wrong} a name, a number or a dict. Only equilibrate takes True.")
+        if value and name not in ("equilibrate", "correlated"):
+            raise Error(f"{wrong} a name, a number or a dict. Only equilibrate and correlated take True.")
         return value or getattr(Options(), name)
     if isinstance(value, Mapping | pd.Series):
         value = {str(key): as_table(x) if name == "inputs" else x for key, x in value.items()}

@@ -115,8 +115,9 @@ def read_part(
     treatments = list(dict.fromkeys([*(column for columns in per.values() for column in columns), *labelled]))
     require_settable(model, options.doses)
     reading = options.reading if is_alone else replace(options.reading, title=f"the table '{name}'")
-    table = _read(data, options, reading, model, treatments, declared)
-    subjects = [column for column in table.groups if options.doses and _holds_subjects(column)]
+    subjects = as_list(options.individuals)
+    table = _read(data, options, reading, model, list(dict.fromkeys([*treatments, *subjects])), declared)
+    subjects = subjects or [column for column in table.groups if options.doses and _holds_subjects(column)]
     for column, known in labelled.items():
         cells = table.conditions[column]
         why = f"is {{}}, which names no experiment. Add it to those that do: {listing(list(known))}."
@@ -164,7 +165,9 @@ def read_part(
     if options.doses:
         _refuse_changing(table, subjects, columns, shown)
         shared = shown if subjects else [*shown, *columns]
-        dosed, doses = read_doses(replace(table, settings=written), options.doses, labels, shared)
+        dosed, doses = read_doses(
+            replace(table, settings=written), options.doses, labels, shared, bool(options.individuals)
+        )
         table = replace(table, points=dosed.points)
     stimuli = dict.fromkeys(columns) if options.equilibrate is True else dict(options.equilibrate or {})
     require_settable(model, stimuli.keys() - options.inputs.keys())
@@ -226,7 +229,7 @@ def _read(
         labels=blots,
         may_set=[column for column in (*treatments, *blots) if column not in explained],
         parameters=[*declared, *model.equations.initial],
-        subjects=SUBJECTS if options.doses else (),
+        subjects=SUBJECTS if options.doses and not options.individuals else (),
     )
     for observable, points in table.points.groupby("observable"):
         for column in source_columns(options, str(observable)):

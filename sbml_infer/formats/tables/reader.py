@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sbml_infer.arrays import as_list
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.doses import with_infusions
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
+from sbml_infer.formats.tables.individuals import Variation
 from sbml_infer.formats.tables.observation import Observation
 from sbml_infer.formats.tables.options import BY_OBSERVABLE, Dataset, Options, Tables, datasets
 from sbml_infer.formats.tables.part import Names, Part, is_table, read_part
@@ -45,7 +47,10 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     sheets = options.pop("sheet") if isinstance(options.get("sheet"), list | tuple) else ()
     shared, tables = Options().updated(options), datasets(data, sheets)
     each = {name: shared.updated(table.options) for name, table in tables.items()}
-    fixed = _numbers(shared.set)
+    variation = Variation.of(model, shared, each)
+    requests, priors_of_spreads = variation.split(requests)
+    fixed, held_spreads = variation.split(_numbers(shared.set))
+    each = {name: replace(own, set=variation.split(own.set)[0]) for name, own in each.items()}
     set_ids = list(dict.fromkeys(name for own in each.values() for name in (*own.set, *own.per)))
     declared = [name for name in (*requests, *set_ids) if not is_pattern(name)]
     formulas = [model.parse(text, declared) for own in each.values() for text in own.observe.values()]
@@ -113,15 +118,26 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     for note in warned:
         warnings.warn(note, stacklevel=3)
     scales = {name: points for name, points in observation.scales.items() if name not in taken}
-    if not (scales or observation.backgrounds):
-        return description
     if scales:
         level = with_fixed(description, {p.id: p.nominal for p in parameters if p.id in observation.offsets})
         own |= centred_scales(level, scales, measurements.index)
     if observation.backgrounds:
         own |= centred_backgrounds(description, observation.backgrounds)
-    parameters, _ = choose_parameters(model, requests, own, taken, names.copies)
-    return replace(description, parameters=tuple(parameters))
+    if scales or observation.backgrounds:
+        parameters, _ = choose_parameters(model, requests, own, taken, names.copies)
+        description = replace(description, parameters=tuple(parameters))
+    individuals = _individuals(parts, labels)
+    return variation.added_to(description, individuals, names.copies, priors_of_spreads, held_spreads)
+
+
+def _individuals(parts: Sequence[Part], labels: pd.Series) -> dict[str, str]:
+    """By experiment. The same label means the same individual in every table."""
+    found = {}
+    for part in parts:
+        if columns := as_list(part.options.individuals):
+            for row, *cells in part.table.groups[columns].set_axis(labels[part.labels.index]).itertuples():
+                found[row] = ", ".join(cell.removesuffix(".0") for cell in cells)
+    return found
 
 
 def _numbers(settings: Mapping[str, str | float]) -> dict[str, float]:

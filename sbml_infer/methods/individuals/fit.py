@@ -5,24 +5,28 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Bools, Floats
+from sbml_infer.arrays import Floats
+from sbml_infer.errors import Error
 from sbml_infer.methods.individuals.ascent import Ascent, Integral, covariance
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
-from sbml_infer.methods.optimize.curvature import Curvature, classify
+from sbml_infer.methods.optimize.curvature import Curvature
 from sbml_infer.methods.optimize.descent import Descent, descend
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import Objective, units
+from sbml_infer.methods.optimize.optima import Optima
 from sbml_infer.methods.target import AllFailed, Hierarchical
 from sbml_infer.problem.cohort import FEWEST_DRAWS, Cohort, more_draws
 
 CANDIDATES = 16  # a pooled descent starts from the best of these
 RIVALS = 3  # distinct pooled optima that are followed up, at most
 MOST_ITERATIONS = 100
-ROUGH, FINE = 0.05, 0.01  # gains below which Laplace's approximation, and importance sampling, have converged
+EQUALLY_GOOD = 2.0  # a rise in cost that a 95% interval allows
+EXACT, SAMPLED = 1e-3, 0.01  # gains below which Laplace's approximation, and importance sampling, converge
 NOISE = 0.1  # in standard errors: how far other draws may move the estimates
 
 
@@ -31,27 +35,32 @@ class AmongIndividuals(Curvature):
     """What is known of a population grows with its individuals. Intervals are exact for the mean and the
     variance of a normal sample of that size."""
 
-    individuals: int = 2
-    spreads: Bools | None = None
+    target: Hierarchical
 
-    def multiplier(self, level: float) -> float:
+    @property
+    def freedom(self) -> None:  # type: ignore[override]
+        return None
+
+    def ends(self, multiplier: Floats) -> Floats:
+        """A variance counts as chi-square once the noise's share is added, which its error reveals."""
+        from scipy.special import chdtri, ndtri, stdtr
+
+        space, cohort, best, sides = self.space, self.target.cohort, self.best, np.array([[-1], [1]])
+        count, error = len(cohort.names), np.sqrt(np.diag(self.covariance)) * space.stretch(best)
+        tails = stdtr(count - 1, sides * multiplier * math.sqrt(1 - 1 / count))
+        widening = math.sqrt(2 * count) * (count / chdtri(count - 1, tails) - 1)
+        own = np.sqrt(np.maximum(best**2 + best * error * widening, 0))
+        own[1] = np.maximum(own[1], best + ndtri(tails[1]) * error)  # next to 0, where that fails
+        own = np.where(sides * own < sides * space.bounds, space.position(own), sides * np.inf)
+        return np.where(
+            np.isin(space.ids, [x.spread for x in cohort.population.effects]), own, super().ends(multiplier)
+        )
+
+    def _student(self, level: float, gradients: Floats | None) -> tuple[Floats, Floats]:
         from scipy.special import stdtrit
 
-        super().multiplier(level)  # which checks the level
-        count = self.individuals
-        return float(stdtrit(count - 1, (1 + level) / 2) * math.sqrt(count / (count - 1)))
-
-    def intervals(self, level: float) -> tuple[Floats, list[str]]:
-        """A variance counts as chi-square once the noise's share is added, which its error reveals."""
-        from scipy.special import chdtri, ndtri
-
-        ends, count, best = super().intervals(level)[0], self.individuals, self.best
-        error = np.sqrt(np.diag(self.covariance)) * self.space.stretch(best)
-        ratios = count / chdtri(count - 1, np.array([[1 - level], [1 + level]]) / 2)
-        own = np.sqrt(np.maximum(best**2 + best * error * math.sqrt(2 * count) * (ratios - 1), 0))
-        own[1] = np.maximum(own[1], best + ndtri((1 + level) / 2) * error)  # next to 0, where that fails
-        ends = np.where(self.spreads, np.clip(own, *self.space.bounds), ends)
-        return ends, classify(*(ends != self.space.bounds))
+        count = np.full_like(super()._student(level, gradients)[0], len(self.target.cohort.names))
+        return stdtrit(count - 1, (1 + level) / 2) * np.sqrt(count / (count - 1)), count
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -64,11 +73,16 @@ class PopulationFitRecord(FitRecord):
 
     @cached_property
     def curvature(self) -> Curvature:
-        space, cohort = self.problem.space, self.problem.cohort
-        spreads = np.isin(space.ids, [effect.spread for effect in cohort.population.effects])
-        return AmongIndividuals(
-            space, self.theta, self.information, individuals=len(cohort.names), spreads=spreads
-        )
+        return AmongIndividuals(self.problem, self.theta, self.information)
+
+    @cached_property
+    def _optima(self) -> Optima:
+        others = [AmongIndividuals(self.problem, theta, information) for theta, _, information in self.others]
+        return Optima([self.curvature, *others], np.array([0, *(rise for _, rise, _ in self.others)], float))
+
+    @property
+    def likeliest_effects(self) -> Floats:
+        return self.effects
 
     @property
     def individuals(self) -> pd.DataFrame:
@@ -110,8 +124,9 @@ class Climbing:
     live: tuple[Ascent, ...]
     ended: tuple[Ascent, ...] = ()  # under Laplace's approximation, the best first
     integral: Integral = field(default_factory=Integral)
-    is_near: bool = False  # so that the next iteration should be the last
+    is_near: bool = True  # so that the next iteration may be the last
     is_done: bool = False
+    offset: float | None = None  # of Laplace's optimum from the sampled one, in standard errors, once checked
 
     @property
     def best(self) -> Ascent:
@@ -122,18 +137,21 @@ class Climbing:
 class MixedEffects:
     """Maximises the marginal likelihood of a problem with individuals.
 
-    Pooled fits from `starts` points give the starts. Newton's method climbs Laplace's approximation from each
-    distinct one, and from the best end goes on by importance sampling. That takes more draws for each
-    individual, up to `draws`, until other draws would move no estimate by a tenth of its standard error.
+    Pooled fits from `starts` points give the starts, from which Newton's method climbs Laplace's
+    approximation (FOCE with interaction). Importance sampling, with up to `draws` draws for each individual,
+    checks the best end. If an estimate is off by `tolerance` standard errors, the climb goes on with draws.
     """
 
     starts: int = 8
+    tolerance: float = 0.5
     draws: int = field(default=4096, metadata=BUDGET)
 
     kind, needs = Kind.OPTIMIZER, Hierarchical
 
     def __post_init__(self) -> None:
         require_counts(self, starts=1, draws=2 * FEWEST_DRAWS)
+        if not (isinstance(self.tolerance, Real) and self.tolerance >= 0):
+            raise Error(f"MixedEffects(tolerance={self.tolerance!r}): give a number, 0 or more.")
 
     def init(self, subject: Hierarchical, rng: np.random.Generator, start: Floats | None) -> Climbing:
         if start is not None:
@@ -144,21 +162,32 @@ class MixedEffects:
         self, subject: Hierarchical, state: Climbing, rng: np.random.Generator, spread: Spread
     ) -> Climbing:
         if not state.integral.draws:
-            state = approximate(subject, state, rng, spread)
+            state = climb(subject, state, rng, spread)
             if state.live:
                 return state
             first = Integral(FEWEST_DRAWS, int(rng.integers(2**32)))
-            return replace(state, live=(replace(state.best, iterations=1),), integral=first)
-        old, integral = state.best, state.integral
-        new = old.advance(subject, integral, rng, spread, fully=state.is_near or old.iterations % 4 == 0)
-        if NOISE < new.noise < math.inf and integral.draws < (most := self.draws // 16 * 8):
-            integral = replace(integral, draws=more_draws(integral.draws, new.noise / NOISE, most))
-        is_done = state.is_near and new.gain < FINE and integral is state.integral
+            return replace(state, live=(replace(state.best, iterations=0, radius=1.0),), integral=first)
+        old, draws, most = state.best, state.integral.draws, self.draws // 16 * 8
+        new = old.advance(subject, state.integral, rng, spread, state.is_near or old.iterations % 4 == 0)
+        offset, excess = state.offset, new.noise / NOISE
+        if offset is None:
+            errors = np.sqrt(np.diag(covariance(subject.space, old.position, new.information)))
+            offset = float((np.abs(new.position - old.position) / errors).max())
+            if offset < self.tolerance + 3 * new.noise:  # a close call needs more draws
+                excess = max(excess, 3 * new.noise / max(abs(offset - self.tolerance), NOISE / 2))
+        if 1 < excess < math.inf and draws < most:
+            state = replace(state, integral=replace(state.integral, draws=more_draws(draws, excess, most)))
+            if state.offset is None and offset < self.tolerance + 3 * new.noise:
+                return replace(state, live=(replace(old, information=new.information),))
+        elif state.offset is None and max(offset, new.gain) < self.tolerance:
+            kept = replace(new, position=old.position, iterations=0)
+            return replace(state, live=(kept,), is_done=True, offset=offset)
+        is_done = state.is_near and new.gain < SAMPLED and draws == state.integral.draws
         is_done |= new.iterations >= MOST_ITERATIONS
-        return Climbing((new,), state.ended, integral, new.gain < 10 * FINE, is_done)
+        return Climbing((new,), state.ended, state.integral, new.gain < 10 * SAMPLED, is_done, offset)
 
     def progress(self, state: Climbing) -> Progress:
-        fraction = 0.6 + 0.2 * state.is_near if state.integral.draws else min(state.best.iterations / 20, 0.5)
+        fraction = 0.8 if state.integral.draws else min(state.best.iterations / 20, 0.5)
         return Progress(state.is_done, 1.0 if state.is_done else fraction, f"cost {state.best.cost:.2f}")
 
     def finish(self, subject: Hierarchical, state: Climbing) -> PopulationFitRecord:
@@ -185,13 +214,18 @@ class MixedEffects:
             information=best.information,
             scores=scores,
             ending=_ending(state),
+            others=tuple(
+                (space.theta(x.position), rise, x.information)
+                for x, rise in zip(ends[1:], excess[1:], strict=True)
+                if rise < EQUALLY_GOOD
+            ),
         )
 
 
-def approximate(target: Hierarchical, state: Climbing, rng: np.random.Generator, spread: Spread) -> Climbing:
+def climb(target: Hierarchical, state: Climbing, rng: np.random.Generator, spread: Spread) -> Climbing:
     """One iteration of each live ascent under Laplace's approximation."""
     moved = [x.advance(target, Integral(), rng, spread, fully=x.iterations % 3 == 0) for x in state.live]
-    everyone = [(x, x.gain < ROUGH or x.iterations >= MOST_ITERATIONS) for x in moved]
+    everyone = [(x, x.gain < EXACT or x.iterations >= MOST_ITERATIONS) for x in moved]
     everyone = sorted([*everyone, *((x, True) for x in state.ended)], key=lambda x: x[0].cost)
     if not math.isfinite(least := everyone[0][0].cost):
         raise AllFailed
@@ -263,8 +297,9 @@ def _ending(state: Climbing) -> str:
         return (
             f"NOT CONVERGED: the likelihood still rose after {MOST_ITERATIONS} iterations. Go on with start=."
         )
-    more = " For less, give MixedEffects(draws=...)." * (best.noise > NOISE)
-    return (
-        f"Importance sampling took {draws:,} draws for each individual. "
-        f"Other draws would move the estimates by about {best.noise:.2f} standard errors.{more}"
-    )
+    found = f"Importance sampling, with {draws:,} draws for each individual, found Laplace's approximation"
+    noise = f"Other draws would move that by about {best.noise:.2f}."
+    noise += " For less, give MixedEffects(draws=...)." * (best.noise > NOISE)
+    if not best.iterations:
+        return f"{found} within {state.offset:.2f} standard errors of the optimum, so it stands. {noise}"
+    return f"{found} off by {state.offset:.2f} standard errors, and went on to the optimum. {noise}"
