@@ -15,6 +15,7 @@ from sbml_infer.methods.records import Estimate
 from sbml_infer.methods.target import ALONE, Refittable
 
 BLOCKS = 4  # in a step
+TOLERANCE = 1e-3  # of a refit's cost, which is a twentieth of a standard error
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -102,5 +103,5 @@ def _refit(target: Refittable, block: tuple[Floats, Floats, np.random.Generator]
     theta, prior_shifts, rng = block
     rows = np.tile(theta, (BLOCK, 1))
     objective = Objective(target, measured=target.generate(rows, rng, True)[0])
-    ends = refine(objective, target.space.position(rows)).position
+    ends = refine(objective, target.space.position(rows), tolerance=TOLERANCE).position
     return target.space.theta(ends + rng.normal(size=ends.shape) @ prior_shifts)
