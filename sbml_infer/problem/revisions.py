@@ -41,7 +41,7 @@ def without(description: Description, names: Collection[str]) -> Description:
     gone = table["value"].isna()
     for name in names:
         kinds = [column for column in columns if name in known[column]]
-        if not kinds and (having := _having(table, str(name))).any():
+        if kinds in ([], ["experiment"]) and (having := _having(table, str(name))).any():
             gone |= having
             continue
         if not kinds:

@@ -53,6 +53,9 @@ def test_a_group_or_a_gel_is_named_as_a_whole():
     problem = si.Problem(MODEL, data, per={"k": "line"}, offset_per={"S": "gel"})
     assert problem.drop(["line=a", "gel 1", "P"]).parameter_ids == ["k_ab", "offset_S_11", "sd_S"]
     assert len(problem.drop(["line=a", "gel 1", "P"]).measured) == len(DATA)
+    both = si.Problem(MODEL, [data, data.drop(columns="u")], per={"k": "line"}, ignore="gel")
+    assert "line=a" in both.description.experiments
+    assert [*both.drop("line=a").description.experiments] == ["line=ab, u=1", "line=ab, u=2", "line=ab"]
     assert problem.fix({"k_a": 2, "k": 1}).description.fixed == {"k_a": 2, "k_ab": 1}
     assert problem.free({"k": (1, 4)}).space.priors[:2] == [si.LogUniform(1, 4)] * 2
 

@@ -42,6 +42,14 @@ def test_a_control_follows_the_time_of_a_prediction_also_from_a_run_folder(tmp_p
     assert found.tolist() == pytest.approx(np.exp(-0.5 * np.array([0.3, 5])), rel=1e-3)
 
 
+def test_a_dose_response_is_drawn_over_its_doses():
+    doses = [100, 0, 0.1, 10]
+    problem = si.Problem(RISE, pd.DataFrame({"u": doses, "x": 1}), ["k"], time=1, engine="roadrunner")
+    [axes] = si.Fit.at(problem, problem.nominal).plot("curves").axes
+    assert (axes.get_xlabel(), axes.get_xscale()) == ("u", "symlog")
+    np.testing.assert_allclose(axes.lines[-1].get_xydata(), np.outer(doses, [1, 1 - np.exp(-1)]), 1e-4)
+
+
 @pytest.mark.parametrize("option", [{"relative_to": 0}, {"noise": "proportional"}])
 def test_a_point_that_no_values_can_explain_is_named(option):
     table = pd.DataFrame({"time": [0, 1, 2], "x": [1, 2, 3]})

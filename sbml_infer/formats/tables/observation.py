@@ -79,6 +79,10 @@ class Observation:
         used = {x for own in cells.values() for x in own.unique()}
         columns = source_columns(options, name)
         columns += [x for key, some in options.per.items() if key in used for x in as_list(some)]
+        treatments = [*(x for some in options.per.values() for x in as_list(some)), *options.experiments]
+        groups = table.groups.loc[points.index, list(dict.fromkeys(treatments))].drop_duplicates()
+        if points["time"].nunique() == 1 and part.labels[points.index].nunique() > len(groups) > 1:
+            columns += treatments  # each group has its own dose-response
         sources = [f"{x} " + table.groups[x][points.index] for x in dict.fromkeys(columns)]
         source = pd.Series("", points.index, object)
         for labels in (*sources, points["series"]):

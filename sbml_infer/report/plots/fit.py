@@ -18,7 +18,7 @@ from sbml_infer.problem.problem import Problem
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots.posterior import MOST_PANELS
-from sbml_infer.report.plots.predictions import draw_measurements, simulates
+from sbml_infer.report.plots.predictions import abscissa, draw_measurements, simulates
 
 
 @plot(FitRecord, ProfilesRecord, BootstrapRecord, title="Data and fit", when=simulates, order=10)
@@ -29,23 +29,19 @@ def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
     table = problem.description.measurements.reset_index(drop=True)
     misses = pd.Series(problem.residuals(result.theta) ** 2).groupby(table["series"], sort=False).mean()
     worst = misses.index[misses.rank(method="first", ascending=False) <= MOST_PANELS]
-    names = list(worst if series is None else series)
+    names = list(dict.fromkeys(worst if series is None else series))
     grid = Grid.along_series(problem, names)
     model, bars = pd.Series(grid.predict(result.theta), grid.points), _bars(problem, result.theta)
     figure, panels = style.grid(len(names))
     for name, axes in zip(names, panels, strict=True):
         rows, curve = table[table["series"] == name], model[[name]].droplevel(0)
         over_time = is_curve(problem.description, rows)
-        x = rows["time"] if over_time else np.arange(1, len(rows) + 1)
+        x = abscissa(axes, problem.description, rows)
         many = len(rows) > 2000
         axes.vlines(x, *bars[:, rows.index], color=style.GREY, linewidth=0.6, rasterized=many)
         draw_measurements(axes, x, rows)
         axes.plot(curve.index if over_time else x, curve, "-" if over_time else "_", color=style.BLUE)
-        axes.set(
-            title=style.label(name),
-            xlabel=style.time_label(problem.description.time_unit) if over_time else "measurement",
-        )
-        axes.locator_params(axis="x", integer=not over_time)
+        axes.set_title(style.label(name))
     if series is None and len(names) < len(misses):
         figure.suptitle(f"The {len(names)} of {len(misses)} series that fit worst; choose with series=[...]")
     return figure

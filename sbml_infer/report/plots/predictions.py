@@ -16,6 +16,7 @@ from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Estimate
 from sbml_infer.problem.censoring import blind_ranges, is_censored
+from sbml_infer.problem.description import Description
 from sbml_infer.problem.grid import Grid, is_curve
 from sbml_infer.problem.misfit import largest_sums
 from sbml_infer.problem.problem import Problem
@@ -54,8 +55,9 @@ def bands(posterior: PosteriorRecord, series: Sequence[str] | None = None, level
     prediction, figure, panels = _panels(posterior, series)
     table = prediction.bands(level)
     for name, rows, curve, axes in panels:
-        _draw_bands(axes, table.loc[name], _abscissa(rows), curve, level)
-        draw_measurements(axes, _abscissa(rows), rows)
+        x = abscissa(axes, deterministic(posterior.problem).description, rows)
+        _draw_bands(axes, table.loc[name], x, curve, level)
+        draw_measurements(axes, x, rows)
     return _with_legend(figure)
 
 
@@ -65,16 +67,18 @@ def bands_by_chain(
 ) -> Figure:
     """Each chain's median (solid) and 90% credible band (dashed). Chains that have converged draw alike."""
     prediction, figure, panels = _panels(posterior, series)
+    description = deterministic(posterior.problem).description
+    places = {name: abscissa(axes, description, rows) for name, rows, _, axes in panels}
     for chain, values in enumerate(prediction.values):
         table = replace(prediction, values=values[None], noisy=values[None]).bands(level)
         for name, rows, curve, axes in panels:
             band = table.loc[name]
-            x, shape = (band.index, "-") if curve else (_abscissa(rows), "_")
+            x, shape = (band.index, "-") if curve else (places[name], "_")
             axes.plot(x, band["median"], shape, color=style.color(chain), linewidth=0.8)
             edges = band[["credible lower", "credible upper"]]
             axes.plot(x, edges, "--" if curve else "_", color=style.color(chain), linewidth=0.5)
-    for _, rows, _, axes in panels:
-        draw_measurements(axes, _abscissa(rows), rows)
+    for name, rows, _, axes in panels:
+        draw_measurements(axes, places[name], rows)
     return figure
 
 
@@ -123,28 +127,48 @@ def _panels(
     problem = deterministic(posterior.problem)
     description, table = problem.description, problem.description.measurements
     everything = table["series"].unique()
-    names = tuple(everything[:MOST_PANELS] if series is None else series)
+    names = tuple(dict.fromkeys(everything[:MOST_PANELS] if series is None else series))
     if _LATEST.get(posterior, ((),))[0] != names:
         _LATEST[posterior] = names, PredictionRecord.of(posterior, Grid.along_series(problem, names), DRAWS)
     figure, grid = style.grid(len(names))
     panels = []
     for name, axes in zip(names, grid, strict=True):
         rows = table[table["series"] == name]
-        axes.set(
-            title=style.label(name),
-            xlabel=style.time_label(description.time_unit) if _over_time(rows) else "measurement",
-        )
+        axes.set_title(style.label(name))
         panels.append(Panel(name, rows, is_curve(description, rows), axes))
     caution(figure, posterior.converged, len(names), len(everything if series is None else names), "series")
     return _LATEST[posterior][1], figure, panels
 
 
-def _over_time(rows: pd.DataFrame) -> bool:
-    return rows["experiment"].nunique() == 1 and bool(np.isfinite(rows["time"]).all())
+def abscissa(axes: Axes, description: Description, rows: pd.DataFrame) -> np.ndarray:
+    """Where each measurement of a series goes on the axis, which is labelled: by time, by dose or by row."""
+    if rows["experiment"].nunique() == 1 and np.isfinite(rows["time"]).all():
+        axes.set_xlabel(style.time_label(description.time_unit))
+        return rows["time"].to_numpy()
+    if (doses := _doses(description, rows)) is None:
+        axes.set_xlabel("measurement")
+        axes.locator_params(axis="x", integer=True)
+        return np.arange(1, len(rows) + 1)
+    axes.set_xlabel(style.label(str(doses.name)))
+    if doses.min() >= 0 and doses.max() > 30 * (least := doses[doses > 0].min()):
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)))
+        axes.locator_params(axis="x", numticks=4)
+    return doses.to_numpy()
 
 
-def _abscissa(rows: pd.DataFrame) -> np.ndarray:
-    return rows["time"].to_numpy() if _over_time(rows) else np.arange(1, len(rows) + 1)
+def _doses(description: Description, rows: pd.DataFrame) -> pd.Series | None:
+    """For each row, the one number in which their experiments differ, if there is just one."""
+    stated = {
+        label: {name: x for period in description.experiments[label] for name, x in period.changes.items()}
+        for label in rows["experiment"].unique()
+    }
+    names = {name for own in stated.values() for name in own}
+    varied = [name for name in names if len({own.get(name) for own in stated.values()}) > 1]
+    if len(varied) != 1 or rows["time"].nunique() > 1:
+        return None
+    values = {label: own.get(varied[0]) for label, own in stated.items()}
+    numbers = {label: x.value for label, x in values.items() if x is not None and x.op == "number"}
+    return rows["experiment"].map(numbers).rename(varied[0]) if len(numbers) == len(values) else None
 
 
 def _draw_bands(axes: Axes, band: pd.DataFrame, points: np.ndarray, curve: bool, level: float) -> None:

@@ -288,6 +288,11 @@ def test_an_id_shows_its_group_or_a_note_does(labels, ids):
     assert ("k_MCF_7_2 is the k of 'MCF/7'" in problem.summary()) == ("MCF/7" in labels)
 
 
+def test_each_group_has_its_own_dose_response():
+    problem = problem_of({"u": TIMES, "line": np.repeat(["a", "b"], 4), "S": 1}, per={"k": "line"}, time=1)
+    assert problem.description.measurements["series"].unique().tolist() == ["S, line a", "S, line b"]
+
+
 def test_groups_that_differ_only_in_case_are_pointed_out():
     with pytest.warns(UserWarning, match="'HeLa' and 'Hela' are two groups"):
         problem_of({"time": TIMES, "line": np.repeat(["HeLa", "Hela"], 4), "S": 1}, per={"k": "line"})
