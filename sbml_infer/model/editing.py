@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import count
 
@@ -47,6 +48,14 @@ class Ids:
             name = f"{stem}_{next(self._numbers.setdefault(stem, count(2)))}"
         self._taken.add(self._key(name))
         return name
+
+
+def spelled(label: str) -> str:
+    """An id has no signs or Greek letters, which may be all that tells two groups apart."""
+    label = re.sub(r"(?<![^\W_])-|-(?![^\W_])|\u2212", " minus ", label).replace("+", " plus ")
+    return re.sub(
+        r"[\u03b1-\u03c9]", lambda x: f" {unicodedata.name(x[0]).split()[-1].lower()} ", label
+    ).strip()
 
 
 def at_latest_level(document: libsbml.SBMLDocument) -> libsbml.SBMLDocument:

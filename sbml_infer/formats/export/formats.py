@@ -29,7 +29,7 @@ from sbml_infer.formats.export.solver import Mismatch
 from sbml_infer.formats.petab import read_petab, write_petab
 from sbml_infer.formats.sheets.sheet import delimited
 from sbml_infer.host import as_path
-from sbml_infer.model.editing import Ids
+from sbml_infer.model.editing import Ids, spelled
 from sbml_infer.model.model import Model
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.sources import digest, staged
@@ -162,7 +162,7 @@ class Export:
         labels = self.estimates.description.groups if self.estimates.group is None else ()
         names = Ids(ignore_case=True)  # as some file systems do
         return {
-            file.with_stem(file.stem + names.new(f"g {label}")[1:]): self.estimates.of_group(label)
+            file.with_stem(file.stem + names.new(f"g {spelled(label)}")[1:]): self.estimates.of_group(label)
             for label in labels
         }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -24,8 +23,8 @@ from sbml_infer.formats.tables.noises import Noise, noise_of
 from sbml_infer.formats.tables.options import Options
 from sbml_infer.formats.tables.points import Table
 from sbml_infer.formats.tables.relative import with_references
-from sbml_infer.formats.tables.table import Data, Reading, read_table
-from sbml_infer.model.editing import Ids
+from sbml_infer.formats.tables.table import Data, read_table
+from sbml_infer.model.editing import Ids, spelled
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
@@ -114,9 +113,15 @@ def read_part(
     labelled = options.labelled
     treatments = list(dict.fromkeys([*(column for columns in per.values() for column in columns), *labelled]))
     require_settable(model, options.doses)
-    reading = options.reading if is_alone else replace(options.reading, title=f"the table '{name}'")
     subjects = as_list(options.individuals)
-    table = _read(data, options, reading, model, list(dict.fromkeys([*treatments, *subjects])), declared)
+    table = _read(
+        data,
+        options,
+        "" if is_alone else name,
+        model,
+        list(dict.fromkeys([*treatments, *subjects])),
+        declared,
+    )
     subjects = subjects or [column for column in table.groups if options.doses and _holds_subjects(column)]
     for column, known in labelled.items():
         cells = table.conditions[column]
@@ -205,11 +210,12 @@ def _refuse_changing(table: Table, subjects: list[str], columns: list[str], show
 def _read(
     data: Data,
     options: Options,
-    reading: Reading,
+    name: str,
     model: Model,
     treatments: list[str],
     declared: Collection[str],
 ) -> Table:
+    """A table has a `name` if it is one of several. It then needs only the columns of its own observables."""
     blots = [
         x for option in ("scale_per", "offset_per") for some in options.every(option) for x in as_list(some)
     ]
@@ -223,16 +229,24 @@ def _read(
         [*options.observe, *(str(source) for source in options.inputs.values() if not is_table(source))],
         {key: column for key, column in options.set.items() if isinstance(column, str)},
         treatments,
-        reading,
+        replace(options.reading, title=f"the table '{name}'") if name else options.reading,
         numbers=[column for column in numbers if isinstance(column, str)] + list(options.doses.values()),
         optional=[column for column in (*MONOLIX, *NONMEM * bool(options.doses)) if column not in numbers],
         labels=blots,
+        may_lack=[column for column in (*blots, *numbers) if name and isinstance(column, str)],
         may_set=[column for column in (*treatments, *blots) if column not in explained],
         parameters=[*declared, *model.equations.initial],
         subjects=SUBJECTS if options.doses and not options.individuals else (),
     )
     for observable, points in table.points.groupby("observable"):
-        for column in source_columns(options, str(observable)):
+        sources, trials = (
+            source_columns(options, str(observable)),
+            getattr(options.of("noise", str(observable)), "trials", None),
+        )
+        for column in (*sources, *ends_of(options.of("limits", str(observable))), trials):
+            if isinstance(column, str):
+                find_column(table.sheet, column)
+        for column in sources:
             is_blank = table.groups[column][points.index] == ""
             table.refuse(points[is_blank], "column", f"has no '{column}' beside it. Give each row its label.")
     return table
@@ -256,14 +270,6 @@ def _filled(settings: pd.DataFrame, fallbacks: Mapping[str, Any]) -> pd.DataFram
     return settings.assign(**{key: cells.where(cells.notna(), fallbacks[key]) for key, cells in own.items()})
 
 
-def _spelled(label: str) -> str:
-    """An id has no signs or Greek letters, which may be all that tells two groups apart."""
-    label = re.sub(r"(?<![^\W_])-|-(?![^\W_])|\u2212", " minus ", label).replace("+", " plus ")
-    return re.sub(
-        r"[\u03b1-\u03c9]", lambda x: f" {unicodedata.name(x[0]).split()[-1].lower()} ", label
-    ).strip()
-
-
 def _with_groups(
     table: Table, stated: pd.DataFrame, per: Mapping[str, list[str]], names: Names
 ) -> pd.DataFrame:
@@ -275,7 +281,7 @@ def _with_groups(
         by_group, ids = table.groups.groupby([table.groups[column] for column in columns]), []
         spellings: dict[str, str] = {}
         for count, (labels, _) in enumerate(by_group, 1):
-            words, group = [key, *map(_spelled, labels)], ", ".join(labels)
+            words, group = [key, *map(spelled, labels)], ", ".join(labels)
             ids.append(names(*words, number=count))
             if ids[-1] != Ids().new("_".join(words)):
                 table.notes.append(f"{ids[-1]} is the {key} of '{group}'.")

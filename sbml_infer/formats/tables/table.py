@@ -72,6 +72,7 @@ def read_table(
     parameters: Collection[str] = (),
     subjects: Collection[str] = (),
     may_set: Collection[str] = (),
+    may_lack: Collection[str] = (),
 ) -> Table:
     """`observed` are names beside the model's ids. The other arguments name the columns that options use.
 
@@ -79,7 +80,7 @@ def read_table(
     hold labels, and so do `labels`, where they may be blank. The columns `numbers` are read for every row,
     and so are those of `optional` that the table has and the model does not. Those of `subjects` that it
     has, and that have no other use, are groups. The labels in `may_set` also set a constant of that name,
-    if they are numbers.
+    if they are numbers. Those of `numbers` and `labels` that are in `may_lack` need not be there.
     """
     require_unit(reading.time_unit)
     vocabulary = Vocabulary(model, observed)
@@ -87,6 +88,10 @@ def read_table(
     named = [*settings.values(), *groups, *labels, *numbers, *time_name]
     sheet = _open(data, vocabulary, [*named, *reading.ignore], reading)
     sheet, remarks = without_remarks(with_one_header(with_headers_as_written(sheet, vocabulary)), vocabulary)
+    absent = [x for x in may_lack if not (find_columns(sheet, x) or x in (*settings.values(), *groups))]
+    named, numbers, labels, may_set = (
+        [name for name in some if name not in absent] for some in (named, numbers, labels, may_set)
+    )
     columns = {name: find_column(sheet, str(name)) for name in named}
     for name in may_set:
         label = vocabulary(sheet.headers[columns[name]])

@@ -71,7 +71,7 @@ def bands_by_chain(
     places = {name: abscissa(axes, description, rows) for name, rows, _, axes in panels}
     for chain, values in enumerate(prediction.values):
         table = replace(prediction, values=values[None], noisy=values[None]).bands(level)
-        for name, rows, curve, axes in panels:
+        for name, _, curve, axes in panels:
             band = table.loc[name]
             x, shape = (band.index, "-") if curve else (places[name], "_")
             axes.plot(x, band["median"], shape, color=style.color(chain), linewidth=0.8)

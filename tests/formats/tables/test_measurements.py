@@ -322,6 +322,14 @@ def test_tables_have_options_of_their_own_and_share_parameters():
     assert list(problem.description.observables) == ["X", "X_counted"]
 
 
+def test_a_table_needs_only_the_columns_of_its_own_observables():
+    tables = [pd.DataFrame({"time": TIME} | x) for x in ({"S": 2, "gel": 1}, {"P": "BLQ", "LOD": 3})]
+    problem = problem_of(tables, scale_per={"S": "gel"}, limits={"P": "LOD"})
+    assert "scale_S_1" in problem.parameter_ids and problem.measured.tolist() == [2] * 4 + [3] * 4
+    with pytest.raises(si.Error, match="'gel' is not a column of the table 'table2'"):
+        problem_of(tables, scale_per="gel", limits={"P": "LOD"})
+
+
 def test_sheets_keep_their_gels_apart(tmp_path):
     with pd.ExcelWriter(book := tmp_path / "blots.xlsx", engine="openpyxl") as writer:
         for sheet, factor in (("may", 2), ("june", 300)):
