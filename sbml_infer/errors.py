@@ -1,5 +1,6 @@
 """Errors that a user can cause. Each names the file, row or id, and the remedy."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import fields, is_dataclass
 from difflib import get_close_matches
@@ -39,6 +40,11 @@ def quoted(value: object) -> str:
     """A wrong argument as the user typed it, or else what it is."""
     text = repr(value)
     return text if len(text) <= 80 and "\n" not in text else f"<a {type(value).__name__}>"
+
+
+def reason(error: Error) -> str:
+    """Without the object that it begins with, for a user who wrote text and never saw that object."""
+    return re.sub(r"^\w+\(.*?\): ", "", str(error))
 
 
 def require_types(settings: object) -> None:

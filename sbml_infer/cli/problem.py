@@ -12,7 +12,7 @@ import typer
 
 import sbml_infer as si
 from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text, option, pairs
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, reason
 
 _PETAB = (".yaml", ".yml")
 _TABLES = (".csv", ".tsv", ".tab", ".dat", ".gdat", ".cdat", ".exp", ".dta", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -392,4 +392,4 @@ def _prior(name: str, text: str) -> Any:
     try:
         return named_prior(family.lower().replace("-", ""), arguments)
     except Error as error:
-        raise Error(f"{where}: {error} Write it like normal:1:0.2.") from None
+        raise Error(f"{where}: {reason(error)} Write it like normal:1:0.2.") from None

@@ -106,7 +106,7 @@ def require_counts(method: object, **least: int) -> None:
             object.__setattr__(method, name, value := int(value))
         is_default = value is None and getattr(type(method), name) is None
         if not (is_default or (isinstance(value, Integral) and int(value) >= minimum)):
-            raise Error(f"{type(method).__name__}({name}={value!r}): give a whole number, {minimum} or more.")
+            raise Error(f"{name}={value!r}: give a whole number, {minimum} or more.")
         if name in _ROWS and not is_default and value > MOST_ROWS:
             raise Error(f"{name}={value:,} is above the limit of {MOST_ROWS:,}. Use fewer.")
 

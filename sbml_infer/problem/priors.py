@@ -121,7 +121,7 @@ class Uniform(Prior):
     def __post_init__(self) -> None:
         require_types(self)
         if not np.isfinite(self._scaled(np.array([self.lower, self.upper], float))).all():
-            raise Error(f"{self} is improper. Give it finite{', positive' * self.logarithmic} bounds.")
+            raise Error(f"{self}: it is improper. Give it finite{', positive' * self.logarithmic} bounds.")
         super().__post_init__()
 
     def stated(self) -> Statement:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, reason, unknown
 from sbml_infer.formats.petab.formulas import NUMBER, split
 from sbml_infer.formats.sheets.numbers import read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, at
@@ -121,10 +120,9 @@ def _naming(row: dict[str, str], column: str, lower: float, upper: float) -> Ite
     try:
         yield
     except Error as error:
-        reason = re.sub(r"^\w+\(.*?\): ", "", str(error))
         raise Error(
             f"'{column}' is '{row[column]}', which gives no distribution between the bounds {lower:g} and "
-            f"{upper:g} ({reason.rstrip('.')})."
+            f"{upper:g} ({reason(error).rstrip('.')})."
         ) from None
 
 

@@ -54,7 +54,6 @@ QUALIFIERS = {
         "Use it in a formula, as in --observe y=a*ID --set a={column}"
     ),
     "weights?|%?cv%?|var(iance)?": "Give a column of SDs in its place",
-    r"time(?!stamp|ofday).+|t\.*[1-9]": "If it times other columns, stack them under one column of times",
     "(noise|observable)(parameters|formula|distribution|transformation)|preequilibrationconditionid"
     "|measurement(type|category)|censoringbounds": "Load a PEtab problem by its YAML file",
     "transform(ation|ed)?|islog|log(2|10)?(scale|transformed)": "Give the values as they were measured",

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import as_list
-from sbml_infer.errors import Error, quoted, unknown
+from sbml_infer.errors import Error, quoted, reason, unknown
 from sbml_infer.model.distrib import Distribution, read_distributions
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds, refuse_computed
@@ -188,7 +188,7 @@ def _prior(name: str, request: Any, value: float) -> Prior:
         ):
             return (LogUniform if request[0] > 0 else Uniform)(*map(float, request))
     except Error as error:
-        raise Error(f"The prior of '{name}': {error}") from None
+        raise Error(f"The prior of '{name}'{f' is {request}' if request else ''}: {reason(error)}") from None
     return as_prior(request, name)
 
 

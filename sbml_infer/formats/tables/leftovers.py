@@ -114,6 +114,10 @@ def _why_cells_matter(pooling: Pooling, column: str, labels: pd.Series) -> str:
             return "tells apart rows in several units. Convert them to one"
         if any(text.startswith(("log", "ln(")) for text in said):
             return "says that the values are logarithms. Give them as they were measured"
+    if re.fullmatch(r"time(?!stamp|ofday).+|t\d", name) and all(map(is_number, said - MISSING)):
+        is_rising = pd.to_numeric(labels, errors="coerce").groupby(pooling.curves).is_monotonic_increasing
+        if name.startswith("time") or is_rising.all():
+            return "may hold the times of other columns. Stack them under one column of times"
     has_sd = any(look_up(STATISTICS, x) == "sd" for x in others)
     if has_sd and re.fullmatch("count|replicates|n(reps?|obs)|samplesize", name):
         return "may count the replicates behind each SD. If so, head it 'N'"

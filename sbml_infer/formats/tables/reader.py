@@ -179,7 +179,7 @@ def _require_measured(parts: Sequence[Part], options: Mapping[str, Any]) -> None
     """Each observable that the options name is in one of the tables."""
     measured = [name for part in parts for name in part.table.points["observable"].unique()]
     named = [str(x) for key in BY_OBSERVABLE if isinstance(options.get(key), Mapping) for x in options[key]]
-    named += [source for source in Options().updated(options).inputs.values() if not is_table(source)]
+    named += [str(source) for source in Options().updated(options).inputs.values() if not is_table(source)]
     for name in named:
         if name not in measured:
             sheets = [part.table.sheet for part in parts]

@@ -40,7 +40,8 @@ def with_one_header(sheet: Sheet) -> Sheet:
     texts, spanning = [], ""
     for header, text in zip(sheet.headers.values(), below, strict=True):
         spanning = header or spanning
-        texts.append(f"{spanning} ({text})".strip() if text else header)
+        is_new = text and not header.endswith((f"({text})", f"[{text}]"))
+        texts.append(f"{spanning} ({text})".strip() if is_new else header)
     headers = unique_headers(texts)
     return replace(
         sheet,

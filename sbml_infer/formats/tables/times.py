@@ -36,6 +36,8 @@ _NAMES = ("S", "H", "D", "Y")  # within a text, those of species and not of unit
 CLOCK = "elapsed h:mm:ss"
 _CLOCK = re.compile(r"(?:(\d+)(?: days?,? |\.(?=\d+:\d+:)))?(\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?)")
 _SHORT_CLOCKS = {"(?i)h+:m(m|in)": "h", "(?i)m(m|in)?:s(s|ec)?": "min"}  # the unit of the first part
+# "Time (min)" and "all times are in min", but not "exposure time (s)" or "Time: day 1".
+_STATED = re.compile(r"(?i)(?:\btimes?(?:\W+(?:units?|is|are|in)\b)+|^\W*times?)\W+([^\W\d]+)\b(?! ?\d)")
 _WITH_UNIT = re.compile(r"([\d.,]+)\s*([^\W\d]+\.?)")
 
 
@@ -60,8 +62,7 @@ def refuse_unit_aside(sheet: Sheet, column: str, model: Model, stated: str | Non
         return
     for text in sheet.asides:
         words = re.findall(r"[^\s#,;:=()\[\]]+", text)
-        named = re.findall(r"(?i)\btimes?(?:\W+(?:units?|is|are|in)\b)*\W+([^\W\d]+)", text)
-        for unit in words if all(is_unit(x) or seconds(x) for x in words) else named:
+        for unit in words if all(is_unit(x) or seconds(x) for x in words) else _STATED.findall(text):
             if unit not in _NAMES and seconds(unit) not in (None, declared):
                 raise Error(
                     f"{sheet.name} says '{text}', but '{column}' has no unit. Head it '{column} ({unit})', "
