@@ -2,6 +2,7 @@ from .api.analysis import bootstrap as bootstrap
 from .api.analysis import compare as compare
 from .api.analysis import likelihood_ratio_test as likelihood_ratio_test
 from .api.analysis import profile as profile
+from .api.analysis import reduce as reduce
 from .api.analysis import sensitivity as sensitivity
 from .api.analysis import sobol as sobol
 from .api.design import design as design
@@ -10,6 +11,7 @@ from .api.inference import fit as fit
 from .api.inference import sample as sample
 from .api.inference import select as select
 from .api.model import Model as Model
+from .api.problem import Family as Family
 from .api.problem import Problem as Problem
 from .api.runs import load as load
 from .errors import Error as Error
@@ -48,6 +50,7 @@ from .results.choice import Choice as Choice
 from .results.comparison import Comparison as Comparison
 from .results.comparison import LikelihoodRatio as LikelihoodRatio
 from .results.design import Design as Design
+from .results.family import FamilyComparison as FamilyComparison
 from .results.fit import Bootstrap as Bootstrap
 from .results.fit import Fit as Fit
 from .results.fit import Profiles as Profiles
@@ -56,6 +59,7 @@ from .results.individuals import PopulationFit as PopulationFit
 from .results.individuals import PopulationPosterior as PopulationPosterior
 from .results.posterior import Posterior as Posterior
 from .results.prediction import Prediction as Prediction
+from .results.reduction import Reduction as Reduction
 from .results.result import Result as Result
 from .results.sensitivity import Sensitivity as Sensitivity
 from .results.sensitivity import Sobol as Sobol

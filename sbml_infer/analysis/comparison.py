@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error, listing
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import refine
@@ -30,14 +30,16 @@ class ComparisonRecord(Rivals):
     @property
     def criteria(self) -> pd.DataFrame:
         """AIC, AICc and BIC, with weights from exp(-criterion / 2). AICc needs over k + 1 points."""
-        value = pd.Series(self.log_likelihoods)
-        k = pd.Series({name: len(problem.space) for name, problem in self.problems.items()})
-        n = len(data_order(next(iter(self.problems.values()))))
-        table = pd.DataFrame({"log-likelihood": value, "parameters": k, "AIC": 2 * k - 2 * value})
-        table["AICc"] = table["AIC"] + 2 * k * (k + 1) / (n - k - 1).where(n > k + 1)
-        table["BIC"] = k * np.log(n) - 2 * value
+        return self._criteria(pd.Series({name: len(x.space) for name, x in self.problems.items()}), 0.0)
+
+    def _criteria(self, sizes: pd.Series, log_priors: pd.Series | float) -> pd.DataFrame:
+        value, points = pd.Series(self.log_likelihoods), len(data_order(next(iter(self.problems.values()))))
+        table = pd.DataFrame({"log-likelihood": value, "parameters": sizes})
+        for name, penalty in penalties(table["parameters"].to_numpy(), points).items():
+            table[name] = penalty - 2 * value
         for name in CRITERIA:
-            weight = np.exp((table[name].min(skipna=False) - table[name]) / 2)
+            logs = log_priors - table[name] / 2
+            weight = np.exp(logs - logs.max(skipna=False))
             table[f"{name} weight"] = weight / weight.sum()
         return table.rename_axis("model")
 
@@ -88,6 +90,12 @@ class LikelihoodRatioRecord(Rivals):
 
     def support(self) -> dict[str, Floats]:
         return {name: theta[None] for name, theta in zip(self.problems, self.thetas, strict=True)}
+
+
+def penalties(sizes: Ints, points: int) -> dict[str, Floats]:
+    """What each criterion adds to minus twice the log-likelihood, for so many parameters."""
+    correction = 2 * sizes * (sizes + 1) / np.where(points > sizes + 1, points - sizes - 1, np.nan)
+    return {"AIC": 2.0 * sizes, "AICc": 2 * sizes + correction, "BIC": sizes * np.log(points)}
 
 
 def require_comparable(problems: Named[Target]) -> None:

@@ -34,7 +34,7 @@ MOST_POINTS = 8  # at which flat directions are compared, to name what they leav
 # Each of these solves a rational differential equation, so it can join the states.
 ANALYTIC = ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan")
 
-POINTS, TIMES = 4, 40  # of the numerical method: parameter sets, and times along each curve
+POINTS, TIMES = 8, 40  # of the numerical method: parameter sets, and times along each curve
 STEP, RTOL = 2e-3, 1e-11
 MARGIN = 5.0  # times the error of the derivatives, below which an effect counts as none
 
@@ -215,9 +215,15 @@ def _series(problem: Problem, experiment: Experiment, curves: list[Expr]) -> Ser
 def numerical(problem: Problem, rng: np.random.Generator) -> Structure:
     """From the sensitivities of dense curves at a few points, each judged against its own error."""
     space, (dense, curves) = problem.space, _dense(problem)
-    centre, shares = space.position(space.typical), np.linspace(0.05, 0.3, POINTS)[:, None]
-    points = space.theta(centre + shares * (space.position(space.draw_starts(rng, POINTS)) - centre))
-    found = [x for theta in points if (x := _flat_at(dense, curves, theta))]
+    # Fitted values often lie where a parameter has no effect, so the middle of the priors is tried too.
+    centres = space.position(np.resize([space.typical, space.start_quantile(0.5)], (POINTS, len(space))))
+    shares = np.linspace(0.05, 0.5, POINTS)[:, None]
+    found = []
+    for theta in space.theta(centres + shares * (space.position(space.draw_starts(rng, POINTS)) - centres)):
+        if point := _flat_at(dense, curves, theta):
+            found.append(point)
+            if not len(point[1]):
+                break
     if not found:
         raise Error("The model cannot be solved near its nominal values. Give it better ones, from a fit.")
     fewest = min(len(flat) for _, flat, _ in found)

@@ -7,17 +7,23 @@ import numpy as np
 
 from sbml_infer.analysis.bootstrap import Bootstrapping
 from sbml_infer.analysis.comparison import RatioBootstrap, require_comparable
+from sbml_infer.analysis.family import Family, Odds
 from sbml_infer.analysis.profiles import Profiling
+from sbml_infer.analysis.reduction import Reducing
 from sbml_infer.analysis.sensitivity import Saltelli
+from sbml_infer.api.families import survey
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error, Unsupported
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE
 from sbml_infer.methods.optimize.fit import SAME
 from sbml_infer.methods.records import Calibration, Estimate
 from sbml_infer.methods.target import has_individuals, require
 from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.problem import Problem
 from sbml_infer.results.comparison import Comparison, LikelihoodRatio
+from sbml_infer.results.family import FamilyComparison
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
+from sbml_infer.results.reduction import Reduction
 from sbml_infer.results.result import Result
 from sbml_infer.results.sensitivity import Sensitivity, Sobol
 from sbml_infer.results.states import SegmentedFit
@@ -33,6 +39,17 @@ def profile(
     problem = _calibration(fit, "profile").problem
     options.setdefault("start", fit)
     return run(Profiling.of(problem, parameters, level), problem, **options)
+
+
+def reduce(fit: Result, level: float = 0.95, **options: Unpack[RunOptions]) -> Reduction:
+    """From a fit or its profiles: remove, fix or take to its limit what the data do not determine."""
+    problem = require(_calibration(fit, "reduce").problem, Problem)
+    suspects = problem.space.ids
+    if isinstance(fit, Profiles) and fit.level == level:
+        known = fit.intervals().query(f"identifiability == '{IDENTIFIABLE}' and lower * upper > 0")
+        suspects = [name for name in suspects if name not in known.index]
+    options.setdefault("start", fit)
+    return run(Reducing(tuple(suspects), level), problem, **options)
 
 
 def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]) -> Bootstrap:
@@ -61,8 +78,21 @@ def sobol(problem: Problem, samples: int = 4096, **options: Unpack[RunOptions]) 
     return run(Saltelli(samples), require(problem, Problem, what="sobol()"), **options)
 
 
-def compare(fits: Mapping[str, Estimate]) -> Comparison:
-    """AIC, AICc and BIC with their weights, for fits given by name."""
+def compare(
+    fits: Mapping[str, Estimate] | Family,
+    *,
+    criterion: str | None = None,
+    prior: Mapping[str, float] | float | None = None,
+    models: int | None = None,
+    **options: Unpack[RunOptions],
+) -> Comparison | FamilyComparison:
+    """AIC, AICc and BIC with their weights, for fits given by name. A family's models are fitted first, up
+    to 2,000 `models` or else by a search, and ranked by `criterion`. `prior` is as in `select`."""
+    if isinstance(fits, Family):
+        return survey(fits, criterion, Odds.of(prior, fits), models, **options)
+    for name, value in ({"criterion": criterion, "prior": prior, "models": models} | options).items():
+        if value is not None:
+            raise Error(f"{name}= is for a family of models, which compare has to fit. Leave it out.")
     if not (isinstance(fits, Mapping) and len(fits) > 1):
         raise Error('compare takes two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
     fits = {str(name): fit for name, fit in fits.items()}

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import Unpack
 
 import sbml_infer as si
+from sbml_infer.analysis.family import Family, Odds, Weighing
+from sbml_infer.api.families import shortlisted
 from sbml_infer.api.invented import shared, with_room
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
@@ -50,15 +52,22 @@ def sample(
 
 
 def select(
-    problems: Mapping[str, Problem | Stochastic], method: Method | None = None, **options: Unpack[RunOptions]
+    problems: Mapping[str, Problem | Stochastic],
+    method: Method | None = None,
+    *,
+    prior: Mapping[str, float] | float | None = None,
+    **options: Unpack[RunOptions],
 ) -> Choice:
     """Rival problems' probabilities, by default with `FlowMcmc()`, or `AbcSmc()` if one is stochastic.
+    `prior` gives each model's weight beforehand or, for a family, each mechanism's probability.
 
     The options are those of `fit`.
     """
-    if not (isinstance(problems, Mapping) and problems):
+    if not (isinstance(problems, Family) or (isinstance(problems, Mapping) and problems)):
         raise Error('select takes problems by name, as in select({"a": problem_a, "b": problem_b}).')
-    rivals = {str(name): problem for name, problem in problems.items()}
+    odds, mechanisms = Odds.of(prior, problems), problems.mechanisms if isinstance(problems, Family) else ()
+    listed, notes = shortlisted(problems, odds, options)
+    rivals = {str(name): problem for name, problem in listed.items()}
     if method is None:
         method = si.FlowMcmc() if all(isinstance(x, Tractable) for x in rivals.values()) else si.AbcSmc()
     elif isinstance(method, si.Tempering):
@@ -71,6 +80,8 @@ def select(
             "Give si.FlowMcmc(), si.TemperedSmc(), si.Tempering(), si.AbcSmc() or si.AbcRejection(), "
             "with the brackets."
         )
+    if mechanisms or odds != Odds():
+        method = Weighing(method, odds, mechanisms, notes)
     roomy = {name: _with_room(require(x, method.needs, name, "select"), method) for name, x in rivals.items()}
     return run(method, shared(roomy), **options)
 

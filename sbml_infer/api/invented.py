@@ -79,4 +79,6 @@ def _with_ranges(problem: Problem, ranges: Ranges) -> Problem:
     )
     if all(new is old for new, old in zip(parameters, problem.space.parameters, strict=True)):
         return problem
-    return problem.from_description(replace(problem.description, parameters=parameters), *problem.settings)
+    return problem.from_description(
+        replace(problem.description, parameters=parameters), *problem.settings, whole=problem.whole
+    )

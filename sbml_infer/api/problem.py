@@ -12,14 +12,18 @@ from typing import Any
 
 import pandas as pd
 
+from sbml_infer.analysis import family
+from sbml_infer.analysis.family import Subspace
 from sbml_infer.api.model import Model
 from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, quoted, unknown
+from sbml_infer.host import as_path
 from sbml_infer.model.model import Model as Document
 from sbml_infer.problem import problem as plain
 from sbml_infer.problem import revisions
 from sbml_infer.problem.noise import FAMILIES, BoxDraper
 from sbml_infer.problem.overview import overview_text, problem_overview
+from sbml_infer.problem.population import not_for_individuals
 
 
 class Problem(plain.Problem):
@@ -79,6 +83,11 @@ class Problem(plain.Problem):
 
     def fix(self, values: Mapping[str, float] | str | Iterable[str]) -> Problem:
         """A new problem with these parameters held: at the values given, or else at their nominal ones."""
+        return self.from_description(
+            revisions.with_fixed(self.description, self._held(values)), *self.settings
+        )
+
+    def _held(self, values: Mapping[str, float] | str | Iterable[str]) -> dict[str, float]:
         from sbml_infer.formats.tables.estimates import current_values, expanded
 
         now = current_values(self.description)
@@ -89,7 +98,22 @@ class Problem(plain.Problem):
             if not (isinstance(value, Real) and math.isfinite(value)):
                 raise Error(f"'{name}' cannot be fixed at {value!r}. Give one finite number.")
             held[name] = float(value)
-        return self.from_description(revisions.with_fixed(self.description, held), *self.settings)
+        return held
+
+    def variants(self, off: Mapping[str, float]) -> Family:
+        """A family of problems, in which each of these ids is either estimated or held at its value."""
+        from sbml_infer.formats.tables.estimates import expanded
+
+        if self.has_individuals:
+            raise not_for_individuals("variants()", "Fit each problem.fix(...), and compare those fits.")
+        if not (isinstance(off, Mapping | pd.Series) and len(off)):
+            raise Error(
+                "variants takes each id with the value that switches it off, as in variants({'fb': 0})."
+            )
+        for name in expanded(dict(off), self.description):
+            self.space.index(name)
+        options = {name: (value, None) for name, value in self._held(off).items()}
+        return Family({self.description.name: self}, (Subspace("", self.description.name, options),))
 
     def free(self, priors: Mapping[str, Any] | str | Iterable[str]) -> Problem:
         """A new problem that also estimates these parameters. One that is estimated gets the new prior."""
@@ -111,3 +135,25 @@ class Problem(plain.Problem):
         from sbml_infer.formats.petab import write_petab
 
         return write_petab(self.description, path)
+
+
+class Family(family.Family):
+    """Problems by name, as from `Problem.variants`, for `select` and `compare`. They compile once."""
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        *,
+        engine: str = "auto",
+        rtol: float | None = None,
+        atol: float | None = None,
+    ) -> Family:
+        """Read a PEtab Select problem."""
+        from sbml_infer.formats.petab.selection import read_selection
+
+        read = read_selection(as_path(path))
+        problems = {
+            key: Problem.from_description(x, engine, rtol, atol) for key, x in read.descriptions.items()
+        }
+        return cls(dict(problems), read.subspaces, read.criterion, read.notes)

@@ -12,7 +12,7 @@ from sbml_infer import __version__
 from sbml_infer.cli.check import check
 from sbml_infer.cli.courses import predict, simulate
 from sbml_infer.cli.demo import demo
-from sbml_infer.cli.fitting import bootstrap, compare, fit, profile, sensitivity
+from sbml_infer.cli.fitting import bootstrap, compare, fit, profile, reduce, sensitivity
 from sbml_infer.cli.hypotheses import design, identifiability
 from sbml_infer.cli.options import with_groups
 from sbml_infer.cli.results import export, report
@@ -21,7 +21,7 @@ from sbml_infer.errors import Error
 
 COMMANDS: list[Callable[..., None]] = [
     *(simulate, check, fit, profile, bootstrap, sensitivity, compare),
-    *(sample, predict, select, identifiability, design, export, report, demo),
+    *(sample, predict, select, identifiability, reduce, design, export, report, demo),
 ]
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
+from sbml_infer.cli.family import FamilySource
 from sbml_infer.cli.options import option
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.cli.running import Running, Start, configured
@@ -106,6 +107,19 @@ def profile(
     _analyse(si.profile, problem, running, source.start(start), parameters=parameter, level=level)
 
 
+def reduce(
+    source: ProblemSource,
+    running: Running,
+    start: Start = None,
+    level: Annotated[float, typer.Option(help="The level of the tests that each step must pass.")] = 0.95,
+) -> None:
+    """Take out what the data do not determine, step by step. Fits first, unless given a run folder."""
+    from sbml_infer.methods.method import require_level
+
+    require_level(level)
+    _analyse(si.reduce, source.load(), running, source.start(start), level=level)
+
+
 def bootstrap(
     source: ProblemSource,
     running: Running,
@@ -137,6 +151,13 @@ def sensitivity(
 def compare(
     source: ProblemSource,
     running: Running,
+    family: FamilySource,
+    criterion: Annotated[
+        str | None, option("A family", "AIC, AICc or BIC. Default: the file's, or else AICc.", metavar="NAME")
+    ] = None,
+    models: Annotated[
+        int | None, option("A family", "The most to fit. A larger family is searched. Default: 2,000.", min=1)
+    ] = None,
     test: Annotated[
         bool, typer.Option("--test", help="The likelihood-ratio test of the first model against the second.")
     ] = False,
@@ -144,10 +165,17 @@ def compare(
         int | None, typer.Option(min=19, help="That test by parametric bootstrap, for models not nested.")
     ] = None,
 ) -> None:
-    """Fit several problems to the same data, and compare them by AIC, AICc and BIC."""
+    """Fit several problems, or a family, to the same data, and compare them by AIC, AICc and BIC."""
     from sbml_infer.analysis.comparison import require_comparable
 
-    problems, test = source.load_each(), test or replicates is not None
+    problems, test = family.load(source), test or replicates is not None
+    if isinstance(problems, si.Family):
+        if test:
+            raise Error("A likelihood-ratio test takes two problems, not a family. Leave out --test.")
+        settings = {"criterion": criterion, "prior": family.weights(), "models": models}
+        return running.show(running.run(si.compare, problems, **settings))
+    if criterion or models or family.prior:
+        raise Error("--criterion, --models and --prior need a family: add --optional, or leave them out.")
     if len(problems) < 2 or (test and len(problems) > 2):
         raise Error(f"Give {'two' if test else 'two or more'} PEtab files, or as many models and one table.")
     require_comparable(problems)

@@ -119,5 +119,6 @@ def show(result: "si.Result", as_json: bool) -> None:
 
 
 def _folder_name(function: Callable[..., Any], subject: "Problems") -> str:
+    subject = subject.problems if isinstance(subject, si.Family) else subject
     names = subject if isinstance(subject, Mapping) else [subject.description.name]
     return re.sub(r"[^\w-]+", "_", "-".join([function.__name__, *names]))[:60]

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
+from sbml_infer.cli.family import FamilySource
 from sbml_infer.cli.options import Repeated, number, option, pairs
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.cli.running import Running, Start, configured
@@ -150,6 +151,7 @@ def select(
     source: ProblemSource,
     running: Running,
     particles: Particles,
+    family: FamilySource,
     method: Annotated[Selector | None, _choice("Default: flow, or abc-smc for stochastic models.")] = None,
     reading: Annotated[
         Reading,
@@ -162,7 +164,7 @@ def select(
     steps: Annotated[int | None, _choice("Steps of each chain. Default: until they converge.")] = None,
     no_sensitivity: Annotated[bool, _choice("Skip the run under wider priors.", "--no-sensitivity")] = False,
 ) -> None:
-    """Choose among models: several PEtab files, or several models and one table."""
+    """Choose among models: several PEtab files, several models and one table, or a family."""
     method = method or (Selector.FlowMcmc if reading == Reading.deterministic else Selector.AbcSmc)
     selector = configured(
         method,
@@ -174,8 +176,11 @@ def select(
     )
     if steps is not None:
         selector = replace(selector, until=None)
-    problems = source.load_each()
+    problems = family.load(source)
+    if reading == Reading.deterministic:
+        return running.show(running.run(si.select, problems, method=selector, prior=family.weights()))
+    if isinstance(problems, si.Family):
+        raise Error("A family is read as rate equations. Leave out --reading.")
     rivals: dict[str, si.Problem | si.Stochastic] = {} if reading == Reading.stochastic else {**problems}
-    if reading != Reading.deterministic:
-        rivals |= {f"{name} (stochastic)": si.Stochastic(problem) for name, problem in problems.items()}
-    running.show(running.run(si.select, rivals, method=selector))
+    rivals |= {f"{name} (stochastic)": si.Stochastic(problem) for name, problem in problems.items()}
+    running.show(running.run(si.select, rivals, method=selector, prior=family.weights()))

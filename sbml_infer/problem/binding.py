@@ -6,8 +6,8 @@ parameters stay above it, so changing them costs no solve.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,18 @@ class Binding:
     affects: Bools  # (experiments, parameters): whether the parameter can change the experiment's outputs
     individuals: list[str]  # in the order of the task's effects
     individual: Ints  # of each measurement
+
+    def holding(self, values: Mapping[str, float]) -> Binding:
+        """With numbers for some of the task's parameters. The outputs and formulas stay as they are."""
+        numbers = {symbol(PARAMETER + name): number(value) for name, value in values.items()}
+        free = [i for i, name in enumerate(self.task.parameters) if symbol(name) not in numbers]
+        experiments = tuple(
+            Experiment(tuple(Period(p.start, substituted(p.changes, numbers)) for p in e.periods), e.times)
+            for e in self.task.experiments
+        )
+        parameters = tuple(self.task.parameters[i] for i in free)
+        task = replace(self.task, parameters=parameters, experiments=experiments)
+        return replace(self, task=task, affects=self.affects[:, free])
 
 
 def bind(description: Description) -> Binding:

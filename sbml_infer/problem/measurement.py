@@ -11,7 +11,7 @@ from sbml_infer.arrays import Floats, Ints, Sums, group
 from sbml_infer.errors import unknown
 from sbml_infer.model.calculus import jacobian
 from sbml_infer.model.expression import ZERO, Evaluator, Expr, substitute, symbol, symbols
-from sbml_infer.problem.binding import EFFECT, OUTPUT, PARAMETER, bind
+from sbml_infer.problem.binding import EFFECT, OUTPUT, PARAMETER, Binding, bind
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.references import with_reference_points
 
@@ -147,11 +147,15 @@ class Formulas:
 
 
 class MeasurementModel:
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, whole: Binding | None = None) -> None:
+        """`whole` is the binding of a problem that also estimates some of the fixed parameters."""
         self.points, self._parameters = len(description.measurements), len(description.parameters)
         # The points of the references follow the measurements, in the binding too.
         description, members = with_reference_points(description)
-        self._description, self.binding = description, bind(description)
+        self._description, self.binding = (
+            description,
+            whole.holding(description.fixed) if whole else bind(description),
+        )
         self.references, self._members = list(members), list(members.values())
         self._position = {x: i for i, x in enumerate([*(p.id for p in description.parameters), *members])}
         self._cells = int(self.binding.task.offsets[-1]) * len(self.binding.task.outputs)
@@ -233,7 +237,7 @@ class MeasurementModel:
     def _columns(self, name: str, points: Ints) -> Ints:
         kind, key = name[0], name[1:]
         if kind == PARAMETER:
-            return np.full(len(points), self._position[key])
+            return np.full(len(points), self._column_of(key))
         if kind == OUTPUT:
             return len(self._position) + self.binding.time[points] * len(self.binding.task.outputs) + int(key)
         if kind == EFFECT:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from sbml_infer.arrays import Floats
 from sbml_infer.engines.auto import AutoEngine, Decision
 from sbml_infer.engines.differences import Differences
+from sbml_infer.engines.held import HeldEngine
 from sbml_infer.engines.managed import ENGINES
 from sbml_infer.errors import Error, quoted, unknown
 from sbml_infer.model.model import Model
@@ -22,6 +23,7 @@ from sbml_infer.problem.description import Description
 from sbml_infer.problem.likelihood import Likelihood, Linearization
 from sbml_infer.problem.measurement import Jacobian, MeasurementModel, Pattern
 from sbml_infer.problem.population import not_for_individuals
+from sbml_infer.problem.revisions import with_fixed
 from sbml_infer.problem.space import Space
 
 Theta = ArrayLike | Mapping[str, ArrayLike]  # in the order of the parameters, or by their ids
@@ -40,15 +42,17 @@ class Problem:
         rtol: float | None = None,
         atol: float | None = None,
         decision: Decision | None = None,
+        whole: Problem | None = None,
     ) -> None:
+        """`whole` also estimates some parameters that are fixed here, and lends its compiled model."""
         if engine not in ENGINES:  # before the engine is built, which may be much later
             raise unknown(engine, ENGINES, "an engine")
         self.description = description
         self.settings = (engine, rtol, atol)
-        self._decision = decision
+        self._decision, self.whole = decision, whole
         self.space = Space(description.parameters)
         self.parameter_ids, self.nominal = self.space.ids, self.space.nominal
-        self.measurement = MeasurementModel(description)
+        self.measurement = MeasurementModel(description, whole and whole.measurement.binding)
         self.task = self.measurement.binding.task
         self.likelihood = Likelihood(description)
         self.measured = self.likelihood.measured
@@ -63,7 +67,13 @@ class Problem:
 
     def __reduce__(self) -> tuple:
         decision = replace(self.engine.decision, setting=self.engine.setting)
-        return self.from_description, (self.description, *self.settings, decision)
+        return self.from_description, (self.description, *self.settings, decision, self.whole)
+
+    def variant(self, held: Mapping[str, float]) -> Self:
+        """With these estimated parameters held, and no new compilation."""
+        return self.from_description(
+            with_fixed(self.description, held), *self.settings, whole=self.whole or self
+        )
 
     def __repr__(self) -> str:
         return (
@@ -76,6 +86,9 @@ class Problem:
 
     @cached_property
     def engine(self) -> AutoEngine:
+        if whole := self.whole:
+            row = np.array([self.description.fixed.get(name, np.nan) for name in whole.space.ids])
+            return HeldEngine(whole.engine, row, np.isnan(row), self._decision)
         # Probes: the nominal point, then points from ever more of the prior.
         draws = self.space.position(self.space.draw_starts(np.random.default_rng(0), 7))
         centre = self.space.position(self.space.typical)

@@ -5,10 +5,12 @@ from sbml_infer.methods.records import Record
 from sbml_infer.results.choice import Choice
 from sbml_infer.results.comparison import Comparison, LikelihoodRatio
 from sbml_infer.results.design import Design
+from sbml_infer.results.family import FamilyComparison
 from sbml_infer.results.fit import Bootstrap, Fit, Profiles
 from sbml_infer.results.identifiability import Identifiability
 from sbml_infer.results.individuals import PopulationFit, PopulationPosterior
 from sbml_infer.results.posterior import Posterior
+from sbml_infer.results.reduction import Reduction
 from sbml_infer.results.result import Result
 from sbml_infer.results.sensitivity import Sensitivity, Sobol
 from sbml_infer.results.states import KalmanPosterior, SegmentedFit
@@ -29,6 +31,8 @@ RESULTS = (
     KalmanPosterior,
     Identifiability,
     Design,
+    FamilyComparison,
+    Reduction,
 )
 
 

@@ -15,6 +15,7 @@ from sbml_infer.methods.records import Record
 from sbml_infer.methods.selection.choice import DECISIVE, ChoiceRecord
 from sbml_infer.methods.target import Generative
 from sbml_infer.problem.misfit import FALSE_ALARMS, sentences
+from sbml_infer.results.family import inclusion_sentences
 from sbml_infer.results.posterior import Posterior
 from sbml_infer.results.prediction import PredictsFromDraws
 
@@ -25,7 +26,7 @@ MANY_FAILURES = 0.01
 
 
 class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
-    """Rival models' probabilities, from equal ones beforehand. Errors are Monte Carlo standard errors."""
+    """Rival models' probabilities. Errors are Monte Carlo standard errors."""
 
     @classmethod
     def from_record(cls, record: Record) -> Choice:
@@ -73,6 +74,8 @@ class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
             "prior unsolved": self.column("failed"),
         }
         tables = {"Models": pd.DataFrame(columns).dropna(axis=1, how="all").rename_axis("model")}
+        if self.decided and self.mechanisms:
+            tables = {"Inclusion": pd.concat([self.inclusion, self.inclusion_errors], axis=1)} | tables
         if self.decided and len(self.evidence) > 1:
             tables[f"Bayes factors of {self.winner}"] = self.bayes_factors
             if not self.bounded:
@@ -108,6 +111,7 @@ def _sentences(choice: Choice) -> Iterator[str]:
             "The tolerance is too loose to tell them apart: give a smaller one, or more simulations."
         )
     elif len(choice.evidence) > 1:
+        yield from inclusion_sentences(choice.inclusion)
         yield _ranking(choice)
     if not passed_over:
         yield from _fit(choice)
@@ -115,7 +119,8 @@ def _sentences(choice: Choice) -> Iterator[str]:
         yield from _priors(choice)
     yield from _gaps(choice)
     at = "" if choice.tolerance is None else f" at tolerance {choice.tolerance:.4g}"
-    yield f"By {choice.estimator}{at}, with the models equally likely beforehand. Errors are standard errors."
+    prior = "the prior weights given" if choice.log_priors else "the models equally likely beforehand"
+    yield f"By {choice.estimator}{at}, with {prior}. Errors are standard errors."
 
 
 def _passed_over(choice: Choice) -> str | None:
@@ -144,6 +149,8 @@ def _ranking(choice: Choice) -> str:
     else:
         size = f"10^({log_factor / math.log(10):.1f} ± {error / math.log(10):.2g})"
     details = f"'{winner}' has probability {chance}, and a Bayes factor of {size} over '{rival}'."
+    if choice.log_priors and log_factor < 0:
+        return f"'{winner}' leads only by its prior weight. {details}"
     if log_factor - 2 * error < 0 and log_factor + 2 * error > DECISIVE:
         return (
             f"The Monte Carlo error is too large to tell '{winner}' from '{rival}': run for longer. {details}"

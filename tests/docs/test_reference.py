@@ -18,13 +18,13 @@ PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 # Each section's names. After a class come the members that users need.
 SECTIONS = {
     "Models and problems": "Model load from_antimony simulate, Experiment parse, "
-    "Problem load log_likelihood predict residuals gradient jacobian fix free drop summary save, "
-    "Dataset, Stochastic",
+    "Problem load log_likelihood predict residuals gradient jacobian fix variants free drop summary save, "
+    "Dataset, Stochastic, Family load size mechanisms",
     "Priors and noise": "Uniform, LogUniform, Normal, LogNormal, Laplace, LogLaplace, "
     "StudentT, Binomial, BoxDraper",
     "Runs": "fit, sample, select, load",
     "Analyses": "profile, bootstrap, sensitivity, sobol, compare, likelihood_ratio_test, "
-    "identifiability, design",
+    "identifiability, design, reduce",
     "Methods": "Search, Multistart, Annealing, EvolutionStrategy, CmaEs, MultipleShooting, "
     "FlowMcmc, PopulationMcmc, "
     "Tempering, AdaptiveMetropolis, Convergence, TemperedSmc, AbcSmc, AbcRejection, AbcMcmc, "
@@ -36,10 +36,11 @@ SECTIONS = {
     "PopulationFit individuals shrinkage predict, PopulationPosterior individuals shrinkage, "
     "Prediction bands derive difference ratio experiments rhat plot failed, "
     "Choice probabilities probability_errors log_evidence log_evidence_errors winner posterior posteriors "
+    "inclusion inclusion_errors "
     "bayes_factors sensitivity populations, Profiles intervals curve path, Bootstrap intervals replicates, "
     "Sensitivity derivatives relative, Sobol first_order total, Comparison criteria winner, "
     "LikelihoodRatio statistic p_value, Identifiability structural combinations exact groups, "
-    "Design ranking chosen",
+    "Design ranking chosen, FamilyComparison criteria winner inclusion family, Reduction steps",
     "Errors": "Error, Unsupported",
 }
 

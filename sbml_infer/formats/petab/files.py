@@ -136,10 +136,10 @@ def read_files(path: Path) -> Files:
         if extension.get("required", True):
             raise Unsupported(f"{path.name} needs the PEtab extension '{name}', which is not supported.")
     sheets = [_read_table(path, listed[f"{table}_files"], table, version) for table in _TABLES]
-    tables = (_locate(path, name) for table in _TABLES for name in listed[f"{table}_files"])
+    tables = (locate(path, name) for table in _TABLES for name in listed[f"{table}_files"])
     paths = (path, *tables)
     name = config.get("id") or (path.resolve().parent.name if path.stem == "problem" else path.stem)
-    model = Model.load(_locate(path, models[0]))
+    model = Model.load(locate(path, models[0]))
     files = Files(name, paths, version, model, tuple(drawn), *sheets)
     _refuse_contradictions(files)
     return files
@@ -158,9 +158,8 @@ def _refuse_contradictions(files: Files) -> None:
         measurements.refuse((cells != "") & meant.notna() & (cells != meant), column, why)
 
 
-def _read_config(path: Path) -> tuple[dict[str, Any], int]:
+def read_yaml(path: Path) -> Any:
     import yaml
-    from jsonschema import ValidationError, validate
 
     try:
         content = path.read_bytes()
@@ -170,11 +169,17 @@ def _read_config(path: Path) -> tuple[dict[str, Any], int]:
             or sum(isinstance(x, yaml.AliasToken) for x in yaml.scan(content)) > MAX_ALIASES
         ):
             raise Error(f"{path.name} is over the limit of {MAX_BYTES:,} bytes or {MAX_ALIASES} aliases.")
-        config = yaml.safe_load(content)
+        return yaml.safe_load(content)
     except OSError as error:
         raise Error(f"{path} cannot be read: {error.strerror}.") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise Error(f"{path.name} is not a PEtab YAML file: {error}") from None
+
+
+def _read_config(path: Path) -> tuple[dict[str, Any], int]:
+    from jsonschema import ValidationError, validate
+
+    config = read_yaml(path)
     if not isinstance(config, dict) or "format_version" not in config:
         raise Error(f"{path.name} is not a PEtab YAML file: it has no 'format_version'.")
     major = str(config["format_version"]).split(".")[0]
@@ -200,7 +205,7 @@ def _listed(sections: list[dict[str, Any]], key: str) -> list[str]:
     return list(dict.fromkeys(str(name) for section in sections for name in as_list(section.get(key) or ())))
 
 
-def _locate(path: Path, name: str) -> Path:
+def locate(path: Path, name: str) -> Path:
     if "://" in name:
         raise Error(f"{path.name} names the URL {name}, and URLs are never opened. Name a local copy.")
     if not (file := path.parent / name).is_file():
@@ -212,7 +217,7 @@ def _read_table(path: Path, names: list[str], kind: str, version: int) -> Sheet:
     if not names:
         return Sheet(f"The {kind} table of {path.name}", pd.DataFrame())
     known = {plain(name) for name in " ".join(_COLUMNS[kind]).split()}
-    sheets = [read_sheet(_locate(path, name), lambda text: plain(text) in known) for name in names]
+    sheets = [read_sheet(locate(path, name), lambda text: plain(text) in known) for name in names]
     sheets = [_as_text(sheet, kind, version) for sheet in sheets]
     cells = pd.concat([sheet.cells for sheet in sheets]).fillna("")
     sheet = Sheet(", ".join(names), cells, separator=sheets[0].separator)

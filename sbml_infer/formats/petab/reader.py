@@ -53,8 +53,13 @@ class Declared:
     by_condition: tuple[str, ...]  # ids that the model lacks and conditions set
 
 
-def read_petab(path: str | PathLike[str]) -> Description:
+def read_petab(path: str | PathLike[str], estimate: Collection[str] = ()) -> Description:
+    """The parameters in `estimate` are estimated, whatever their table says."""
     files = read_files(as_path(path))
+    if estimate:
+        sheet = files.parameters
+        flags = sheet["estimate"].mask(sheet["parameterId"].isin(estimate), "1")
+        files = replace(files, parameters=replace(sheet, cells=sheet.cells.assign(estimate=flags)))
     names = Names(files)
     estimated, fixed = read_parameters(files.parameters, files.version)
     for place, name in files.parameters["parameterId"].items():

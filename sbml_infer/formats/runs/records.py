@@ -13,9 +13,12 @@ from typing import Any, NoReturn
 from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.comparison import ComparisonRecord, LikelihoodRatioRecord
 from sbml_infer.analysis.design import DesignRecord
+from sbml_infer.analysis.family import Odds, Subspace
 from sbml_infer.analysis.identifiability import IdentifiabilityRecord, Structure
 from sbml_infer.analysis.profiles import ProfilesRecord
+from sbml_infer.analysis.reduction import Cut, ReductionRecord
 from sbml_infer.analysis.sensitivity import SensitivityRecord, SobolRecord
+from sbml_infer.analysis.survey import SurveyRecord
 from sbml_infer.engines.referee import Setting
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
@@ -181,7 +184,12 @@ SCHEMAS = [
     _POSTERIOR.extended("population posterior", PopulationPosteriorRecord, "effects"),
     Schema("diagnosis", Diagnosis, "rhat ess"),
     Schema("convergence", Convergence, "of rhat ess"),
-    Schema("choice", ChoiceRecord, "run problems evidence estimator tolerances population_evidence notes"),
+    Schema(
+        "choice",
+        ChoiceRecord,
+        "run problems evidence estimator tolerances population_evidence notes log_priors mechanisms",
+        upgrades=(lambda old: old | {"log_priors": {}, "mechanisms": ()},),
+    ),
     Schema(
         "evidence",
         Evidence,
@@ -205,6 +213,19 @@ SCHEMAS = [
     Schema("identifiability", IdentifiabilityRecord, "run problem structure"),
     Schema("structure", Structure, "determined groups flat combinations obstacle"),
     Schema("design", DesignRecord, "run problems about candidates gains picks most notes"),
+    Schema(
+        "family comparison",
+        SurveyRecord,
+        "run problems thetas log_likelihoods unconfirmed subspaces criterion odds notes",
+    ),
+    Schema("subspace", Subspace, "name problem options"),
+    Schema("odds", Odds, "models mechanisms"),
+    Schema(
+        "reduction",
+        ReductionRecord,
+        f"{_AT_A_POINT} whole whole_theta whole_log_likelihood level cuts limits undetermined",
+    ),
+    Schema("cut", Cut, "parameter action value log_likelihood followers"),
     # Runs
     Schema(
         "run",

@@ -1,7 +1,7 @@
 """The choice among rival models."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -47,13 +47,15 @@ class Evidence(Generic[Draws]):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ChoiceRecord(Rivals, Generic[Draws]):
-    """The models are equally likely beforehand. Errors are Monte Carlo standard errors."""
+    """Errors are Monte Carlo standard errors."""
 
     evidence: dict[str, Evidence[Draws]]
     estimator: str
     tolerances: Floats | None = None  # of ABC's populations
     population_evidence: Floats | None = None  # (populations, models, 2): logarithms and their errors
     notes: tuple[str, ...] = ()
+    log_priors: dict[str, float] = field(default_factory=dict)  # none, if the models are equally likely
+    mechanisms: tuple[str, ...] = ()  # of a family
 
     @property
     def decided(self) -> bool:
@@ -68,7 +70,7 @@ class ChoiceRecord(Rivals, Generic[Draws]):
     @property
     def left_open(self) -> list[str]:
         """Those of the `bounded` models whose true evidence could change the ranking at its top."""
-        logs, ceilings = self.log_evidence, self.column("at_most")
+        logs, ceilings = self._weighted("log"), self._weighted("at_most")
         is_open = {}
         for name in self.bounded:
             others = logs.drop(name)
@@ -116,7 +118,7 @@ class ChoiceRecord(Rivals, Generic[Draws]):
             )
         if not self.decided:
             raise Error("This run has no winner: it ended before every model had an estimate.")
-        return str(self.log_evidence.idxmax())
+        return str(self._weighted("log").idxmax())
 
     @property
     def posteriors(self) -> dict[str, Draws]:
@@ -133,7 +135,9 @@ class ChoiceRecord(Rivals, Generic[Draws]):
         """ABC's model probabilities at each tolerance."""
         if self.population_evidence is None:
             raise Error("Only ABC has populations.")
-        shares = normalised(self.population_evidence[..., 0])
+        shares = normalised(
+            self.population_evidence[..., 0] + [self.log_priors.get(x, 0) for x in self.evidence]
+        )
         return pd.DataFrame(shares, pd.Index(self.tolerances, name="tolerance"), list(self.evidence))
 
     @property
@@ -148,9 +152,31 @@ class ChoiceRecord(Rivals, Generic[Draws]):
         }
         return pd.DataFrame(columns).dropna(axis=1, how="all")
 
-    def column(self, field: str) -> pd.Series:
+    @property
+    def inclusion(self) -> pd.Series:
+        """For each mechanism of a family, the probability that the true model estimates it."""
+        return (self._has_mechanisms @ self.probabilities).rename("inclusion")
+
+    @property
+    def inclusion_errors(self) -> pd.Series:
+        """The standard errors of `inclusion`."""
+        errors = self.log_evidence_errors.where(np.isfinite(self.log_evidence), 0).replace(np.inf, np.nan)
+        slopes = self._has_mechanisms.sub(self.inclusion, axis=0) * self.probabilities
+        return ((slopes**2 @ errors**2) ** 0.5).rename("error")
+
+    @property
+    def _has_mechanisms(self) -> pd.DataFrame:
+        index = pd.Index(self.mechanisms, name="mechanism")
+        columns = {name: index.isin(self.problems[name].space.ids) for name in self.evidence}
+        return pd.DataFrame(columns, index, dtype=float)
+
+    def _weighted(self, column: str) -> pd.Series:
+        """A column of log evidences, with the models' log priors."""
+        return self.column(column) + [self.log_priors.get(name, 0.0) for name in self.evidence]
+
+    def column(self, key: str) -> pd.Series:
         """One field of every model's `Evidence`."""
-        values = {name: getattr(one, field) for name, one in self.evidence.items()}
+        values = {name: getattr(one, key) for name, one in self.evidence.items()}
         return pd.Series(values, dtype=float).rename_axis("model")
 
     def calibration(self) -> Calibration:
@@ -160,7 +186,7 @@ class ChoiceRecord(Rivals, Generic[Draws]):
         return {name: posterior.support()[ALONE] for name, posterior in self.posteriors.items()}
 
     def _probabilities(self, log: str, error: str) -> pd.DataFrame:
-        logs = self.column(log) + (math.nan if self.left_open else 0)
+        logs = self._weighted(log) + (math.nan if self.left_open else 0)
         shares, errors = probabilities_of(
             logs.to_numpy(), self.column(error).replace(np.inf, np.nan).to_numpy()
         )

@@ -1,0 +1,63 @@
+"""Which of a family's mechanisms the data need."""
+
+import pandas as pd
+
+from sbml_infer.analysis.survey import SurveyRecord
+from sbml_infer.errors import listing
+from sbml_infer.results.result import Result
+
+SHOWN = 20
+# The inclusion from which each reading begins: odds of 20 and of 3, for and against.
+READINGS = {
+    20 / 21: "Needed",
+    3 / 4: "Probably needed",
+    1 / 4: "Undecided",
+    1 / 21: "Probably not needed",
+    0: "Not needed",
+}
+
+
+class FamilyComparison(SurveyRecord, Result):
+    """A family's models, ranked by an information criterion."""
+
+    def verdict(self) -> list[str]:
+        name, criterion = self.winner, self.criterion
+        value, weight = self.criteria.loc[name, criterion], self.weights().loc[name, criterion]
+        estimated = [x for x in self.family.mechanisms if x in self._estimated[name]]
+        which = (
+            ""
+            if name.startswith(("with ", "none"))
+            else f" It estimates {listing(estimated) or 'no optional parameter'}."
+        )
+        lines = [
+            f"{criterion} prefers '{name}', at {value:.3f} and with a weight of {weight:.3f}.{which}",
+            *inclusion_sentences(self.inclusion),
+            f"Inclusion is the summed {criterion} weight of the fitted models that have the mechanism.",
+        ]
+        if self.unconfirmed:
+            lines.append(
+                f"Best fit found only once, so perhaps underrated: {listing(list(self.unconfirmed))}."
+            )
+        return [*lines, *self.notes]
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        best, title = (
+            self.calibration(),
+            "Models" if len(self.criteria) <= SHOWN else f"The best {SHOWN} models",
+        )
+        estimates = pd.DataFrame({"estimate": best.best}, pd.Index(best.problem.space.ids, name="parameter"))
+        tables = {
+            "Inclusion": self.inclusions(),
+            title: self.criteria.head(SHOWN),
+            "The best model": estimates,
+        }
+        return {title: table for title, table in tables.items() if len(table)}
+
+
+def inclusion_sentences(inclusion: pd.Series) -> list[str]:
+    readings = inclusion.map(lambda share: next(text for start, text in READINGS.items() if share >= start))
+    return [
+        f"{text}: {listing([f'{name} ({share:.2f})' for name, share in own.items()])}."
+        for text in READINGS.values()
+        if len(own := inclusion[readings == text].sort_values(ascending=False, kind="stable"))
+    ]
