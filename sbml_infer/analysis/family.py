@@ -84,7 +84,7 @@ class Family(Mapping[str, Problem]):
         options = zip(self.subspaces[member[0]].options.items(), member[1:], strict=True)
         return {name: value for (name, own), i in options if (value := own[i]) is not None}
 
-    def values(self, members: Ints) -> Floats:
+    def held_rows(self, members: Ints) -> Floats:
         """For members of one subspace, rows of the whole problem with the held values, and NaN elsewhere."""
         subspace = self.subspaces[members[0, 0]]
         space = self.problems[subspace.problem].space

@@ -25,7 +25,7 @@ from sbml_infer.methods.target import AllFailed, Named
 from sbml_infer.problem.problem import Problem
 
 BATCH = 8  # models in a step
-PATIENCE = 48  # models in a row that do not improve on a lineage's best, after which it ends
+PATIENCE = 32  # models in a row that do not improve on a lineage's best, after which it ends
 LINEAGES, REPEATS = 8, 3  # the fewest in all, and that must reach the best model
 NEAR = 8.0  # above a lineage's best criterion, within which a model's neighbours are considered
 SWAPS = 400  # of one mechanism for another, that are considered for each model
@@ -283,7 +283,7 @@ class Surveying:
         found = spread(_fitted, blocks)
         values = np.array([value for _, value, _ in found])
         scores = [
-            self._scores(family.whole(member), np.isnan(family.values(np.array([member]))), value)[0]
+            self._scores(family.whole(member), np.isnan(family.held_rows(np.array([member]))), value)[0]
             - 2 * np.log(self.odds.models.get(family.name(member), 1))
             for member, value in zip(members, values, strict=True)
         ]
@@ -308,10 +308,10 @@ class Surveying:
         whole, singles = family.whole(member), _changes(family, member)
         if not len(singles):
             return Models.of(family, [], [], 0)
-        added = np.isnan(family.values(singles)).sum(axis=1) - len(family.estimated(member))
+        added = np.isnan(family.held_rows(singles)).sum(axis=1) - len(family.estimated(member))
         swaps = (singles[added > 0, None] + singles[added < 0] - member).reshape(-1, len(member))
         members = np.vstack([singles, rng.permutation(swaps)[:SWAPS]])
-        held = family.values(members)
+        held = family.held_rows(members)
         rows, gains = _promises(whole, row[: len(whole.space)], held)
         scores = self._scores(whole, np.isnan(held), value + gains)
         best = np.argsort(scores, kind="stable")[:PATIENCE]

@@ -94,6 +94,7 @@ def test_inclusion_by_evidence_is_the_closed_form_within_its_errors(tmp_path):
     assert agrees(4) and not agrees(3) and "Mechanisms" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_best_of_all_subsets_from_a_few():
     rng, times, count = np.random.default_rng(0), np.linspace(0, 3, 40), 11
     waves = np.cos(np.outer(times, np.linspace(0.5, 6, count)))
@@ -103,7 +104,7 @@ def test_a_search_finds_the_best_of_all_subsets_from_a_few():
     model = si.Model.from_antimony(f"x := a + {terms}; a = 1; " + "; ".join(f"{x} = 0.1" for x in ids))
     table = pd.DataFrame({"time": times, "x": y, "x_sd": 0.1})
     models = si.Problem(model, table, dict.fromkeys(["a", *ids], (-50, 50))).variants(dict.fromkeys(ids, 0))
-    result = si.compare(models, criterion="BIC", models=400, seed=0)
+    result = si.compare(models, criterion="BIC", models=120, seed=0)
     bic = {
         own: (1 + len(own)) * np.log(40)
         - 2 * least_squares(np.column_stack([times**0, waves[:, own]]), y, 0.1)
@@ -114,7 +115,7 @@ def test_a_search_finds_the_best_of_all_subsets_from_a_few():
     assert result.winner == "with " + ", ".join(ids[i] for i in best)
     assert result.criteria["BIC"].iloc[0] == pytest.approx(bic[best], abs=1e-3)
     assert (
-        len(result.criteria) < 450 and f"Only {len(result.criteria)} of the 2,048 models" in result.summary()
+        len(result.criteria) < 150 and f"Only {len(result.criteria)} of the 2,048 models" in result.summary()
     )
 
 
