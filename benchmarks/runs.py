@@ -38,6 +38,7 @@ def jobs(rivals: dict[str, si.Problem], size: float) -> dict[str, Job]:
         "AbcSmc": job(abc, rivals),
         "Multistart": job(si.Multistart(starts=round(2000 * size), together=512), one),
         "Annealing": job(si.Annealing(), one),
+        "FlowMcmc": job(si.FlowMcmc(sensitivity=False), rivals),
         "TemperedSmc": job(si.TemperedSmc(sensitivity=False), rivals),
         "PopulationMcmc": job(si.PopulationMcmc(**chains), one, one.nominal),
         "Tempering": job(si.Tempering(**chains | {"steps": chains["steps"] // 2}), one, one.nominal),
@@ -94,7 +95,7 @@ def workers(rivals: dict[str, si.Problem], size: float) -> Iterator[list[str]]:
         "2 Dask workers (s)",
         "Gain",
     ]
-    names = ("AbcSmc", "Multistart")
+    names = ("AbcSmc", "Multistart", "FlowMcmc")
     seconds = {name: [all_jobs[name](workers=n).run.seconds for n in (1, 2)] for name in names}
     loopback: dict[str, Any] = {
         "host": "127.0.0.1",

@@ -147,4 +147,6 @@ def solve_seconds(target: Target) -> float:
 def row_blocks(target: Target, count: int, solves: int = 1, most: int = 256) -> list[Ints]:
     """The rows of each piece of work, where each row takes so many `solves` at a time."""
     rows = np.clip(most / 256 * BLOCK_SECONDS / (solves * solve_seconds(target)), 16, most)
-    return np.array_split(np.arange(count), -(-count // int(rows if in_lanes(target) else rows / 4)))
+    # A power of 2 divides evenly among the usual numbers of workers.
+    blocks = -(-count // int(rows if in_lanes(target) else rows / 4))
+    return np.array_split(np.arange(count), 1 << max(blocks - 1, 0).bit_length())

@@ -29,7 +29,7 @@ def command(line, capsys, code=0):
 
 
 def test_select_gives_the_evidence_of_a_quadrature(capsys):
-    options = "--particles 256 --error 0.5 --evaluations 300000 --no-sensitivity"
+    options = "--particles 256 --error 0.5 --evaluations 90000 --no-sensitivity"
     assert json.loads(command(f"select {FILES} {options} --seed 1 --out run --json", capsys))
     choice, rates, times = si.load("run"), np.linspace(0, 2, 4001), np.arange(1, 7)
     misfit = ((20 * np.exp(-np.outer(rates, times)) - 20 * np.exp(-0.5 * times)) ** 2).sum(axis=1)
@@ -37,7 +37,7 @@ def test_select_gives_the_evidence_of_a_quadrature(capsys):
     assert choice.winner == "first"
     assert choice.log_evidence["first"] == pytest.approx(truth, abs=4 * choice.log_evidence_errors["first"])
     assert "particles=256, sensitivity=False" in choice.run.method
-    assert "error=0.5, evaluations=300000" in choice.run.method
+    assert "error=0.5, evaluations=90000" in choice.run.method
 
 
 def test_both_readings_by_abc(capsys):

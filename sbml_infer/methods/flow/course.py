@@ -35,8 +35,8 @@ EXPLORATION = 400  # steps of tempering, which stand in for the search where the
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
 DRAWS_A_STICKINESS = 1500  # solves that the frozen chains need, roughly
-STRAIGHTENED_AT = (20, 60)  # ages of the flow at which coordinates are sought, if its acceptance is below:
-THIN = 0.12
+THIN = {8: 0.03, 24: 0.065, 64: 0.065}  # by the age of the flow: the acceptance that calls for straightening
+RESCUE_EVERY = 8  # rounds
 LEAST_EFFORT = 40_000  # solves that are not worth saving
 
 
@@ -72,6 +72,7 @@ class Course:
     stranded: bool = False  # the proposal misses a basin of the survey
     drawing: Drawing | None = None
     solves: int = 0
+    searched: int = 0  # those of them that the search took
 
     @classmethod
     def begin(cls, target: Tractable, rng: np.random.Generator, start: Floats | None) -> Course:
@@ -126,7 +127,8 @@ class Course:
         return self._searched(view, settings, rng, spread)
 
     def budget(self, settings: Settings) -> int:
-        return settings.evaluations or self.affordable
+        """A search has a budget of its own, and would leave nothing of a small one."""
+        return settings.evaluations + self.searched if settings.evaluations else self.affordable
 
     def is_met(self, settings: Settings) -> bool:
         drawing = self.drawing
@@ -156,9 +158,8 @@ class Course:
         descents = max(int(SEARCH_SHARE * self.affordable / (25 * (len(target.space) + 6))), 48)
         searcher = Search(descents if start is None else min(descents, FEWEST))
         search = searcher.init(target, rng, start)
-        return Course(
-            self.affordable, self.failed, searcher, search, is_lone=start is None, solves=self.solves
-        )
+        course = Course(self.affordable, self.failed, searcher, search, is_lone=start is None)
+        return replace(course, solves=self.solves, searched=self.searched)
 
     def _searched(self, view: View, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
         target, space = view.target, view.space
@@ -170,7 +171,8 @@ class Course:
             )
             return course._learning(view, theta[1:], settings.particles, rng, spread)
         ends, lineage = self.search.pool.all
-        course = replace(course, solves=self.solves + int(ends.iterations.sum()) * (len(space) + 6))
+        solves = int(ends.iterations.sum()) * (len(space) + 6)
+        course = replace(course, solves=self.solves + solves, searched=self.searched + solves)
         if not len(rows := competitive(ends.cost, len(space))):
             return replace(course, optima=np.empty((0, len(space))))
         position, costs = ends.position[rows], ends.cost[rows]
@@ -213,17 +215,21 @@ class Course:
             if strides > 1.3 * self.survey.strides:
                 return replace(course, survey=replace(self.survey, strides=strides), learning=None)
         course = replace(course, survey=None)
-        if learning.flow_age in STRAIGHTENED_AT and learning.acceptance < THIN and not view.straightening:
+        if learning.acceptance < THIN.get(learning.flow_age, 0) and not view.straightening:
             course = course._straightened(view, rng, spread)
             if course.straightening:
                 return course
         is_affordable = DRAWS_A_STICKINESS * learning.stickiness <= max(learning.solves, LEAST_EFFORT)
-        if not (learning.is_steady and is_affordable and learning.solves >= self.freeze_after):
+        is_ready = learning.is_steady and is_affordable and learning.solves >= self.freeze_after
+        is_due = learning.beta == 1 and learning.rounds % RESCUE_EVERY == 0
+        if len(learning.witnesses) and (is_ready or is_due):
+            rescued = learning.rescued(view, rng, spread)
+            course = replace(course, learning=rescued)._spent(view, rescued.solves - learning.solves)
+            if len(rescued.witnesses):
+                return replace(course, stranded=True, freeze_after=rescued.solves + LEAST_EFFORT)
+        course = replace(course, stranded=self.stranded and bool(len(learning.witnesses)) and not is_ready)
+        if not is_ready:
             return course
-        stranded, solves = learning.stranded(view, rng, spread)
-        course = replace(course, stranded=bool(len(stranded)))._spent(view, solves)
-        if len(stranded):
-            return course._relearning(view.space, stranded, 1.2, rng)
         drawing = Drawing.begin(learning, settings, rng)
         return replace(course, drawing=drawing)
 
@@ -232,8 +238,9 @@ class Course:
         if not isinstance(view.target, Problem):
             return self
         position, flow = self.learning.chains.position, self.learning.trainer.flow
+        remote = self.learning.surveyed.some(500, rng).position
         with np.errstate(all="ignore"):
-            found = Straightening.best(view.target, view.priors, flow, position)
+            found = Straightening.best(view.target, view.priors, flow, position, remote)
         if found is None:
             return self
         learning = self.learning.moved(view, replace(view, straightening=found), rng, spread)
@@ -268,16 +275,9 @@ class Course:
         weights = np.concatenate(draws["log_weight"])
         heavy = resample(np.exp((weights - np.median(weights)).clip(-3, 8)), settings.particles, rng)
         points = view.visited(view.priors.theta(np.concatenate(draws["position"])[heavy]), spread)
-        return course._relearning(view.space, points, 1.5, rng)
-
-    def _relearning(
-        self, space: Space, neglected: Visited, growth: float, rng: np.random.Generator
-    ) -> Course:
-        assert self.learning
-        learning = self.learning.reminded(space, neglected, rng)
-        return replace(
-            self, learning=learning, drawing=None, freeze_after=int(growth * learning.solves) + LEAST_EFFORT
-        )
+        learning = self.learning.reminded(view.space, points, rng)
+        freeze_after = int(1.5 * learning.solves) + LEAST_EFFORT
+        return replace(course, learning=learning, drawing=None, freeze_after=freeze_after)
 
 
 def _in_logs(space: Space) -> Space:

@@ -23,18 +23,19 @@ from sbml_infer.problem.space import Space
 
 CYCLES = 8  # in a round
 REMEMBERED = 14  # rounds
-TRAINING = 150  # steps in a round
 REBUILT_AT = (0, 4, 16, 64)  # ages of the flow at which it is ordered and trained afresh
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
-RESCUE = 24  # cycles in which a witness must reach the proposal
+RESCUES = 16  # rounds in which a witness must reach the proposal
 
 
 @dataclass(frozen=True)
 class Learning:
     chains: Visited
     surveyed: Visited  # points of all basins, which the proposal never forgets
-    witnesses: Visited  # a few from each
+    # Points of basins that have never been within the proposal's reach. One that has been was proposed often
+    # enough to get its share of the chains, or holds next to no mass.
+    witnesses: Visited
     cycle: Cycle
     history: tuple[Visited, ...] = ()  # a part for each round
     trainer: Trainer | None = None
@@ -74,78 +75,98 @@ class Learning:
 
     def advanced(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
         """One round. The chains move under a proposal that does not change meanwhile."""
-        taught = self._taught(view.space, rng) if self.rounds else self
+        taught = self._taught(view.space, rng, spread) if self.rounds else self
         path = taught.cycle.run(view, self.chains.start, CYCLES, rng, spread, taught.beta)
         weights, chains = path.columns["log_weight"], Visited(*path.end)
         overlap = Overlap.of(path.proposed, weights[CYCLES // 2 :])
+        acceptance = float(path.columns["acceptance"][CYCLES // 2 :].mean())
         if taught.trainer:
             excess = weights[-1] - (1 - taught.beta) * chains.log_likelihood
+            # Until proposals refill the regions that resampling thins out, it would wipe out whole arms.
+            favour = FAVOUR * min(acceptance / HARD, 1)
             chains = chains[
-                resample(np.exp(FAVOUR * (excess - np.median(excess)).clip(-3, 5)), len(chains), rng)
+                resample(np.exp(favour * (excess - np.median(excess)).clip(-3, 5)), len(chains), rng)
             ]
         visited = Visited(*(np.concatenate(path.columns[x]) for x in ("position", "log_likelihood")))
         worst = np.quantile(weights[CYCLES // 2 :], 0.99, method="higher") - overlap.log_evidence
+        far = self.witnesses
+        if len(far) and taught.beta == 1:
+            density = taught.cycle.imitation.log_density(view.space, far.position)
+            log_weight = view.space.log_prior(far.position) + far.log_likelihood - density
+            far = far[log_weight > overlap.log_evidence + HEAVY]
         return replace(
             taught,
             chains=chains,
+            witnesses=far,
             cycle=taught.cycle.tuned(path),
             history=(*self.history, visited)[-min(max(self.rounds // 2, 1), REMEMBERED) :],
             rounds=self.rounds + 1,
             overlaps=(*self.overlaps, overlap),
             stickiness=float(np.exp(min(worst, 50))),
-            acceptance=float(path.columns["acceptance"][CYCLES // 2 :].mean()),
+            acceptance=acceptance,
             solves=self.solves + path.solves,
         )
 
-    def stranded(self, view: View, rng: np.random.Generator, spread: Spread) -> tuple[Visited, int]:
-        """The paths of witnesses that never come within the proposal's reach, and the solves that it took to
-        tell. Any other basin is either proposed often enough to get its share, or holds next to no mass."""
-        space, limit = view.space, self.overlaps[-1].log_evidence + HEAVY
-        position, log_likelihood = self.witnesses.start
-        weight = (
-            space.log_prior(position) + log_likelihood - self.cycle.imitation.log_density(space, position)
-        )
-        if not len(far := self.witnesses[weight > limit]):
-            return far, 0
-        path = self.cycle.run(view, far.start, RESCUE, rng, spread)
-        stuck = (path.columns["log_weight"] > limit).all(axis=0)
-        columns = (np.concatenate(path.columns[x][:, stuck]) for x in ("position", "log_likelihood"))
-        return Visited(*columns), path.solves
+    def rescued(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
+        """After the witnesses have had time to come within the proposal's reach. Where some still have not,
+        chains are moved to them."""
+        far = trail = self.witnesses
+        limit, solves = self.overlaps[-1].log_evidence + max(HEAVY, np.log(self.stickiness)), self.solves
+        for _ in range(RESCUES):
+            if len(far):
+                path = self.cycle.run(view, far.start, CYCLES, rng, spread)
+                stuck = (path.columns["log_weight"] > limit).all(axis=0)
+                trail = Visited(
+                    *(np.concatenate(path.columns[x][:, stuck]) for x in ("position", "log_likelihood"))
+                )
+                far, solves = Visited(*path.end)[stuck], solves + path.solves
+        learning = replace(self, witnesses=far, solves=solves)
+        return learning.reminded(view.space, trail, rng) if len(far) else learning
 
     def moved(self, old: View, new: View, rng: np.random.Generator, spread: Spread) -> Learning:
         """In other coordinates, where a new flow is to be learnt."""
 
         def there(points: Visited) -> Visited:
+            if not len(points):
+                return points
             return new.visited(old.priors.theta(old.restored(points, spread).position), spread)
 
         surveyed, seen = self.surveyed.some(2000, rng), Visited.join(self.history)
         fresh = Learning.begin(new.space, there(surveyed), there(self.witnesses), len(self.chains), rng)
         seen = there(seen.some(min(len(seen), 32 * len(self.chains)), rng))
-        kept = {"rounds": self.rounds, "overlaps": self.overlaps, "solves": self.solves}
-        return replace(fresh, chains=seen.some(len(self.chains), rng), history=(seen,), **kept)
+        fresh = replace(fresh, rounds=self.rounds, overlaps=self.overlaps, solves=self.solves)
+        # Basins that the chains have lost get another chance.
+        half = len(self.chains) // 2
+        chains = Visited.join((seen.some(half, rng), fresh.chains[half:]))
+        return replace(fresh, chains=chains, history=(seen,), warm_rounds=8)
 
     def reminded(self, space: Space, points: Visited, rng: np.random.Generator) -> Learning:
-        """With an eighth of the chains moved to points that the proposal has neglected, and is to keep."""
-        count = len(self.chains) // 8
+        """With some chains moved to points that the proposal has neglected, and is to keep."""
+        count = min(len(self.chains) // 8, len(points))
         chains = Visited.join((self.chains.some(len(self.chains) - count, rng), points.some(count, rng)))
         surveyed = Visited.join((self.surveyed, points))
         imitation = replace(self.cycle.imitation, remote=mixture_of(space, surveyed.position, rng))
         return replace(self, chains=chains, surveyed=surveyed, cycle=replace(self.cycle, imitation=imitation))
 
-    def _taught(self, space: Space, rng: np.random.Generator) -> Learning:
+    def _taught(self, space: Space, rng: np.random.Generator, spread: Spread) -> Learning:
         learning, seen = self, Visited.join(self.history)
         if self.trainer is None and self.rounds == 1 and self.acceptance < HARD:
             learning = replace(self, warm_rounds=4 + len(space) // 2)
         if learning.beta < 1 and self.flow_age < learning.warm_rounds / 2:
             seen = Visited.join((seen, self.surveyed.some(len(seen) // 4, rng)))
-        imitation = replace(self.cycle.imitation, mixture=mixture_of(space, seen.position, rng))
+        imitation = self.cycle.imitation
+        if (
+            imitation.flow_share < 0.9 or self.rounds % 4 == 0
+        ):  # beside a good flow, the mixture matters little
+            imitation = replace(imitation, mixture=mixture_of(space, seen.position, rng))
         if self.trainer or learning.warm_rounds or (self.rounds > 1 and self.stickiness > EASY):
-            trainer, steps = self.trainer, TRAINING
+            trainer, stints = self.trainer, 1
             if trainer is None or self.flow_age in REBUILT_AT:
                 flow = Flow.untrained(seen.position, space.position_bounds, space.log_scale, rng)
-                trainer, steps = Trainer.of(flow), TRAINING * min(2 + self.flow_age // 4, 6)
+                trainer, stints = Trainer.of(flow), min(2 + self.flow_age // 4, 6)
             log_density = space.log_prior(seen.position) + learning.beta * seen.log_likelihood
-            trainer = trainer.trained(seen.position, log_density, steps, rng)
+            for _ in range(stints):
+                trainer = trainer.trained(seen.position, log_density, rng, spread)
             imitation = imitation.with_flow(trainer.flow, space, self.chains.position)
             learning = replace(learning, trainer=trainer, flow_age=self.flow_age + 1)
         archive = seen.some(1000, rng).position[None]

@@ -85,12 +85,13 @@ class Flow:
 
     def log_density(self, position: Floats) -> Floats:
         """Of positions within the bounds."""
-        parts = np.split(position, range(CHUNK, len(position), CHUNK))
-        return np.concatenate([self._log_density(self._logistics(part)) for part in parts])
+        return self.log_conditionals(position).sum(axis=0)
 
     def log_conditionals(self, position: Floats) -> Floats:
         """(d, points): the log density of each coordinate, given those before it."""
-        return (self._logistics(position).log_conditionals - np.log(self.unit))[self.order.argsort()]
+        parts = np.split(position, range(CHUNK, len(position), CHUNK))
+        in_order = np.concatenate([self._logistics(part).log_conditionals for part in parts], axis=1)
+        return (in_order - np.log(self.unit))[self.order.argsort()]
 
     def guessed(self, position: Floats, coordinates: Ints) -> Floats:
         """With these coordinates (in the flow's order) replaced by their likeliest logistics' centres."""

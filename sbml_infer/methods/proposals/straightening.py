@@ -17,12 +17,13 @@ from sbml_infer.problem.priors import Uniform
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Parameter, Space
 
-STEPS = 2
-SIZES = (1, 2, 3, 5)  # how many parameters are tried
+MOST_STEPS, SETTLED = 6, 4.0  # the steps end with one that is shorter than this many standard deviations
+MOST_STIFF = 4
+ASTRAY = 0.02  # the share of points that the steps may miss by more than 4 standard deviations
 LONGEST = 0.5  # of a step in a logarithm
 # An offset x is stored as KNEE asinh(x / KNEE), so that bounds of LIMIT hold 10^9 standard deviations.
 KNEE, LIMIT = 3.0, 60.0
-LEAST_GAIN = 0.4  # in the mean log density of the posterior's points, for each log unit of cost
+LEAST_GAIN = 0.8  # in the mean log density of points from the posterior, which pays for the solves
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,18 @@ class Straightening:
     stiff: Ints  # in the flow's order
 
     @classmethod
-    def best(cls, problem: Problem, space: Space, flow: Flow, position: Floats) -> Straightening | None:
-        """The one that predicts these points from the posterior best for its cost, if it beats the flow."""
+    def best(
+        cls, problem: Problem, space: Space, flow: Flow, position: Floats, remote: Floats
+    ) -> Straightening | None:
+        """With as many parameters as the steps place well, if that beats the flow at these points from the
+        posterior. `remote` points are from all basins, which the flow may not know yet."""
         candidates = flow.order[~nuisance_of(problem).noise[flow.order]]
-        of_flow, found = flow.log_conditionals(position), {}
-        for size in (x for x in SIZES if x < len(candidates)):
+        of_flow, found = flow.log_conditionals(position), None
+        for size in range(1, min(MOST_STIFF + 1, len(candidates))):
             one = cls(flow, candidates[-size:])
+            astray = np.abs(one.point(problem, space, remote)[0][:, one.stiff]).max(axis=1) > 4
+            if size > 1 and astray.mean() > ASTRAY:
+                break
             point, log_stretch = one.point(problem, space, position)
             offsets = point[:, one.stiff]
             # A logistic distribution stands in for what the next flow will learn.
@@ -44,13 +51,13 @@ class Straightening:
             width = z.mean(axis=0) / 1.386
             density = (-z / width - 2 * np.log1p(np.exp(-z / width)) - np.log(width)).sum(axis=1)
             gain = (density - log_stretch - of_flow[one.stiff].sum(axis=0)).mean()
-            found[np.nan_to_num(gain - LEAST_GAIN * np.log(one.solves), nan=-np.inf)] = one
-        return found[max(found)] if max(found, default=0) > 0 else None
+            found = one if gain > LEAST_GAIN else found
+        return found
 
     @property
     def solves(self) -> int:
-        """For each likelihood."""
-        return 1 + STEPS * (1 + len(self.stiff))
+        """For each likelihood, roughly."""
+        return 2 + 2 * len(self.stiff)
 
     def space(self, space: Space) -> Space:
         parameters = list(space.parameters)
@@ -81,16 +88,22 @@ class Straightening:
         sd = self.flow.sd[self.flow.order.argsort()[stiff], 0]
         reach = np.where(space.log_scale[stiff], np.minimum(sd, LONGEST), sd)
         step, (lower, upper) = 2e-3 * reach, space.position_bounds[:, stiff]
-        rows = np.repeat(self.flow.guessed(position, stiff)[:, None], 1 + size, axis=1)
-        centre = rows[:, 0, stiff]
-        for _ in range(STEPS):
-            centre = centre.clip(lower, upper - step)
-            rows[..., stiff] = centre[:, None] + np.eye(1 + size, size, -1) * step
+        guess = self.flow.guessed(position, stiff)
+        centre, precision = guess[:, stiff], np.empty((len(guess), size, size))
+        live = np.arange(len(guess))
+        for _ in range(MOST_STEPS):
+            if not len(live):
+                break
+            rows, start = (
+                np.repeat(guess[live, None], 1 + size, axis=1),
+                centre[live].clip(lower, upper - step),
+            )
+            rows[..., stiff] = start[:, None] + np.eye(1 + size, size, -1) * step
             residuals = problem.residuals(space.theta(rows.reshape(-1, len(space))))
             residuals = np.nan_to_num(residuals).clip(-1e5, 1e5).reshape(len(rows), 1 + size, -1)
             slopes = (residuals[:, 1:] - residuals[:, :1]) / step[:, None]
-            precision = slopes @ slopes.mT * (1 + 1e-9 * np.eye(size)) + np.diag(reach**-2)
-            centre -= np.linalg.solve(precision, slopes @ residuals[:, 0, :, None])[..., 0].clip(
-                -reach, reach
-            )
+            precision[live] = own = slopes @ slopes.mT * (1 + 1e-9 * np.eye(size)) + np.diag(reach**-2)
+            move = np.linalg.solve(own, slopes @ residuals[:, 0, :, None])[..., 0].clip(-reach, reach)
+            centre[live] = start - move
+            live = live[np.vecdot(move, np.matvec(own, move)) > SETTLED**2]
         return centre, np.linalg.cholesky(precision)

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sbml_infer.arrays import Floats
-from sbml_infer.methods.proposals.flow import Flow, Inputs, Logistics, Pass, inputs_of_each
+from sbml_infer.methods.method import Spread
+from sbml_infer.methods.proposals.flow import Flow, Inputs, Layers, Logistics, Pass, inputs_of_each
 
-BATCH = 256
+STEPS, BATCH = 150, 256
+FEWEST_IN_PART = 7  # coordinates, beside whose arrays the overhead of each NumPy call is small
 RATE = 0.012
 SPARSITY = 0.025  # the pull towards 0 on all weights that lead from one coordinate into a network
 SURPRISE = 3.0  # the most by which a point's log weight changes its importance
@@ -53,43 +55,95 @@ class Momentum:
 
 
 @dataclass(frozen=True)
+class Part:
+    """The networks of some successive coordinates, which are trained apart from the others."""
+
+    first: int
+    last: int
+    momenta: tuple[Momentum, ...]
+
+    def of(self, layers: Layers) -> Layers:
+        """Views of its own weights, without the links from later coordinates."""
+        first, second, third = (layer[self.first : self.last + 1] for layer in layers)
+        return first[:, :, : 1 + 2 * self.last], second, third
+
+
+@dataclass(frozen=True)
 class Trainer:
     flow: Flow
-    momenta: tuple[Momentum, ...]
+    parts: tuple[Part, ...]
     steps: int = 0
 
     @classmethod
     def of(cls, flow: Flow) -> Trainer:
-        return cls(flow, tuple(map(Momentum.none, flow.layers)))
+        size = len(flow.order)
+        count = 1 << int(np.log2(max(size / FEWEST_IN_PART, 1)))
+        parts = [Part(int(x[0]), int(x[-1]), ()) for x in np.array_split(np.arange(size), count)]
+        return cls(
+            flow, tuple(replace(x, momenta=tuple(map(Momentum.none, x.of(flow.layers)))) for x in parts)
+        )
 
-    def trained(self, position: Floats, log_density: Floats, steps: int, rng: np.random.Generator) -> Trainer:
-        """On points with the target's `log_density`, which may lack a constant.
+    def trained(
+        self, position: Floats, log_density: Floats, rng: np.random.Generator, spread: Spread
+    ) -> Trainer:
+        """After `STEPS` more, on points with the target's `log_density`, which may lack a constant.
 
         Points at which the flow falls short of the target count for more. That thins the tail of the
-        importance weights, in which chains would stick.
+        importance weights, in which chains would stick. Each part takes the others as they were. As the
+        scores of different coordinates are uncorrelated, no two then mend the same shortfall.
         """
-        rows = [np.ascontiguousarray(part.T) for part in self.flow.inputs(position)]
-        first, second, third = layers = tuple(layer.copy() for layer in self.flow.layers)
-        allowed, momenta = inputs_of_each(len(first)), self.momenta
-        for done, batch in enumerate(rng.integers(len(position), size=(steps, BATCH))):
-            inputs = Inputs(*(np.ascontiguousarray(part[batch].T) for part in rows))
-            networks = Pass((first, second, third), inputs.features)
-            logistics = Logistics(networks.outputs, inputs)
-            surprise = log_density[batch] - logistics.log_density
-            surprise = (surprise - np.sort(surprise)[BATCH // 2]).clip(-SURPRISE, SURPRISE)
-            importance = ((1 + surprise - surprise.mean()) / BATCH).astype(np.float32)
-            of_first, *others = networks.gradients(logistics.gradient(importance))
+        rows = rng.permutation(len(position))[: STEPS * BATCH // 2]
+        position, wanted = position[rows], [None] * len(self.parts)
+        if self.steps:  # an untrained flow falls short everywhere
+            blocks = [(self.flow, x) for x in np.array_split(position, 2 * len(self.parts))]
+            now = np.concatenate(spread(_log_conditionals, blocks), axis=1)
+            shortfall = log_density[rows] - now.sum(axis=0)
+            wanted = [shortfall + now[x.first : x.last + 1].sum(axis=0) for x in self.parts]
+        jobs = [
+            (self.flow, part, self.steps, position, own, generator)
+            for part, own, generator in zip(self.parts, wanted, rng.spawn(len(wanted)), strict=True)
+        ]
+        parts, weights = zip(*spread(_trained, jobs), strict=True)
+        first, second, third = (np.zeros_like(layer) for layer in self.flow.layers)
+        for part, own in zip(parts, weights, strict=True):
+            for layer, values in zip(part.of((first, second, third)), own, strict=True):
+                layer[...] = values
+        return Trainer(replace(self.flow, layers=(first, second, third)), parts, self.steps + STEPS)
 
-            step = self.steps + done + 1
-            rate = RATE * min(1, step / 30) * min(1, 2.03 - 2 * done / steps)
-            gradients = of_first * allowed, *others
-            momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))
-            for layer, momentum in zip(layers, momenta, strict=True):
-                layer += rate * momentum.direction(step)
-            first *= allowed
-            if step % 4 == 0:
-                _shrink(first[:, :, 1:], 4 * rate * SPARSITY)
-        return Trainer(replace(self.flow, layers=(first, second, third)), momenta, self.steps + steps)
+
+def _log_conditionals(_: object, job: tuple[Flow, Floats]) -> Floats:
+    flow, position = job
+    return flow.log_conditionals(position)[flow.order]
+
+
+def _trained(
+    _: object, job: tuple[Flow, Part, int, Floats, Floats | None, np.random.Generator]
+) -> tuple[Part, Layers]:
+    """`wanted` is the log density of the part's coordinates at which the flow would match the target."""
+    flow, part, before, position, wanted, rng = job
+    first, second, third = layers = tuple(layer.copy() for layer in part.of(flow.layers))
+    own, (features, *distances) = slice(part.first, part.last + 1), flow.inputs(position)
+    rows = [np.ascontiguousarray(x.T) for x in (features[: first.shape[2]], *(x[own] for x in distances))]
+    allowed, momenta = inputs_of_each(len(flow.order))[own, :, : first.shape[2]], part.momenta
+    for done, batch in enumerate(rng.integers(len(position), size=(STEPS, BATCH))):
+        inputs = Inputs(*(np.ascontiguousarray(x[batch].T) for x in rows))
+        networks = Pass((first, second, third), inputs.features)
+        logistics = Logistics(networks.outputs, inputs)
+        surprise = np.zeros(BATCH) if wanted is None else wanted[batch] - logistics.log_density
+        surprise = (surprise - np.sort(surprise)[BATCH // 2]).clip(-SURPRISE, SURPRISE)
+        importance = ((1 + surprise - surprise.mean()) / BATCH).astype(np.float32)
+        of_first, *others = networks.gradients(logistics.gradient(importance))
+
+        step = before + done + 1
+        rate = RATE * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
+        gradients = of_first * allowed, *others
+        momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))
+        for layer, momentum in zip(layers, momenta, strict=True):
+            layer += rate * momentum.direction(step)
+        first *= allowed
+        if step % 4 == 0:
+            _shrink(first[:, :, 1:], 4 * rate * SPARSITY)
+    return replace(part, momenta=momenta), (first, second, third)
 
 
 def _shrink(weights: np.ndarray, amount: float) -> None:

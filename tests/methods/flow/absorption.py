@@ -29,10 +29,21 @@ def problem(volume=VOLUME):
 
 
 def flipped_share():
-    """The posterior probability that ka is below ke, from a grid about each mode."""
+    """The posterior probability that ka is below ke."""
+    main, flipped = _log_masses()
+    return expit(flipped - main)
+
+
+def log_evidence():
+    constant = -5 * np.log(2 * np.pi * SD**2) - np.log(DATA).sum() - 2 * np.log(np.log(1e5))
+    return logsumexp(_log_masses()) + 3 * np.log(0.01) + constant
+
+
+def _log_masses():
+    """From a grid about each mode, but for a constant."""
     masses = []
     for centre in ((1.44, 0.154, 9.7), (0.154, 1.44, 1.04)):
         a, b, v = (np.log(x) + np.linspace(-0.3, 0.3, 61) for x in centre)
         errors = np.log(amount(np.exp(a)[:, None, None], np.exp(b)[:, None]) / DATA)[..., None] - v
         masses.append(logsumexp(-(errors**2).sum(axis=2) / (2 * SD**2) + stats.norm.logpdf(v, np.log(8), 1)))
-    return expit(masses[1] - masses[0])
+    return masses

@@ -58,7 +58,7 @@ def test_a_proposal_that_lacks_a_basin_of_the_search_earns_no_verdict(monkeypatc
     monkeypatch.setattr(learning, "mixture_of", lambda space, x, rng: honest(space, x[in_major(x)], rng))
     monkeypatch.setattr(learning.Visited, "some", lambda x, *rest: some(x[in_major(x.position)], *rest))
     monkeypatch.setattr(learning.Learning, "reminded", lambda self, *_: self)
-    posterior = sample(problem(), si.FlowMcmc(evaluations=90_000))
+    posterior = sample(problem(), si.FlowMcmc(evaluations=120_000))
     assert not posterior.converged and posterior.ess.isna().all()
     assert "misses a basin" in posterior.summary() and "AT LEAST" in posterior.summary()
 

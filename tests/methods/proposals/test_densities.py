@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from sbml_infer.methods.proposals import training
 from sbml_infer.methods.proposals.clusters import clustered
 from sbml_infer.methods.proposals.flow import Flow, Logistics, Pass
-from sbml_infer.methods.proposals.training import Trainer
 
 BOX = np.array([[-1.0, 0.0], [2.0, 1.0]])
 
@@ -58,14 +58,18 @@ def test_the_gradient_equals_finite_differences():
         assert (above - below) / 2 == pytest.approx((gradient * step).sum(), rel=1e-3)
 
 
-def test_training_finds_a_thin_bend():
+@pytest.mark.parametrize("fewest_in_part", [1, 2])
+def test_training_finds_a_thin_bend(fewest_in_part, monkeypatch):
+    monkeypatch.setattr(training, "FEWEST_IN_PART", fewest_in_part)
     rng = np.random.default_rng(0)
     x, offset = rng.uniform(-2, 2, 4000), rng.normal(0, 0.05, 4000)
     points, truth = np.column_stack([x, x**2 + offset]), stats.norm.logpdf(offset, 0, 0.05) - np.log(4)
     flow = Flow.untrained(points, np.array([[-2, -np.inf], [2, np.inf]]), np.ones(2, bool), rng)
-    trained = Trainer.of(flow).trained(points, truth, 400, rng).flow
+    trainer = training.Trainer.of(flow)
+    for _ in range(3):
+        trainer = trainer.trained(points, truth, rng, lambda f, blocks: [f(None, x) for x in blocks])
     assert (truth - flow.log_density(points)).mean() > 3
-    assert (truth - trained.log_density(points)).mean() < 0.3
+    assert (truth - trainer.flow.log_density(points)).mean() < 0.3
 
 
 @pytest.mark.parametrize("modes", [1, 2, 7, 16])
