@@ -72,11 +72,16 @@ def main():
         [yaml] = (arguments.corpora / "petab-benchmarks" / name).glob("*.yaml")
         problem = si.Problem.load(yaml)
         fit = si.fit(problem, si.Multistart(starts=8), start=problem.nominal, **options)
-        began = time.process_time()
-        ours = si.sample(problem, start=fit.best, **options)
-        seconds, size = time.process_time() - began, ours.ess.min()
-        rate, label = size / seconds, "default" + ("" if ours.converged else ", not converged")
-        print(f"| {name.split('_')[0]} | {label} | {seconds:.1f} | {size:.0f} | {rate:.3g} | | |", flush=True)
+        for method in (si.PopulationMcmc(), si.FlowMcmc()):  # the ratios are those of the last, the default
+            began = time.process_time()
+            ours = si.sample(problem, method, start=fit.best, **options)
+            seconds, size = time.process_time() - began, ours.ess.min()
+            rate, label = (
+                size / seconds,
+                type(method).__name__ + ("" if ours.converged else ", not converged"),
+            )
+            cells = f"{label} | {seconds:.1f} | {size:.0f} | {rate:.3g}"
+            print(f"| {name.split('_')[0]} | {cells} | | |", flush=True)
         for sampler in ("metropolis", "tempering"):
             theirs, seconds = pypesto(arguments, yaml, sampler, fit.best)
             size = diagnose(theirs).smallest_ess
