@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats
-from sbml_infer.errors import unknown
+from sbml_infer.arrays import Floats, Ints
+from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import symbols
-from sbml_infer.problem.description import Description, start_of
+from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
 
 CURVE_TIMES = 61
@@ -26,27 +26,28 @@ class Grid:
     points: pd.Index  # those of a question, or the series and the time of each
 
     @classmethod
-    def along_series(cls, problem: Problem, series: Sequence[str], times: int = CURVE_TIMES) -> Grid:
-        """These measured series: at `times` times where it is one curve, else at its points."""
+    def between(
+        cls,
+        problem: Problem,
+        rows: tuple[Ints, Ints],
+        shares: Floats,
+        times: Floats,
+        experiments: Sequence[str],
+        added: Mapping[str, tuple[Period, ...]],
+    ) -> Grid:
+        """Points that each lie a share of the way from one measurement to another, and are made like the
+        first. Numbers among their overrides, such as stated SDs, are interpolated."""
         description = problem.description
-        groups = dict(list(description.measurements.groupby("series", sort=False)))
-        parts = []
-        for name in series:
-            if name not in groups:
-                raise unknown(name, groups, "a series of the problem")
-            rows = groups[name]
-            if is_curve(description, rows):
-                start = start_of(description.experiments[rows["experiment"].iloc[0]])
-                # Closer together at first, where most responses are fastest.
-                grid = start + (rows["time"].max() - start) * np.linspace(0, 1, times) ** 1.5
-                grid = np.union1d(grid[:-1], rows["time"])
-                noise = stated_noise(description, rows).groupby(rows["time"]).mean()
-                between = {column: np.interp(grid, noise.index, noise[column]) for column in noise}
-                rows = rows.iloc[np.zeros(len(grid), int)].assign(time=grid, **between)
-            parts.append(rows)
-        points = pd.concat(parts)
-        index = pd.MultiIndex.from_frame(points[["series", "time"]])
-        return cls(problem, replace(description, measurements=points), index)
+        points, others = (description.measurements.iloc[own].reset_index(drop=True) for own in rows)
+        for column in points.filter(like="override_"):
+            low, high = (pd.to_numeric(own[column], errors="coerce") for own in (points, others))
+            between = low + shares * (high - low)
+            points[column] = points[column].astype(object).mask(between.notna(), between)
+        points = points.assign(time=times, experiment=experiments)
+        description = replace(
+            description, measurements=points, experiments={**description.experiments, **added}
+        )
+        return cls(problem, description, pd.MultiIndex.from_frame(points[["series", "time"]]))
 
     @cached_property
     def on_points(self) -> Problem:

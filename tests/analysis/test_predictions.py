@@ -7,7 +7,7 @@ from scipy import stats
 
 import sbml_infer as si
 from sbml_infer.analysis.predictions import PredictionRecord
-from sbml_infer.problem.grid import Grid
+from sbml_infer.report.layout import Layout
 from tests.methods.mcmc import line
 from tests.problem.variants import variant
 
@@ -17,8 +17,8 @@ ERROR = 4 * np.sqrt(0.05 * 0.95 / DRAWS) / stats.norm.pdf(Z)  # of a normal 5% q
 
 
 def along_series(posterior, times=61, draws=1000):
-    series = posterior.problem.description.measurements["series"].unique()
-    return PredictionRecord.of(posterior, Grid.along_series(posterior.problem, series, times), draws)
+    grid, _ = Layout(posterior.problem.description).grid(posterior.problem, times, doses=0)
+    return PredictionRecord.of(posterior, grid, draws)
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +78,7 @@ def test_an_sd_for_each_row_is_interpolated_along_the_curve():
 def test_a_series_across_conditions_is_predicted_point_by_point():
     problem = line.problem(line.DATA.assign(dose=[1, 1, 1, 2, 2]), set={"dose": "dose"})
     problem = variant(problem, measurements=problem.description.measurements.assign(series="all"))
-    medians = along_series(line.particles(problem, np.tile([0.0, 1.0], (50, 1)))).bands()["median"]
+    medians = along_series(line.particles(problem, np.tile([0.0, 1.0], (50, 1))), 1).bands()["median"]
     assert medians.tolist() == pytest.approx([0, 1, 2, 6, 8])
 
 

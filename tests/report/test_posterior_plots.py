@@ -33,7 +33,7 @@ def test_bands_show_the_data_and_both_kinds_of_band(short):
         "median",
         "measured",
     ]
-    assert figure.axes[0].lines[-1].get_ydata().tolist() == line.DATA["value"].tolist()
+    assert figure.axes[0].lines[0].get_ydata().tolist() == line.DATA["value"].tolist()
     assert len(short.predict(outputs=["2 * x"]).plot().axes[0].collections) == 1
 
 
@@ -46,4 +46,5 @@ def test_many_parameters_keep_the_most_correlated():
     assert "36 of 50" in figure.get_suptitle()
     assert [text.get_text() for text in figure.axes[0].texts] == ["1.00"]
     assert len(posterior.plot("marginals", parameters=["p3", "p49"]).axes) == 2
+    assert {*target.space.ids} <= {text.get_text() for text in posterior.plot("marginals").axes[0].texts}
     assert not {"bands", "traces", "proposal"} & set(plots_of(posterior))

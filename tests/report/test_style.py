@@ -40,5 +40,5 @@ def test_panels_keep_their_size(count):
 
 def test_long_labels_fit_and_keep_both_ends():
     lines = style.label("start_" + "x" * 200 + "_end").splitlines()
-    assert len(lines) == 2 and max(map(len, lines)) <= 22
-    assert lines[0].startswith("start_") and lines[1].endswith("_end")
+    assert len(lines) == 5 and max(map(len, lines)) <= 22
+    assert lines[0].startswith("start_") and lines[-1].endswith("_end")

@@ -47,7 +47,9 @@ def test_a_dose_response_is_drawn_over_its_doses():
     problem = si.Problem(RISE, pd.DataFrame({"u": doses, "x": 1}), ["k"], time=1, engine="roadrunner")
     [axes] = si.Fit.at(problem, problem.nominal).plot("curves").axes
     assert (axes.get_xlabel(), axes.get_xscale()) == ("u", "symlog")
-    np.testing.assert_allclose(axes.lines[-1].get_xydata(), np.outer(doses, [1, 1 - np.exp(-1)]), 1e-4)
+    x, y = axes.lines[-1].get_data()
+    assert {*doses} <= {*x}
+    np.testing.assert_allclose(y, x * (1 - np.exp(-1)), 1e-4)
 
 
 @pytest.mark.parametrize("option", [{"relative_to": 0}, {"noise": "proportional"}])

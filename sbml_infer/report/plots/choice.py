@@ -80,7 +80,7 @@ def populations(choice: ChoiceRecord, repeats: Sequence[ChoiceRecord] = ()) -> F
 def fit(choice: ChoiceRecord, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
     """The measurements, and the most probable model's median with its 90% credible and predictive bands."""
     figure = bands(choice.posterior, series, level)
-    figure.suptitle(style.label(choice.winner, 60, 1))
+    figure.suptitle(". ".join(filter(None, [figure.get_suptitle(), style.label(choice.winner, 60)])))
     return figure
 
 

@@ -3,56 +3,35 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from sbml_infer.analysis.bootstrap import BootstrapRecord
 from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.profiles import ProfilesRecord
-from sbml_infer.arrays import Floats
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import extent, spans
 from sbml_infer.methods.records import Estimate
-from sbml_infer.problem.grid import Grid, is_curve
-from sbml_infer.problem.problem import Problem
-from sbml_infer.report import style
+from sbml_infer.report import panels, style
 from sbml_infer.report.catalog import plot
-from sbml_infer.report.plots.posterior import MOST_PANELS
-from sbml_infer.report.plots.predictions import abscissa, draw_measurements, simulates
+from sbml_infer.report.layout import Layout
+from sbml_infer.report.plots.predictions import simulates
 
 
 @plot(FitRecord, ProfilesRecord, BootstrapRecord, title="Data and fit", when=simulates, order=10)
-def curves(result: Estimate, series: Sequence[str] | None = None) -> Figure:
-    """The measurements, with bars of one unit of noise either way, and the model at the best point. An open
-    triangle marks the limit of a censored value, and points to where the value lies."""
+def curves(
+    result: Estimate, series: Sequence[str] | None = None, visualization: bool = True, page: int | None = None
+) -> Figure:
+    """The measurements, and the model at the best point. Bars are the errors that the table states, or the
+    scatter of replicates where PEtab's visualization table asks for their mean. An open triangle marks the
+    limit of a censored value, and points to where the value lies."""
     problem = deterministic(result.problem)
-    table = problem.description.measurements.reset_index(drop=True)
-    misses = pd.Series(problem.residuals(result.theta) ** 2).groupby(table["series"], sort=False).mean()
-    worst = misses.index[misses.rank(method="first", ascending=False) <= MOST_PANELS]
-    names = list(dict.fromkeys(worst if series is None else series))
-    grid = Grid.along_series(problem, names)
-    model, bars = pd.Series(grid.predict(result.theta), grid.points), _bars(problem, result.theta)
-    figure, panels = style.grid(len(names))
-    for name, axes in zip(names, panels, strict=True):
-        rows, curve = table[table["series"] == name], model[[name]].droplevel(0)
-        over_time = is_curve(problem.description, rows)
-        x = abscissa(axes, problem.description, rows)
-        many = len(rows) > 2000
-        axes.vlines(x, *bars[:, rows.index], color=style.GREY, linewidth=0.6, rasterized=many)
-        draw_measurements(axes, x, rows)
-        axes.plot(curve.index if over_time else x, curve, "-" if over_time else "_", color=style.BLUE)
-        axes.set_title(style.label(name))
-    if series is None and len(names) < len(misses):
-        figure.suptitle(f"The {len(names)} of {len(misses)} series that fit worst; choose with series=[...]")
-    return figure
-
-
-def _bars(problem: Problem, theta: Floats) -> Floats:
-    likelihood, (predicted, noise) = problem.likelihood, problem.predictor.moments(theta)
-    noise = np.where(likelihood.censored, 0, likelihood.spread(predicted, noise))
-    offsets, factor = np.outer([-1, 1], noise), likelihood.log_factor
-    with np.errstate(all="ignore"):
-        return np.where(factor > 0, problem.measured * np.exp(offsets / factor), problem.measured + offsets)
+    layout = Layout(problem.description, series, visualization)
+    grid, places = layout.grid(problem, times=121, doses=3)
+    model = grid.predict(result.theta)
+    keys: dict[str, Artist] = {"model": Line2D([], [], color=panels.key_color(layout))}
+    return panels.draw(layout, places, lambda pen: pen.line(model), keys, page)
 
 
 @plot(FitRecord, title="Searches", when=lambda fit: len(fit.costs) > 1, order=30)
@@ -77,11 +56,11 @@ def parameters(fit: FitRecord) -> Figure:
     """The best point (blue) and other good ones (grey), within each parameter's range. Where the grey lines
     fan out, the data leave a choice."""
     space = fit.problem.space
-    figure, axes = style.panel(style.COLUMN + 1, 0.8 + 0.16 * len(space))
+    figure, axes = style.panel(style.COLUMN + style.room(space.ids), 0.8 + 0.16 * len(space))
     shares, rows = (space.position(fit.good[:100]) - extent(space)[0]) / spans(space), np.arange(len(space))
     axes.plot(shares[1:].T, rows, ".-", color=style.GREY, linewidth=0.5, markersize=1.5, alpha=0.4)
     axes.plot(shares[0], rows, "o-", color=style.BLUE)
-    axes.set_yticks(rows, [style.label(name, 30, 1) for name in space.ids])
+    axes.set_yticks(rows, [style.label(name, 60, 1) for name in space.ids])
     axes.set_xticks([0, 1], ["lowest", "highest"])
     axes.set(ylim=(len(space) - 0.5, -0.5), xlabel="range, on the parameter's own scale")
     return figure
@@ -94,12 +73,15 @@ def spectrum(fit: FitRecord) -> Figure:
     table = fit.spectrum()
     floor = max(table.index[0], 1) * 1e-16
     values, rank = np.maximum(table.index, floor), np.arange(1, len(table) + 1)
-    figure, axes = style.panel(min(max(style.COLUMN, 0.16 * len(table)), style.PAGE), 3)
+    figure, axes = style.panel(
+        min(max(style.COLUMN, 0.16 * len(table)), style.PAGE),
+        2.2 + style.room(table.columns) * (len(table) <= 45),
+    )
     axes.axhline(100, color=style.GREY, linestyle="--", linewidth=0.7)
     axes.semilogy(rank, values, "o", color=style.BLUE)
     axes.set(xlabel="direction, from stiff to sloppy", ylabel="eigenvalue")
     if len(table) <= 45:
-        axes.set_xticks(rank, [style.label(name, 20, 1) for name in table.abs().idxmax(axis=1)], rotation=90)
+        axes.set_xticks(rank, [style.label(name, 40, 1) for name in table.abs().idxmax(axis=1)], rotation=90)
     return figure
 
 

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from sbml_infer.report import style
 
 MOST_IN_LEGEND = 10
-LINE = 0.125  # of the caption, in inches
 
 
 def forecast(
@@ -48,29 +50,31 @@ def forecast(
             for curve, band in own.groupby("curve", sort=False):
                 ordered = band if along == "experiment" else band.sort_values(along)
                 _draw(axes, ordered[along], ordered[bands.columns], colors[curve], curve, meaning)
+            if along == "experiment":
+                style.name_ticks(axes, [*own[along].unique()])
             if along == "time":
                 for time in changes if len(changes) <= MOST_IN_LEGEND else ():
                     if own["time"].min() <= time <= own["time"].max():
                         axes.axvline(time, color=style.GREY, linestyle=":", linewidth=0.7)
-            elif along != "experiment":
-                _scale_doses(axes, own[along])
+            elif along != "experiment" and style.is_wide(own[along].to_numpy()):
+                style.logarithmic_doses(axes, own[along].to_numpy())
             if measurements is not None and along in measurements:
                 rows = measurements[measurements["output"] == output]
                 axes.plot(
                     rows[along], rows["value"], "o", color=style.BLACK, markersize=2.5, label="measured"
                 )
             axes.set(
-                title=style.label(output) + fixed,
-                xlabel=style.time_label(time_unit) if along == "time" else along,
+                title=style.label(output + fixed, 30),
+                xlabel=style.time_label(time_unit) if along == "time" else along * (along != "experiment"),
             )
-        return _explained(figure, panels[0], [*caption, f"Bands: {meaning}."] if apart else caption)
+        return _explained(figure, panels, caption)
 
 
 def _draw(axes: Axes, x: pd.Series, band: pd.DataFrame, color: str, curve: str, meaning: str) -> None:
     """A curve that is alone has no name, and then there is room for its predictive band."""
     is_line = len(x) > 1 and x.name != "experiment" and np.isfinite(x).all()
     x = x if is_line or x.name == "experiment" or np.isfinite(x).all() else x.map("{:g}".format)
-    shades = [(band.iloc[:, 1:3], 0.25, "" if curve else meaning)]
+    shades = [(band.iloc[:, 1:3], 0.25, meaning)]
     if not curve and band.iloc[:, 3:].notna().any(axis=None):
         shades.append((band.iloc[:, 3:], 0.12, meaning.replace("credible", "predictive")))
     for ends, alpha, label in shades:
@@ -83,27 +87,20 @@ def _draw(axes: Axes, x: pd.Series, band: pd.DataFrame, color: str, curve: str, 
         axes.margins(x=0.3)
 
 
-def _scale_doses(axes: Axes, doses: pd.Series) -> None:
-    positive = doses[doses > 0]
-    if doses.min() >= 0 and positive.max() > 50 * positive.min():
-        if doses.min() > 0:
-            axes.set_xscale("log")
-        else:
-            axes.set_xscale("symlog", linthresh=positive.min())
-        axes.locator_params(axis="x", numticks=5)
-
-
-def _explained(figure: Figure, axes: Axes, caption: Sequence[str]) -> Figure:
+def _explained(figure: Figure, panels: list[Axes], caption: Sequence[str]) -> Figure:
     """The caption goes above the panels and the legend below them, and the figure grows by both."""
-    width, (handles, labels) = figure.get_figwidth(), axes.get_legend_handles_labels()
-    lines = [
-        line for text in caption for line in textwrap.wrap(text, int(18 * width), subsequent_indent="   ")
-    ]
+    width = int(18 * figure.get_figwidth())
+    lines = [line for text in caption for line in textwrap.wrap(text, width, subsequent_indent="   ")]
     figure.suptitle("\n".join(lines), x=0.01, horizontalalignment="left", fontsize=6.5)
-    shown = np.unique(np.linspace(0, len(labels) - 1, MOST_IN_LEGEND).round().astype(int))
-    columns = int(np.clip(width / (0.55 + 0.06 * max(map(len, labels))), 1, len(shown)))
-    figure.legend(
-        [handles[i] for i in shown], [labels[i] for i in shown], loc="outside lower center", ncols=columns
-    )
-    figure.set_figheight(figure.get_figheight() + LINE * (len(lines) + len(shown) // columns))
+    figure.set_figheight(figure.get_figheight() + style.LINE * len(lines))
+    # Any panel may be the only one with a predictive band or with measurements.
+    found = {y: x for axes in panels for x, y in zip(*axes.get_legend_handles_labels(), strict=True)}
+    curves = [(name, x) for name, x in found.items() if isinstance(x, Line2D) and name != "measured"]
+    shown = np.unique(np.linspace(0, len(curves) - 1, MOST_IN_LEGEND).round().astype(int))
+    entries: dict[str, Artist] = dict(curves[i] for i in shown)
+    for name, x in found.items():
+        if not isinstance(x, Line2D):
+            color = style.GREY if len(curves) > 1 else style.BLUE
+            entries[name] = Patch(color=color, alpha=x.get_alpha(), linewidth=0)
+    style.legend(figure, entries | {name: x for name, x in found.items() if name == "measured"})
     return figure

@@ -16,6 +16,7 @@ from sbml_infer.methods.diagnostics import SHORTEST, thinned
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
+from sbml_infer.report.tiles import limits, outline, small_multiples
 
 MOST_PANELS = 36
 LABELLED_CORRELATION = 0.3  # in a large grid, weaker ones show by colour alone
@@ -33,23 +34,19 @@ def _has_draws(posterior: PosteriorRecord) -> bool:
 def marginals(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -> Figure:
     """Each parameter's posterior (blue) beside its prior (grey), and its value at the best point (red)."""
     space = posterior.problem.space
-    chosen = _chosen(posterior, parameters, np.zeros(len(space)))
-    figure, panels = style.grid(len(chosen), width=1.5, height=1.1)
-    position = space.position(posterior.theta)
-    for i, axes in zip(chosen, panels, strict=True):
-        density, edges = np.histogram(
-            position[:, i], 30, tuple(np.quantile(position[:, i], [0.001, 0.999])), density=True
-        )
-        x = np.exp(edges) if space.log_scale[i] else edges
-        prior = np.exp(space.priors[i].log_density(x.clip(*space.bounds[:, i]))) * (
-            x if space.log_scale[i] else 1
-        )
-        axes.stairs(density, x, fill=True, color=style.SKY)
-        axes.plot(x, prior, color=style.GREY, linewidth=0.8)
-        axes.axvline(posterior.best_theta[i], color=style.RED, linewidth=0.8)
-        axes.set(title=style.label(space.ids[i], 20), yticks=[], xscale=_scale(space.log_scale[i], x))
-        axes.spines["left"].set_visible(False)
-    return _cautioned(figure, posterior, chosen, parameters)
+    chosen, position = _chosen(posterior, parameters), space.position(posterior.theta)
+    with small_multiples([space.ids[i] for i in chosen], 1.5, 1.0, with_y=False) as (figure, grid):
+        for i, axes in zip(chosen, grid, strict=True):
+            ends = tuple(np.quantile(position[:, i], [0.001, 0.999]))
+            density, edges = np.histogram(position[:, i], 30, ends, density=True)
+            x, best = np.exp(edges) if space.log_scale[i] else edges, posterior.best_theta[i]
+            prior = np.exp(space.priors[i].log_density(x.clip(*space.bounds[:, i])))
+            scale, top = _scale(space.log_scale[i], x), 1.05 * density.max()
+            axes.set(xscale=scale, xlim=limits(np.append(x, best), scale == "log"), ylim=(0, top))
+            axes.fill(*outline(density, x), color=style.SKY, linewidth=0)
+            axes.plot(x, prior * (x if space.log_scale[i] else 1), color=style.GREY, linewidth=0.8)
+            axes.plot([best, best], [0, top], color=style.RED, linewidth=0.8)
+    return caution(figure, posterior.parameters_converged)
 
 
 @plot(PosteriorRecord, title="Pairs", when=lambda p: _has_draws(p) and len(p.best_theta) > 1, order=25)
@@ -58,13 +55,16 @@ def pairs(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -
     correlation. Each cell spans the central 99% of the draws, in the logarithm for a log scale."""
     space = posterior.problem.space
     correlation = posterior.correlations()
-    chosen = _chosen(posterior, parameters, np.abs(correlation - np.eye(len(space))).max(axis=0))
+    asked = chosen = _chosen(posterior, parameters)
+    if parameters is None:  # the most correlated: the cells of a larger square could not be read
+        strongest = np.abs(correlation - np.eye(len(space))).max(axis=0)
+        chosen = sorted(np.argsort(-strongest, kind="stable")[:MOST_PANELS].tolist())
     correlation, count = correlation[np.ix_(chosen, chosen)], len(chosen)
     side = min(max(style.COLUMN, 1.4 + 0.55 * count), 11)
     figure, axes = style.panel(side + 0.6, side)
     # One image in one Axes: a thousand Axes would take a minute to draw.
     image = _mosaic(space.position(posterior.theta)[:, chosen], correlation)
-    axes.imshow(image, extent=(0, count, count, 0), interpolation="nearest")
+    axes.imshow(image, extent=(0, count, count, 0), interpolation="none")
     for row, column in zip(*np.triu_indices(count, 1), strict=True):
         if abs(value := correlation[row, column]) >= LABELLED_CORRELATION or count <= 12:
             text = f"{value:.2f}".replace("0.", ".")
@@ -80,14 +80,14 @@ def pairs(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -
             )
     for lines in (axes.hlines, axes.vlines):
         lines(range(count + 1), 0, count, color="0.8", linewidth=0.4)
-    names = [style.label(space.ids[i], 24, 1) for i in chosen]
+    names = [style.label(space.ids[i], 40, 1) for i in chosen]
     axes.set_xticks(np.arange(count) + 0.5, names, rotation=90)
     axes.set_yticks(np.arange(count) + 0.5, names)
     axes.spines[:].set_visible(False)
     figure.colorbar(
         ScalarMappable(Normalize(-1, 1), style.DIVERGING), ax=axes, shrink=0.5, label="correlation"
     )
-    return _cautioned(figure, posterior, chosen, parameters)
+    return caution(figure, posterior.parameters_converged, count, len(asked), "parameters")
 
 
 @plot(PosteriorRecord, title="Parameter traces", when=has_chains, order=43)
@@ -95,17 +95,17 @@ def traces(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) 
     """Each parameter along each chain after the warm-up, with its R-hat. Converged chains overlap."""
     assert posterior.steps is not None
     space, rhat = posterior.problem.space, posterior.diagnosis.rhat
-    chosen = _chosen(posterior, parameters, np.nan_to_num(rhat, nan=np.inf))
-    figure, panels = style.grid(len(chosen), height=1.2)
-    chains = thinned(posterior.chains, 2000)
+    chosen = _chosen(posterior, parameters)
+    chains = thinned(posterior.chains, int(np.clip(60_000 / len(chosen), 400, 2000)))
     steps = np.linspace(posterior.steps[0], posterior.steps[-1], chains.shape[1])
-    for i, axes in zip(chosen, panels, strict=True):
-        axes.plot(steps, chains[..., i].T, linewidth=0.4, alpha=0.8, rasterized=True)
-        title = f"{style.label(space.ids[i], 20)} ({rhat[i]:.2f})"
-        axes.set(title=title, yscale=_scale(space.log_scale[i], chains[..., i]))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    with small_multiples([f"{space.ids[i]} ({rhat[i]:.2f})" for i in chosen], 1.8, 1.15) as (figure, grid):
+        for i, axes in zip(chosen, grid, strict=True):
+            scale = _scale(space.log_scale[i], chains[..., i])
+            axes.set(yscale=scale, xlim=limits(steps), ylim=limits(chains[..., i], scale == "log"))
+            for chain, values in enumerate(chains[..., i]):
+                axes.plot(steps, values, color=style.color(chain), linewidth=0.4)
     figure.supxlabel("step")
-    return _cautioned(figure, posterior, chosen, parameters)
+    return caution(figure, posterior.parameters_converged)
 
 
 def caution(figure: Figure, converged: bool, shown: int = 0, total: int = 0, option: str = "") -> Figure:
@@ -118,17 +118,9 @@ def caution(figure: Figure, converged: bool, shown: int = 0, total: int = 0, opt
     return figure
 
 
-def _cautioned(
-    figure: Figure, posterior: PosteriorRecord, chosen: list[int], asked: Sequence[str] | None
-) -> Figure:
-    total = len(posterior.best_theta if asked is None else chosen)
-    return caution(figure, posterior.parameters_converged, len(chosen), total, "parameters")
-
-
-def _chosen(posterior: PosteriorRecord, parameters: Sequence[str] | None, interest: Floats) -> list[int]:
-    if parameters is None:
-        return sorted(np.argsort(-interest, kind="stable")[:MOST_PANELS].tolist())
-    return [posterior.problem.space.index(name) for name in parameters]
+def _chosen(posterior: PosteriorRecord, parameters: Sequence[str] | None) -> list[int]:
+    space = posterior.problem.space
+    return [space.index(name) for name in (space.ids if parameters is None else parameters)]
 
 
 def _scale(logarithmic: bool, values: Floats) -> str:

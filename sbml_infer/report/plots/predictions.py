@@ -7,36 +7,40 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
+from matplotlib.artist import Artist
 from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
-from sbml_infer.analysis.predictions import PredictionRecord, deterministic
+from sbml_infer.analysis.predictions import PredictionRecord, deterministic, quantiles
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Estimate
-from sbml_infer.problem.censoring import blind_ranges, is_censored
-from sbml_infer.problem.description import Description
-from sbml_infer.problem.grid import Grid, is_curve
 from sbml_infer.problem.misfit import largest_sums
 from sbml_infer.problem.problem import Problem
-from sbml_infer.report import style
+from sbml_infer.report import panels, style
 from sbml_infer.report.catalog import plot
-from sbml_infer.report.plots.posterior import MOST_PANELS, caution, has_chains
+from sbml_infer.report.layout import Layout
+from sbml_infer.report.panels import Pen, Places
+from sbml_infer.report.panels import draw_measurements as draw_measurements
+from sbml_infer.report.plots.posterior import caution, has_chains
+from sbml_infer.report.tiles import limits, outline, small_multiples
 
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
 RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")
-DRAWS = 1600
+DRAWS, TIMES = 1000, 41
 MAP_ROWS = 12
+SHADES = {"predictive": 0.13, "credible": 0.35}
+
+
+class Simulated(NamedTuple):
+    layout: Layout
+    places: Places
+    prediction: PredictionRecord
+
+
 # Three figures of a report draw the same simulations.
-_LATEST: WeakKeyDictionary[PosteriorRecord, tuple[tuple[str, ...], PredictionRecord]] = WeakKeyDictionary()
-
-
-class Panel(NamedTuple):
-    name: str
-    rows: pd.DataFrame
-    curve: bool
-    axes: Axes
+_LATEST: WeakKeyDictionary[PosteriorRecord, tuple[Any, Simulated]] = WeakKeyDictionary()
 
 
 def simulates(record: Estimate | PosteriorRecord) -> bool:
@@ -49,185 +53,158 @@ def _simulates_chains(posterior: PosteriorRecord) -> bool:
 
 
 @plot(PosteriorRecord, title="Predictions", when=simulates, order=10)
-def bands(posterior: PosteriorRecord, series: Sequence[str] | None = None, level: float = 0.9) -> Figure:
+def bands(
+    posterior: PosteriorRecord,
+    series: Sequence[str] | None = None,
+    level: float = 0.9,
+    visualization: bool = True,
+    page: int | None = None,
+) -> Figure:
     """The measurements, and the posterior median. The dark, credible band holds the model's true curve
     with 90% probability; the pale, predictive band holds a new measurement."""
-    prediction, figure, panels = _panels(posterior, series)
-    table = prediction.bands(level)
-    for name, rows, curve, axes in panels:
-        x = abscissa(axes, deterministic(posterior.problem).description, rows)
-        _draw_bands(axes, table.loc[name], x, curve, level)
-        draw_measurements(axes, x, rows)
-    return _with_legend(figure)
+    layout, places, prediction = _simulated(posterior, series, visualization)
+    table = {name: column.to_numpy() for name, column in prediction.bands(level).items()}
+
+    def model(pen: Pen) -> None:
+        for kind, alpha in SHADES.items():
+            pen.band(table[f"{kind} lower"], table[f"{kind} upper"], alpha)
+        pen.line(table["median"])
+
+    ink = panels.key_color(layout)
+    keys: dict[str, Artist] = {
+        f"{level:.0%} {kind}": Patch(color=ink, alpha=alpha, linewidth=0) for kind, alpha in SHADES.items()
+    }
+    figure = panels.draw(layout, places, model, keys | {"median": Line2D([], [], color=ink)}, page)
+    return caution(figure, posterior.converged)
 
 
 @plot(PosteriorRecord, title="Predictions by chain", when=_simulates_chains, order=42)
 def bands_by_chain(
     posterior: PosteriorRecord, series: Sequence[str] | None = None, level: float = 0.9
 ) -> Figure:
-    """Each chain's median (solid) and 90% credible band (dashed). Chains that have converged draw alike."""
-    prediction, figure, panels = _panels(posterior, series)
-    description = deterministic(posterior.problem).description
-    places = {name: abscissa(axes, description, rows) for name, rows, _, axes in panels}
-    for chain, values in enumerate(prediction.values):
-        table = replace(prediction, values=values[None], noisy=values[None]).bands(level)
-        for name, _, curve, axes in panels:
-            band = table.loc[name]
-            x, shape = (band.index, "-") if curve else (places[name], "_")
-            axes.plot(x, band["median"], shape, color=style.color(chain), linewidth=0.8)
-            edges = band[["credible lower", "credible upper"]]
-            axes.plot(x, edges, "--" if curve else "_", color=style.color(chain), linewidth=0.5)
-    for name, rows, _, axes in panels:
-        draw_measurements(axes, places[name], rows)
-    return figure
+    """Each chain's median (heavy) and the ends of its 90% credible band (light), in a colour of its own, and
+    the measurements in black. Chains that have converged draw alike."""
+    simulated = _simulated(posterior, series)
+    shares = [0.5, (1 - level) / 2, (1 + level) / 2]
+    curves = np.stack([quantiles(values, shares) for values in simulated.prediction.values])
+    values, titles, traces = simulated.layout.table["value"].to_numpy(), *_traces(simulated)
+    with small_multiples(titles, 1.8, 1.3) as (figure, grid):
+        for axes, (rows, measured, points, x) in zip(grid, traces, strict=True):
+            own = curves[..., points]
+            axes.set(xlim=limits(x), ylim=limits(np.append(own, values[rows])))
+            for chain, (median, *ends) in enumerate(own):
+                for y, linewidth in ((median, 0.8), *((end, 0.3) for end in ends)):
+                    axes.plot(x, y, color=style.color(chain), linewidth=linewidth)
+            axes.scatter(measured, values[rows], s=4, color=style.BLACK, linewidths=0, zorder=3)
+    figure.supxlabel(_abscissa_label(simulated.layout))
+    return caution(figure, posterior.converged)
 
 
 @plot(PosteriorRecord, title="R-hat of the predictions", when=_simulates_chains, order=41)
 def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) -> Figure:
     """R-hat of each prediction, from the draws up to each step. Blue is below 1.2; white does not vary."""
-    prediction, figure, panels = _panels(posterior, series)
-    norm = BoundaryNorm(RHAT_LEVELS, len(RHAT_COLORS), extend="max")
-    for name, _, curve, axes in panels:
-        own = np.flatnonzero(prediction.points.get_level_values("series") == name)
-        shown = np.unique(np.linspace(0, len(own) - 1, MAP_ROWS).round().astype(int))
-        few = replace(
-            prediction, points=prediction.points[own[shown]], values=prediction.values[..., own[shown]]
-        )
-        part = few.rhat_by_step(8).loc[name]
-        y = part.index if curve else shown + 1
-        mesh = axes.pcolormesh(part.columns, y, part.clip(1, 10), cmap=ListedColormap(RHAT_COLORS), norm=norm)
-        axes.set(xlabel="step", ylabel=style.time_label(prediction.time_unit) if curve else "measurement")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.set_ylim((y[0], y[-1]) if curve else None)
-    figure.colorbar(mesh, ax=[axes for *_, axes in panels], label="R-hat", format="%g", shrink=0.8)
-    return figure
+    simulated = _simulated(posterior, series)
+    prediction, (titles, traces) = simulated.prediction, _traces(simulated)
+    shown = []
+    for *_, points, x in traces:
+        even = np.linspace(x[0], x[-1], min(MAP_ROWS, len({*points})))
+        shown.append(points[np.abs(x - even[:, None]).argmin(axis=1)])
+    every = np.concatenate(shown)
+    few = replace(prediction, points=prediction.points[every], values=prediction.values[..., every])
+    table = few.rhat_by_step(8).clip(1, 10)
+    maps = np.split(table.to_numpy(), np.cumsum([len(own) for own in shown])[:-1])
+    norm, steps = BoundaryNorm(RHAT_LEVELS, len(RHAT_COLORS), extend="max"), (0, table.columns[-1])
+    look = {"cmap": ListedColormap(RHAT_COLORS), "norm": norm, "interpolation": "none", "origin": "lower"}
+    with small_multiples(titles, 1.8, 1.2) as (figure, grid):
+        for axes, values, (*_, x) in zip(grid, maps, traces, strict=True):
+            axes.set(xlim=steps, ylim=(x[0], x[-1]))
+            image = axes.imshow(values, extent=(*steps, x[0], x[-1]), aspect="auto", **look)
+    figure.supxlabel("step")
+    figure.supylabel(_abscissa_label(simulated.layout))
+    shrink = min(0.8, 2.5 / figure.get_figheight())
+    figure.colorbar(
+        image, ax=figure.axes, label="R-hat", format="%g", shrink=shrink, anchor=(0, 1), fraction=0.05
+    )
+    return caution(figure, posterior.converged)
 
 
 @plot(PosteriorRecord, title="Error by series", when=lambda posterior: posterior.has_series, order=30)
 def errors_by_series(posterior: PosteriorRecord) -> Figure:
     """Each series' summed residuals in each chain, in units of what noise alone would give. Positive means
     that the measurements lie above the model; outside the grey range, they do so systematically."""
-    errors, limits = posterior.series_errors, largest_sums(deterministic(posterior.problem))
-    names = errors.median().abs().sort_values(ascending=False).index[:MOST_PANELS]
-    figure, panels = style.grid(len(names), height=1.2)
-    for name, axes in zip(names, panels, strict=True):
-        axes.axvspan(-limits[name], limits[name], color="0.92", linewidth=0)
-        edges = np.histogram_bin_edges(errors[name].dropna(), 15)
-        for chain, values in errors[name].dropna().groupby(level="chain"):
-            axes.stairs(np.histogram(values, edges)[0], edges, color=style.color(chain), linewidth=0.7)
-        axes.set(title=style.label(name), yticks=[])
-        axes.spines["left"].set_visible(False)
+    errors, largest = posterior.series_errors, largest_sums(deterministic(posterior.problem))
+    names = errors.median().abs().sort_values(ascending=False).index
+    chains = errors.groupby(level="chain").indices
+    with small_multiples(names, 1.6, 0.95, with_y=False) as (figure, grid):
+        for name, axes in zip(names, grid, strict=True):
+            values, ends = errors[name].to_numpy(), largest[name] * np.array([-1, 1])
+            edges = np.histogram_bin_edges(values[np.isfinite(values)], 15)
+            counts = [np.histogram(values[own], edges)[0] for own in chains.values()]
+            top = 1.05 * max(np.max(counts), 1)
+            axes.set(xlim=limits(np.append(edges, ends[np.isfinite(ends)])), ylim=(0, top))
+            axes.fill(ends.repeat(2), [0, top, top, 0], color="0.92", linewidth=0)
+            for chain, own in enumerate(counts):
+                axes.plot(*outline(own, edges), color=style.color(chain), linewidth=0.7)
     figure.supxlabel("normalised error")
-    return caution(figure, posterior.converged, len(names), errors.shape[1], "series")
+    return caution(figure, posterior.converged)
 
 
-def _panels(
-    posterior: PosteriorRecord, series: Sequence[str] | None
-) -> tuple[PredictionRecord, Figure, list[Panel]]:
-    problem = deterministic(posterior.problem)
-    description, table = problem.description, problem.description.measurements
-    everything = table["series"].unique()
-    names = tuple(dict.fromkeys(everything[:MOST_PANELS] if series is None else series))
-    if _LATEST.get(posterior, ((),))[0] != names:
-        _LATEST[posterior] = names, PredictionRecord.of(posterior, Grid.along_series(problem, names), DRAWS)
-    figure, grid = style.grid(len(names))
-    panels = []
-    for name, axes in zip(names, grid, strict=True):
-        rows = table[table["series"] == name]
-        axes.set_title(style.label(name))
-        panels.append(Panel(name, rows, is_curve(description, rows), axes))
-    caution(figure, posterior.converged, len(names), len(everything if series is None else names), "series")
-    return _LATEST[posterior][1], figure, panels
+def _simulated(
+    posterior: PosteriorRecord, series: Sequence[str] | None, visualization: bool = True
+) -> Simulated:
+    asked = (series and tuple(series), visualization)
+    if _LATEST.get(posterior, (None,))[0] != asked:
+        problem = deterministic(posterior.problem)
+        layout = Layout(problem.description, series, visualization)
+        grid, places = layout.grid(problem, TIMES, doses=0)  # every dose would cost a solve for each draw
+        _LATEST[posterior] = asked, Simulated(layout, places, PredictionRecord.of(posterior, grid, DRAWS))
+    return _LATEST[posterior][1]
 
 
-def abscissa(axes: Axes, description: Description, rows: pd.DataFrame) -> np.ndarray:
-    """Where each measurement of a series goes on the axis, which is labelled: by time, by dose or by row."""
-    if rows["experiment"].nunique() == 1 and np.isfinite(rows["time"]).all():
-        axes.set_xlabel(style.time_label(description.time_unit))
-        return rows["time"].to_numpy()
-    if (doses := _doses(description, rows)) is None:
-        axes.set_xlabel("measurement")
-        axes.locator_params(axis="x", integer=True)
-        return np.arange(1, len(rows) + 1)
-    axes.set_xlabel(style.label(str(doses.name)))
-    if doses.min() >= 0 and doses.max() > 30 * (least := doses[doses > 0].min()):
-        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(least)))
-        axes.locator_params(axis="x", numticks=4)
-    return doses.to_numpy()
+def _traces(simulated: Simulated) -> tuple[list[str], list[tuple[np.ndarray, ...]]]:
+    """Each curve on its own, with a title: its rows and their abscissas, and its points and theirs.
+
+    What is no course in time is numbered instead, and a single point is drawn out to a short line.
+    """
+    titles, traces = [], []
+    for panel in simulated.layout.panels:
+        for group in [panel.traces] if panel.categories else [(trace,) for trace in panel.traces]:
+            places = [simulated.places[trace] for trace in group]
+            points, x = np.r_[tuple(own for own, _ in places)], np.concatenate([own for _, own in places])
+            rows, measured = np.concatenate([t.rows for t in group]), np.concatenate([t.x for t in group])
+            if group[0].along != "time" or np.isinf(x).any():
+                x, measured = np.arange(1.0, len(x) + 1), np.searchsorted(x, measured) + 1.0
+            if len(x) == 1:
+                points, x = points.repeat(2), x + np.array([-0.5, 0.5])
+            titles.append(", ".join(filter(None, [panel.chart.title, group[0].label, group[0].source])))
+            traces.append((rows, measured, points, x))
+    return titles, traces
 
 
-def _doses(description: Description, rows: pd.DataFrame) -> pd.Series | None:
-    """For each row, the one number in which their experiments differ, if there is just one."""
-    stated = {
-        label: {name: x for period in description.experiments[label] for name, x in period.changes.items()}
-        for label in rows["experiment"].unique()
-    }
-    names = {name for own in stated.values() for name in own}
-    varied = [name for name in names if len({own.get(name) for own in stated.values()}) > 1]
-    if len(varied) != 1 or rows["time"].nunique() > 1:
-        return None
-    values = {label: own.get(varied[0]) for label, own in stated.items()}
-    numbers = {label: x.value for label, x in values.items() if x is not None and x.op == "number"}
-    return rows["experiment"].map(numbers).rename(varied[0]) if len(numbers) == len(values) else None
-
-
-def _draw_bands(axes: Axes, band: pd.DataFrame, points: np.ndarray, curve: bool, level: float) -> None:
-    for kind, shade in (("predictive", "#D3E5F1"), ("credible", "#7FB8D8")):
-        ends, label = (band[f"{kind} lower"], band[f"{kind} upper"]), f"{level:.0%} {kind}"
-        if ends[0].isna().all():
-            continue
-        if curve:
-            axes.fill_between(band.index, *ends, color=shade, linewidth=0, label=label)
-        else:
-            axes.vlines(points, *ends, color=shade, linewidth=4, label=label)
-    axes.plot(
-        band.index if curve else points,
-        band["median"],
-        "-" if curve else "_",
-        color=style.BLUE,
-        label="median",
+def _abscissa_label(layout: Layout) -> str:
+    kinds = {trace.along == "time" for panel in layout.panels for trace in panel.traces}
+    return ", or ".join(
+        text for is_time, text in ((True, layout.time_label), (False, "measurement")) if is_time in kinds
     )
-
-
-def draw_measurements(axes: Axes, x: np.ndarray, rows: pd.DataFrame) -> None:
-    """A censored value is an open triangle at each of its limits, which points into its range."""
-    x, censored, (lower, upper) = np.asarray(x), is_censored(rows), blind_ranges(rows)
-    look: dict[str, Any] = {"color": style.BLACK, "rasterized": len(rows) > 2000}
-    axes.plot(x[~censored], rows["value"][~censored], "o", markersize=2.5, label="measured", **look)
-    for marker, limits in (("v", upper), ("^", lower)):
-        if (shown := censored & np.isfinite(limits)).any():
-            axes.plot(x[shown], limits[shown], marker, fillstyle="none", mew=0.7, label="censored", **look)
-    if (closed := censored & np.isfinite(upper - lower)).any():
-        axes.vlines(x[closed], lower[closed], upper[closed], linewidth=0.6, linestyle=":", **look)
-
-
-def _with_legend(figure: Figure) -> Figure:
-    columns = 5 if figure.get_figwidth() > 4.5 else 2
-    handles: dict[str, Any] = {}
-    for axes in figure.axes:
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
-            handles.setdefault(label, handle)
-    figure.legend(handles.values(), handles, loc="outside lower center", ncols=columns)
-    return figure
 
 
 def time_courses(course: pd.DataFrame) -> Figure:
     """A panel for each column, since the species of one model differ by orders of magnitude."""
-    shown = course.iloc[:, :MOST_PANELS]
+    scanned = course.index.names[:-1]
+    curves = list(course.groupby(level=scanned, sort=False)) if scanned else [((), course)]
+    times = course.index.get_level_values("time").to_numpy()
     with style.styled():
-        figure, panels = style.grid(shown.shape[1], sharex=True)
-        for axes, (name, values) in zip(panels, shown.items(), strict=True):
-            scanned = course.index.names[:-1]
-            for label, curve in values.groupby(level=scanned, sort=False) if scanned else [((), values)]:
-                text = ", ".join(f"{x} = {y:.3g}" for x, y in zip(scanned, label, strict=True))
-                axes.plot(curve.index.get_level_values("time"), curve, label=text)
-            axes.set_title(style.label(name))
-            axes.tick_params(labelbottom=True)
+        with small_multiples(course.columns, 1.8, 1.5) as (figure, grid):
+            for column, axes in enumerate(grid):
+                axes.set(xlim=limits(times), ylim=limits(course.iloc[:, column].to_numpy()))
+                for i, (_, own) in enumerate(curves):
+                    x = own.index.get_level_values("time").to_numpy()
+                    axes.plot(x, own.iloc[:, column].to_numpy(), color=style.color(i), linewidth=1.2)
         figure.supxlabel("time")
-        if 1 < len(panels[0].lines) <= len(style.COLORS):
-            panels[0].legend()
-        if course.shape[1] > MOST_PANELS:
-            figure.suptitle(
-                f"The first {MOST_PANELS} of {course.shape[1]} outputs. Choose others with --output."
+        if 1 < len(curves) <= len(style.COLORS):
+            labels = (
+                ", ".join(f"{x} = {y:.3g}" for x, y in zip(scanned, own, strict=True)) for own, _ in curves
             )
+            keys = {label: Line2D([], [], color=style.color(i)) for i, label in enumerate(labels)}
+            style.legend(figure, keys, "upper")
     return figure

@@ -11,8 +11,7 @@ from sbml_infer.methods.kalman.method import KalmanRecord
 from sbml_infer.methods.shooting.method import SegmentedFitRecord
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
-from sbml_infer.report.plots.posterior import MOST_PANELS
-from sbml_infer.report.plots.predictions import draw_measurements
+from sbml_infer.report.panels import draw_measurements
 
 
 @plot(SegmentedFitRecord, title="Data and segments", order=5)
@@ -20,7 +19,7 @@ def segments(fit: SegmentedFitRecord, series: Sequence[str] | None = None) -> Fi
     """The measurements, and the segments' values at their times. A tick below marks each segment's start."""
     description = deterministic(fit.problem).description
     groups = dict(list(description.measurements.assign(model=fit.predicted).groupby("series", sort=False)))
-    names = list(groups)[:MOST_PANELS] if series is None else series
+    names = list(groups) if series is None else series
     figure, panels = style.grid(len(names), width=6.4, height=1.8)
     for name, axes in zip(names, panels, strict=True):
         if name not in groups:
@@ -38,7 +37,7 @@ def segments(fit: SegmentedFitRecord, series: Sequence[str] | None = None) -> Fi
 def states(posterior: KalmanRecord, states: Sequence[str] | None = None) -> Figure:
     """Each state's smoothed mean and 95% band at the measured times, with a colour for each experiment."""
     known = list(posterior.courses.index.unique("state"))
-    names = known[:MOST_PANELS] if states is None else states
+    names = known if states is None else states
     figure, panels = style.grid(len(names))
     for name, axes in zip(names, panels, strict=True):
         if name not in known:

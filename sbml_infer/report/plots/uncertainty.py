@@ -14,7 +14,6 @@ from sbml_infer.errors import unknown
 from sbml_infer.methods.optimize.curvature import IDENTIFIABLE
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
-from sbml_infer.report.plots.posterior import MOST_PANELS, caution
 
 
 @plot(ProfilesRecord, title="Profiles", order=5)
@@ -66,7 +65,7 @@ def _panels(
     result: ProfilesRecord | BootstrapRecord, parameters: Sequence[str] | None
 ) -> tuple[Figure, list[tuple[str, Axes, str]]]:
     table, space = result.intervals(), result.problem.space
-    names = list(table.index[:MOST_PANELS] if parameters is None else parameters)
+    names = list(table.index if parameters is None else parameters)
     for name in names:
         if name not in table.index:
             raise unknown(name, table.index, "a parameter of this result")
@@ -80,19 +79,19 @@ def _panels(
         if np.isfinite(ends).all():
             axes.axvspan(*ends, color="0.92", linewidth=0, zorder=0)
         axes.set_title(style.label(name))
-    caution(figure, True, len(names), len(table if parameters is None else names), "parameters")
     colors = np.where(table.loc[names, "identifiability"] == IDENTIFIABLE, style.BLUE, style.RED)
     return figure, list(zip(names, panels, colors.tolist(), strict=True))
 
 
 def _heat_map(tables: dict[str, pd.DataFrame], colors: str, low: float, high: float, unit: str) -> Figure:
     rows, columns = next(iter(tables.values())).shape
-    figure = style.figure(2.2 + len(tables) * max(0.7, 0.18 * columns), 1.5 + 0.16 * rows)
+    left, below = map(style.room, next(iter(tables.values())).axes)
+    figure = style.figure(1.4 + left + len(tables) * max(0.7, 0.18 * columns), 0.7 + below + 0.16 * rows)
     panels = figure.subplots(1, len(tables), sharey=True, squeeze=False)[0]
     for axes, (title, table) in zip(panels, tables.items(), strict=True):
         image = axes.imshow(table, cmap=colors, vmin=low, vmax=high, aspect="auto", interpolation="nearest")
-        axes.set_xticks(range(columns), [style.label(name, 24, 1) for name in table.columns], rotation=90)
-        axes.set_yticks(range(rows), [style.label(name, 24, 1) for name in table.index])
+        axes.set_xticks(range(columns), [style.label(name, 60, 1) for name in table.columns], rotation=90)
+        axes.set_yticks(range(rows), [style.label(name, 60, 1) for name in table.index])
         axes.set_title(title)
     figure.colorbar(image, ax=panels, label=unit)
     return figure
