@@ -89,15 +89,15 @@ class Trainer:
         """After `STEPS` more, on points with the target's `log_density`, which may lack a constant.
 
         Points at which the flow falls short of the target count for more. That thins the tail of the
-        importance weights, in which chains would stick. Each part takes the others as they were. As the
-        scores of different coordinates are uncorrelated, no two then mend the same shortfall.
+        importance weights, in which chains would stick. Each part takes on an equal share of the shortfall,
+        or together they would overshoot.
         """
         rows = rng.permutation(len(position))[: STEPS * BATCH // 2]
         position, wanted = position[rows], [None] * len(self.parts)
         if self.steps:  # an untrained flow falls short everywhere
             blocks = [(self.flow, x) for x in np.array_split(position, 2 * len(self.parts))]
             now = np.concatenate(spread(_log_conditionals, blocks), axis=1)
-            shortfall = log_density[rows] - now.sum(axis=0)
+            shortfall = (log_density[rows] - now.sum(axis=0)) / len(self.parts)
             wanted = [shortfall + now[x.first : x.last + 1].sum(axis=0) for x in self.parts]
         jobs = [
             (self.flow, part, self.steps, position, own, generator)
@@ -119,17 +119,18 @@ def _log_conditionals(_: object, job: tuple[Flow, Floats]) -> Floats:
 def _trained(
     _: object, job: tuple[Flow, Part, int, Floats, Floats | None, np.random.Generator]
 ) -> tuple[Part, Layers]:
-    """`wanted` is the log density of the part's coordinates at which the flow would match the target."""
+    """`wanted` is the log density of the part's coordinates with its share of the shortfall mended."""
     flow, part, before, position, wanted, rng = job
     first, second, third = layers = tuple(layer.copy() for layer in part.of(flow.layers))
     own, (features, *distances) = slice(part.first, part.last + 1), flow.inputs(position)
     rows = [np.ascontiguousarray(x.T) for x in (features[: first.shape[2]], *(x[own] for x in distances))]
     allowed, momenta = inputs_of_each(len(flow.order))[own, :, : first.shape[2]], part.momenta
+    parts = len(flow.order) / len(first)
     for done, batch in enumerate(rng.integers(len(position), size=(STEPS, BATCH))):
         inputs = Inputs(*(np.ascontiguousarray(x[batch].T) for x in rows))
         networks = Pass((first, second, third), inputs.features)
         logistics = Logistics(networks.outputs, inputs)
-        surprise = np.zeros(BATCH) if wanted is None else wanted[batch] - logistics.log_density
+        surprise = np.zeros(BATCH) if wanted is None else parts * (wanted[batch] - logistics.log_density)
         surprise = (surprise - np.sort(surprise)[BATCH // 2]).clip(-SURPRISE, SURPRISE)
         importance = ((1 + surprise - surprise.mean()) / BATCH).astype(np.float32)
         of_first, *others = networks.gradients(logistics.gradient(importance))
