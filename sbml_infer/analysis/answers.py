@@ -23,6 +23,7 @@ from sbml_infer.problem.question import Question
 
 Read = Callable[[Floats], Floats]  # from rows of a question's points to rows of quantities
 BLOCK_NUMBERS = 2**22
+EXAMPLES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,10 @@ class Answer(ABC):
     @property
     @abstractmethod
     def simulations(self) -> PredictionRecord: ...
+
+    @abstractmethod
+    def examples(self) -> Floats:
+        """A few typical rows of the question's points."""
 
     @abstractmethod
     def intervals(self, read: Read, level: float) -> Floats:
@@ -53,6 +58,9 @@ class FromFit(Answer):
     @cached_property
     def simulations(self) -> PredictionRecord:
         return self._without_noise(self._best)
+
+    def examples(self) -> Floats:
+        return self.grid.predict(self.region.curvature.best[None])
 
     def intervals(self, read: Read, level: float) -> Floats:
         quantities = self._quantities(read)
@@ -121,6 +129,9 @@ class FromDraws(Answer):
         unit = self._parts[0][0].description.time_unit
         return PredictionRecord(self.question.points, values, noisy, None, converged, unit)
 
+    def examples(self) -> Floats:
+        return np.concatenate([grid.predict(few(theta)) for grid, theta in self._parts])
+
     def intervals(self, read: Read, level: float) -> Floats:
         if "simulations" in vars(self):
             found = read(np.concatenate(self.simulations.values))
@@ -145,6 +156,10 @@ class FromDraws(Answer):
                 theta = theta[((np.arange(count) + 0.5) * len(theta) / count).astype(int)]
             parts.append((grid, theta))
         return parts
+
+
+def few(rows: Floats) -> Floats:
+    return rows[:: -(-len(rows) // EXAMPLES)]
 
 
 def _in_blocks(grid: Grid, theta: Floats, read: Read) -> Floats:

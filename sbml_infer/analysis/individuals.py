@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sbml_infer.analysis.answers import BLOCK_NUMBERS, Answer, Read
+from sbml_infer.analysis.answers import BLOCK_NUMBERS, Answer, Read, few
 from sbml_infer.analysis.predictions import PredictionRecord, quantiles
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.individuals.fit import PopulationFitRecord
@@ -43,6 +43,9 @@ class FromEffects(Answer):
         noisy = np.where(grid.description.measurements["series"].notna(), noisy, np.nan).reshape(shape)
         unit = grid.description.time_unit
         return PredictionRecord(grid.points, values.reshape(shape), noisy, self.steps, self.converged, unit)
+
+    def examples(self) -> Floats:
+        return self._moments(*(few(np.concatenate(x)) for x in (self.theta, self.effects)))[0]
 
     def intervals(self, read: Read, level: float) -> Floats:
         theta, effects = np.concatenate(self.theta), np.concatenate(self.effects)

@@ -39,8 +39,10 @@ class PredictionRecord:
 
     @property
     def failed(self) -> float:
-        """The share of the draws that the bands leave out."""
-        return float(np.isnan(self.values).any(axis=-1).mean())
+        """The share of the draws that the bands leave out. A point may be undefined in all, as 0/0 is."""
+        missing = np.isnan(self.values)
+        lacking = (missing & ~missing.all(axis=(0, 1))).any(axis=-1)
+        return float((lacking | missing.all(axis=-1)).mean())
 
     def bands(self, level: float = 0.9) -> pd.DataFrame:
         """The credible band holds the model's true curve with probability `level`; the predictive band holds
@@ -74,4 +76,9 @@ def deterministic(target: Target) -> Problem:
 
 def quantiles(values: Floats, probabilities: Sequence[float]) -> Floats:
     """Of each point, along the last axis, without the draws that are NaN there."""
-    return pd.DataFrame(values.reshape(-1, values.shape[-1])).quantile(probabilities).to_numpy()
+    table = pd.DataFrame(values.reshape(-1, values.shape[-1]))
+    with np.errstate(invalid="ignore"):
+        found = table.quantile(probabilities)
+    if np.isinf(values).any():  # towards which nothing can be interpolated
+        found = found.fillna(table.quantile(probabilities, interpolation="nearest"))
+    return found.to_numpy()

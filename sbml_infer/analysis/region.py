@@ -132,8 +132,9 @@ class Extremes:
     def scale(self) -> Floats:
         """Quantities are searched as asinh(value / scale). That is linear for one that changes sign, and
         else a logarithm, which tells 1e-3 from 1e-6."""
-        keeps_sign = self.ends.prod(axis=0) > 0
-        return np.where(keeps_sign, 1e-9 * np.abs(self.centre), 1e3 * np.ptp(self.ends, axis=0)) + 1e-300
+        with np.errstate(all="ignore"):
+            keeps_sign, widths = self.ends.prod(axis=0) > 0, np.ptp(self.ends, axis=0)
+        return np.where(keeps_sign, 1e-9 * np.abs(self.centre), 1e3 * widths) + 1e-300
 
     def deviations(self, values: Floats, scale: Floats, which: Ints | slice = slice(None)) -> Floats:
         with np.errstate(all="ignore"):
@@ -141,7 +142,8 @@ class Extremes:
 
     def unlike(self, searched: Ints) -> Ints:
         """The next quantities to search: each is the least like those before it."""
-        varies = np.flatnonzero(np.abs(self.ends - self.centre).max(axis=0) > self._resolution)
+        with np.errstate(invalid="ignore"):
+            varies = np.flatnonzero(np.abs(self.ends - self.centre).max(axis=0) > self._resolution)
         if not len(varies):
             return varies
         leaders = np.unique(np.concatenate(self.positions[:, varies]), axis=0)

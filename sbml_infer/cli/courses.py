@@ -168,6 +168,9 @@ def predict(
         str | None,
         option(None, "The measured experiment that changes add to. Default: the first.", metavar="NAME"),
     ] = None,
+    instead: Annotated[
+        bool, option(None, "Changes replace the measured experiment's doses and timed changes.", "--instead")
+    ] = False,
     individual: Annotated[
         str | None, option(None, "For a population: typical (the default), new, or a label.", metavar="WHO")
     ] = None,
@@ -200,7 +203,9 @@ def predict(
     if individual and not hasattr(result, "individuals"):
         raise Error(f"{run} has no individuals. Leave out --individual.")
     who = {"individual": individual} if individual else {}
-    prediction = result.predict(given_times(times), output, asked, given_values(values), like=like, **who)
+    prediction = result.predict(
+        given_times(times), output, asked, given_values(values), like=like, instead=instead, **who
+    )
     if compare:
         prediction = prediction.ratio() if compare == "ratio" else prediction.difference()
     for line in (*prediction.cautions(), *prediction.experiments()):

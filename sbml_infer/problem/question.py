@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from textwrap import shorten
 
 import numpy as np
 import pandas as pd
@@ -13,12 +14,12 @@ from numpy.typing import ArrayLike
 from sbml_infer.arrays import Floats, as_list
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
-from sbml_infer.model.expression import ONE, number, symbols
+from sbml_infer.model.expression import ONE, number, symbol, symbols
 from sbml_infer.model.mathml import formula
 from sbml_infer.model.settable import as_numbers, as_times
 from sbml_infer.problem.description import Description, Observable, start_of, substituted, timed
 from sbml_infer.problem.grid import CURVE_TIMES, Grid
-from sbml_infer.problem.interventions import Experiment, current, intervene, require_experiment
+from sbml_infer.problem.interventions import Experiment, current, current_ids, intervene, require_experiment
 from sbml_infer.problem.problem import Problem
 
 Asked = str | Experiment | None  # a measured experiment's name, or changes to one
@@ -34,6 +35,7 @@ class Question:
     outputs: list[str]
     values: dict[str, Floats]  # a list of numbers is scanned
     times: Floats
+    replacing: frozenset[str] = frozenset()  # the labels that leave out the measured one's timed changes
 
     @classmethod
     def of(
@@ -44,22 +46,28 @@ class Question:
         experiment: Asked | Mapping[str, Asked] = None,
         values: Mapping[str, ArrayLike] | None = None,
         like: str | None = None,
-        count: int = CURVE_TIMES,
+        count: int | None = None,
+        instead: bool = False,
     ) -> Question:
-        """By default, the observables at `count` times over the measured span of the first experiment."""
+        """By default, the observables in the first experiment, over the measured span: at `count` even times,
+        or else at those that a curve needs."""
         description, table = problem.description, problem.description.measurements
         asked = experiment if isinstance(experiment, Mapping) else {"": experiment}
-        if like is not None and all(isinstance(x, str) for x in asked.values()):
-            raise Error("like= names the measured experiment to which an Experiment adds. Leave it out here.")
+        added = frozenset(str(label) for label, x in asked.items() if not isinstance(x, str))
+        if (like is not None or instead) and not added:
+            raise Error("like= and instead= say how an Experiment joins a measured one. Leave them out here.")
         base = table["experiment"].iloc[0] if like is None else like
         experiments = {
             str(label): (x, Experiment()) if isinstance(x, str) else (base, _added(x, label, problem))
             for label, x in asked.items()
         }
         start = max((start_of(_measured(description, name)) for name, _ in experiments.values()), default=0)
+        is_curve = times is None and count is None
         if times is None:
             span = table["time"][np.isfinite(table["time"])]
-            times = np.linspace(start, max(span.max(), start), count) if len(span) else [np.inf]
+            times = (
+                np.linspace(start, max(span.max(), start), count or CURVE_TIMES) if len(span) else [np.inf]
+            )
         times = as_times(times).ravel()
         names = as_list(table["observable"].unique() if outputs is None else outputs)
         if not (len(times) and names and experiments):
@@ -70,7 +78,14 @@ class Question:
                 "Ask for no earlier time."
             )
         given = as_numbers(description.model, {} if values is None else values)
-        return cls(experiments, isinstance(experiment, Mapping), names, given, times)
+        if wrong := [name for name, x in given.items() if np.isnan(x).any()]:
+            raise Error(f"A value of '{wrong[0]}' is NaN. Give numbers.")
+        replacing = added if instead else frozenset()
+        question = cls(experiments, isinstance(experiment, Mapping), names, given, times, replacing)
+        changes = [time for time in question.change_times(description) if time > start]
+        if is_curve and changes and np.isfinite(times[-1]):
+            return replace(question, times=_showing(changes, start, times[-1]))
+        return question
 
     @property
     def scans(self) -> dict[str, Floats]:
@@ -89,13 +104,35 @@ class Question:
         points = pd.MultiIndex(levels, spread, names=["experiment", "output", *self.scans, "time"])
         return points if self.is_labelled else points.droplevel(0)
 
-    def change_times(self, description: Description) -> dict[str, list[float]]:
-        """By label, when the experiment changes something after its start."""
-        return {
-            label: sorted({*added.at, *(p.start for p in own[1:] if p.changes)} - {start_of(own)})
-            for label, (name, added) in self.experiments.items()
-            for own in [_measured(description, name)]
-        }
+    def change_times(self, description: Description) -> list[float]:
+        """When any of the experiments changes something after its start."""
+        found: set[float] = set()
+        for label, (_, added) in self.experiments.items():
+            own = self._base(description, label)
+            found |= {*added.at, *(p.start for p in own[1:] if p.changes)} - {start_of(own)}
+        return sorted(found)
+
+    def cautions(self) -> Iterator[str]:
+        for label, (_, added) in self.experiments.items():
+            if added.at and min(added.at) > (last := self.times.max()):
+                yield f"All timed changes of {label or 'the experiment'} come after the last time, {last:g}."
+
+    def _base(self, description: Description, label: str) -> tuple[Period, ...]:
+        """The periods to which the changes of this experiment add."""
+        periods = _measured(description, name := self.experiments[label][0])
+        if label not in self.replacing:
+            return periods
+        if periods[0].start > -np.inf:
+            return periods[:1]
+        # After an equilibration, one period holds both the conditions and what is done at the start.
+        rest, first, *later = periods
+        for x, value in first.changes.items():
+            if current(x).name in symbols(value) or any(x in period.changes for period in later):
+                raise Error(
+                    f"instead= cannot tell whether the change of '{x}' after the equilibration of '{name}' "
+                    "is a condition or a dose. Name an experiment without it in like=."
+                )
+        return rest, first
 
     def shown(self, description: Description) -> Iterator[str]:
         """Sentences that say which experiments these are, and where their changes act."""
@@ -103,16 +140,21 @@ class Question:
         for name in dict.fromkeys(name for name, _ in self.experiments.values()):
             periods = _measured(description, name)
             start = start_of(periods)
-            stated = {x: y for p in periods if p.start <= start for x, y in p.changes.items()}
-            brief = ", ".join(f"{x} = {formula(y)}" for x, y in list(stated.items())[:3])
+            conditions = periods[: 1 + (periods[0].start == -np.inf)]
+            stated = {x: y for p in conditions for x, y in _as_stated(p).items()}
+            brief = ", ".join(f"{x} = {y}" for x, y in list(stated.items())[:3])
             brief = f" ({brief}{', ...' * (len(stated) > 3)})" if stated and "=" not in name else ""
             which = f"'{name}'{brief}, one of {count} measured" if count > 1 else f"as measured{brief}"
             given = ", ".join(f"{x} scanned" if y.ndim else f"{x} = {y:g}" for x, y in self.values.items())
             rest = ", after its equilibration" * (periods[0].start == -np.inf)
             yield f"Experiment: {which}" + (f", with {given} from time {start:g}{rest}." if given else ".")
+            own = Experiment(at={p.start: _as_stated(p) for p in periods[len(conditions) :] if p.changes})
+            if own.at:
+                yield f"  Its own changes: {shorten(str(own), 160, placeholder=' ...')}."
             for label, (base, added) in self.experiments.items():
-                if base == name and (added != Experiment() or label not in ("", name)):
-                    yield f"  {label or 'Added'}: {added}."
+                instead = ", instead of those" * bool(own.at and label in self.replacing)
+                if base == name and (instead or added != Experiment() or label not in ("", name)):
+                    yield f"  {label or ('New' if instead else 'Added')}: {added}{instead}."
 
     def grid(self, problem: Problem) -> Grid:
         """An observable takes its overrides from its first measurement, in the first of the experiments if it
@@ -137,7 +179,9 @@ class Question:
             dict(zip(self.values, x, strict=True)) for x in product(*map(np.ravel, self.values.values()))
         ]
         courses = [
-            _periods(description, *one, values) for one in self.experiments.values() for values in settings
+            _periods(description, self._base(description, label), added, values)
+            for label, (_, added) in self.experiments.items()
+            for values in settings
         ]
         experiment, output, setting, time = np.indices(
             (len(self.experiments), len(self.outputs), len(settings), len(self.times))
@@ -153,9 +197,24 @@ class Question:
         return Grid(problem, stated, self.points)
 
 
+def _showing(changes: Sequence[float], start: float, end: float) -> Floats:
+    """Times that pass the first change, and have both sides of each: even ones would blur repeated doses."""
+    end = end if changes[0] < end else changes[0] + max(end - start, (changes[0] - start) / 2)
+    inside = np.array([time for time in changes if time <= end])
+    even = np.linspace(start, end, (CURVE_TIMES - 1) * (1 + min(len(inside) // 5, 9)) + 1)
+    return np.union1d(even, [*inside, *(inside - 1e-3 * np.diff(inside, prepend=start))])
+
+
+def _as_stated(period: Period) -> dict[str, float | str]:
+    plain = {now: symbol(name) for now, name in current_ids(period.changes.values()).items()}
+    return {name: formula(value) for name, value in substituted(period.changes, plain).items()}
+
+
 def _added(experiment: Experiment | None, label: str, problem: Problem) -> Experiment:
     if label in problem.model.equations.ids and not isinstance(experiment, Experiment | None):
         raise Error(f"experiment= names experiments. To change '{label}', give values={{'{label}': ...}}.")
+    if isinstance(experiment, list | tuple):
+        raise Error("Give several experiments by label, as in experiment={'control': None, 'drug': ...}.")
     return require_experiment(experiment, f"The experiment '{label}'" if label else "experiment=")
 
 
@@ -166,9 +225,9 @@ def _measured(description: Description, name: str) -> tuple[Period, ...]:
 
 
 def _periods(
-    description: Description, name: str, added: Experiment, values: Mapping[str, float]
+    description: Description, base: Sequence[Period], added: Experiment, values: Mapping[str, float]
 ) -> tuple[Period, ...]:
-    model, periods = description.model, list(_measured(description, name))
+    model, periods = description.model, list(base)
     start, given = start_of(periods), {name: number(x) for name, x in values.items()}
     as_numbers(model, values)  # a rival model may lack the id
     for changes in (added.at.get(start, {}), added.before):

@@ -46,6 +46,7 @@ class PredictsIndividuals(Result):
         values: Mapping[str, ArrayLike] | None = None,
         *,
         like: str | None = None,
+        instead: bool = False,
         individual: str | int = TYPICAL,
         draws: int = 1000,
         seed: int = 0,
@@ -68,7 +69,8 @@ class PredictsIndividuals(Result):
             remark = f"For a {who} individual." + " The bands span the population." * (who == NEW)
         else:
             raise unknown(who, [TYPICAL, NEW, *cohort.names], "an individual of the problem")
-        answer = self._for(Question.of(problem, times, outputs, experiment, values, like), who, draws, seed)
+        question = Question.of(problem, times, outputs, experiment, values, like, instead=instead)
+        answer = self._for(question, who, draws, seed)
         return simulated(Prediction(answer, problem.description, (*self.cautions(), remark)))
 
 

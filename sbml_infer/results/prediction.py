@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -83,15 +83,13 @@ class Prediction:
     def derive(self, quantity: Quantity, level: float | None = None) -> pd.DataFrame:
         """Each curve's "peak", "peak_time", "auc" or "ec50", or a function of it as a Series, with its
         interval. After `difference` or `ratio`, it is the difference or ratio of those quantities."""
-        level, derivation, answer = self._level(level), self._derivation(quantity), self.answer
-        if derivation.question is not answer.question:
-            answer = replace(answer, question=derivation.question)
+        level, (derivation, answer) = self._level(level), self._derivation(quantity)
         intervals = answer.intervals(lambda values: self._compared(derivation(values)), level)
         return self._table(intervals, self._labelled(derivation.points))
 
     def quantities(self, problem: Problem, quantity: Quantity | None = None) -> Quantities:
         """Its points, or a quantity derived from them, as a function of that problem's parameters."""
-        derivation = None if quantity is None else self._derivation(quantity)
+        derivation = None if quantity is None else self._derivation(quantity)[0]
         grid, read = (derivation or self.answer).question.grid(problem), derivation or np.asarray
         return Quantities(grid.predict, grid.on_points.jacobian, lambda values: self._compared(read(values)))
 
@@ -115,12 +113,13 @@ class Prediction:
         """The bands, beside any `measurements` with the columns output, time and value."""
         from sbml_infer.report.plots.forecast import forecast
 
-        changes = self.answer.question.change_times(self.description)
+        if measurements is not None and not {"output", "value"} <= {*getattr(measurements, "columns", ())}:
+            raise Error("measurements= takes a DataFrame with the columns output, time and value.")
         return forecast(
             self.bands(level),
             f"{self._level(level):.0%} {self.answer.kind}",
             [*self.cautions(), *self.experiments()],
-            sorted({time for times in changes.values() for time in times}),
+            self.answer.question.change_times(self.description),
             self.description.time_unit,
             measurements,
         )
@@ -133,7 +132,7 @@ class Prediction:
         lines = [] if self.simulations.converged else ["NOT CONVERGED: do not trust these bands."]
         if self.failed:
             lines.append(f"The solver failed on {self.failed:.1%} of the draws, which the bands leave out.")
-        return [*lines, *self.remarks]
+        return [*lines, *self.answer.question.cautions(), *self.remarks]
 
     def __repr__(self) -> str:
         table = self.bands()
@@ -142,10 +141,17 @@ class Prediction:
         text = table.dropna(axis=1, how="all").to_string(float_format="{:.4g}".format, max_rows=60)
         return "\n".join([*self.cautions(), *self.experiments(), f"{self.answer.level:.0%} bands", text])
 
-    def _derivation(self, quantity: Quantity) -> Derivation:
+    def _derivation(self, quantity: Quantity) -> tuple[Derivation, Answer]:
+        """With the answer that has the curves which it needs."""
         question = self.answer.question
-        changes = [time for times in question.change_times(self.description).values() for time in times]
-        return Derivation.of(quantity, question, changes)
+
+        @cache
+        def answer(asked: Question) -> Answer:
+            return self.answer if asked is question else replace(self.answer, question=asked)
+
+        first = Derivation.of(quantity, question, question.change_times(self.description))
+        derivation = first.resolved(lambda asked: answer(asked).examples())
+        return derivation, answer(derivation.question)
 
     def _level(self, level: float | None) -> float:
         require_level(level := self.answer.level if level is None else level)
@@ -166,9 +172,9 @@ class Prediction:
                 "A difference or ratio takes a prediction of several experiments, as with "
                 "experiment={'control': None, 'drug': si.Experiment(...)}."
             )
-        if reference is not None and reference not in labels:
+        if (reference := labels[0] if reference is None else str(reference)) not in labels:
             raise unknown(reference, labels, "an experiment of this prediction")
-        return replace(self, contrast=(operator, labels[0] if reference is None else reference))
+        return replace(self, contrast=(operator, reference))
 
     def _compared(self, values: Floats) -> Floats:
         """Of rows whose entries run over the experiments first."""
@@ -199,12 +205,14 @@ class PredictsFromFit(Result):
         values: Mapping[str, ArrayLike] | None = None,
         *,
         like: str | None = None,
+        instead: bool = False,
     ) -> Prediction:
         """The best curves of observables or formulas, with confidence bands. `experiment` is a measured one's
         name, an `Experiment` that adds to the one named by `like` (or else the first), or a dict of either.
-        `values` change ids from its start, and a list of them is a scan."""
+        `values` change ids from its start, and a list of them is a scan. With `instead`, an `Experiment`
+        takes the place of the measured one's doses and timed changes."""
         problem = deterministic(self.calibration().problem)
-        answer = self._answer(Question.of(problem, times, outputs, experiment, values, like))
+        answer = self._answer(Question.of(problem, times, outputs, experiment, values, like, instead=instead))
         return simulated(Prediction(answer, problem.description, tuple(self.cautions())))
 
 
@@ -221,6 +229,7 @@ class PredictsFromDraws(Result):
         values: Mapping[str, ArrayLike] | None = None,
         *,
         like: str | None = None,
+        instead: bool = False,
         draws: int = 1000,
         seed: int = 0,
     ) -> Prediction:
@@ -229,18 +238,18 @@ class PredictsFromDraws(Result):
         if not (isinstance(draws, Integral) and draws > 0):
             raise Error(f"draws={draws!r}: give a whole number, 1 or more.")
         problem, posteriors = deterministic(self.calibration().problem), self._posteriors(draws)
-        question = Question.of(problem, times, outputs, experiment, values, like)
+        question = Question.of(problem, times, outputs, experiment, values, like, instead=instead)
         shares = ", ".join(f"{name} {share:.1%}" for name, (_, share) in posteriors.items())
         remarks = (f"Averaged over the models: {shares}.",) if len(posteriors) > 1 else ()
-        return simulated(
-            Prediction(FromDraws(question, posteriors, draws, seed), problem.description, remarks)
-        )
+        answer = FromDraws(question, posteriors, draws, seed)
+        return simulated(Prediction(answer, problem.description, (*self.cautions(), *remarks)))
 
 
 def simulated(prediction: Prediction) -> Prediction:
     """A mistake shows in the call that made it, and not at the first look at the bands."""
     if prediction.failed == 1:
         raise Error(
-            "The solver failed on every draw of this experiment. Try it with Model.simulate to see why."
+            "The solver failed on every draw of this experiment, or all its outputs are undefined. "
+            "Try it with Model.simulate to see why."
         )
     return prediction

@@ -132,6 +132,47 @@ def test_a_scan_gives_a_dose_response_curve_and_its_ec50(lowest):
     assert [axes.get_xlabel() for axes in prediction.plot().axes] == ["L", "L"]
 
 
+def with_one_parameter(text):
+    data = pd.DataFrame({"time": TIMES, "x": 1.0, "x_sd": 1})
+    return certain(si.Problem(si.Model.from_antimony(text), data, ["k"], engine="roadrunner"))
+
+
+def test_derived_quantities_find_the_models_own_pulses_and_fast_waves():
+    posterior = with_one_parameter("x' = -k * x; x = 0; k = 5; at time > 70.3: x = 1")
+    prediction = posterior.predict([0, 100], ["x", "sin(6 * time)^2"])
+    assert prediction.derive("peak")["median"].tolist() == pytest.approx([1, 1], rel=5e-3)
+    assert prediction.derive("auc")["median"].tolist() == pytest.approx([0.2, 50.004], rel=2e-3)
+    assert prediction.derive("peak_time").iloc[0, 0] == pytest.approx(70.3, abs=0.01)
+
+
+def test_a_curve_that_rises_to_a_plateau_peaks_where_that_ends():
+    arms = {"on": None, "off": si.Experiment(at={60: {"L": 0}})}
+    prediction = with_one_parameter("x' = k * (L - x); x = 0; k = 4; L = 1").predict([0, 100], "x", arms)
+    assert prediction.derive("peak_time")["median"].tolist() == pytest.approx([100, 60])
+
+
+def test_an_ec50_does_not_rest_on_the_ends_of_the_scan_and_needs_a_plateau():
+    posterior = with_one_parameter("x' = L * (1 - x) - k * x; x = 0; k = 2; L = 1")
+    prediction = posterior.predict([20], ["x", "L + x"], values={"L": [0.03, 0.1]})
+    with pytest.warns(UserWarning, match=r"no EC50: \('L \+ x'"):
+        found = prediction.derive("ec50")["median"]
+    assert found.tolist() == pytest.approx([2, np.nan], rel=5e-3, nan_ok=True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_undefined_point_is_no_failure_of_the_solver():
+    prediction = with_one_parameter("x' = k; x = 0; k = 2").predict([0, 1], ["x / time", "ln(x)"])
+    assert prediction.failed == 0
+    expected = [np.nan, 2, -np.inf, np.log(2)]
+    assert prediction.bands()["median"].tolist() == pytest.approx(expected, rel=1e-4, nan_ok=True)
+
+
+def test_a_change_beyond_the_measurements_is_shown_by_default_and_else_pointed_out(fit):
+    late = si.Experiment(at={50: {"dose": 0}})
+    assert fit.predict(experiment=late).points.get_level_values("time").max() > 60
+    assert "after the last time, 3" in fit.predict([3], experiment=late).cautions()[0]
+
+
 RESTING = "species P = 1; -> P; made; P -> ; 0.5 * P; made = ks * (1 + L); ks = 3; L = 0"
 
 
@@ -170,6 +211,10 @@ def test_a_prediction_says_which_experiment_it_shows():
         (lambda fit: fit.predict(like="nothing"), "'nothing' is not an experiment"),
         (lambda fit: fit.predict(experiment={"dose": 0}), "values="),
         (lambda fit: fit.predict(experiment=si.Experiment(at={0: {"dose": 1}}), values={"dose": 2}), "both"),
+        (lambda fit: fit.predict(values={"dose": [1, np.nan]}), "'dose' is NaN"),
+        (lambda fit: fit.predict([1]).derive(lambda x: x[5]), "It read 5, but the prediction has only 1"),
+        (lambda fit: fit.predict([1]).derive(["auc"]), "a quantity to derive"),
+        (lambda fit: fit.predict([1]).plot(line.DATA), "columns output, time and value"),
         (lambda fit: fit.predict([1]).ratio(), "several experiments"),
     ],
 )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from sbml_infer.arrays import Bools, Floats
 from sbml_infer.errors import Error
+from sbml_infer.formats.sheets.sheet import plain
 from sbml_infer.formats.tables.columns import find_column
 from sbml_infer.formats.tables.points import Table
 from sbml_infer.model.editing import Editor, Ids, at_latest_level
@@ -17,7 +18,8 @@ from sbml_infer.model.expression import ONE, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.problem.interventions import Experiment
 
-NONMEM = ("EVID", "RATE", "II", "ADDL", "SS", "CMT")
+DURATIONS = ("TINF", "DUR")  # of an infusion
+NONMEM = ("EVID", "RATE", "II", "ADDL", "SS", "CMT", *DURATIONS)
 SUBJECTS = ("ID", "subject", "subject id", "USUBJID", "patient", "individual", "animal")
 MOST_DOSES = 10_000  # of one row
 INSTANT = 1e-9  # the share of its time by which a dose follows a sample that was taken just before it
@@ -48,6 +50,7 @@ def read_doses(
         why = "is a second dose at that time. If it is another subject's, name the column of subjects 'ID'."
         table.refuse(twice, "column", why)
         found[str(label)], points.loc[own.index, "time"] = _in_order(_repeated(given), own)
+    _refuse_returning(table, [x for x in shared if plain(x) in map(plain, SUBJECTS)], list(shared), doses)
     if not is_used.any():
         raise Error(f"{sheet.name}: no dose belongs to rows with measurements. Give both the same labels.")
     if count := doses["row"][~is_used].nunique():
@@ -71,7 +74,7 @@ def _rows(table: Table, species: str, name: str) -> pd.DataFrame:
         raise Error(f"{sheet.name}: the column '{column}' holds no dose.")
     is_timed = np.isfinite(table.times) & (table.times >= 0)
     sheet.refuse(is_dose & ~is_timed, column, "is {}, but its row has no finite time from 0 on. Give it one.")
-    event, rate, interval, repeats, steady, _ = (_numbers(table, key) for key in NONMEM)
+    event, rate, interval, repeats, steady, *_ = (_numbers(table, key) for key in NONMEM)
 
     def refuse(wrong: Bools, key: str, why: str) -> None:
         if key in table.numbers:
@@ -88,6 +91,14 @@ def _rows(table: Table, species: str, name: str) -> pd.DataFrame:
         "RATE",
         "is {}, but a modelled rate or duration is not supported. Give the amount per unit of time.",
     )
+    for key in DURATIONS:
+        duration = _numbers(table, key)
+        refuse(~(np.isfinite(duration) & (duration >= 0)), key, "is {}. Give the infusion's duration.")
+        implied = np.divide(amount, duration, out=rate.copy(), where=duration > 0)
+        refuse(
+            (rate > 0) & ~np.isclose(rate, implied, 0.01, 0), key, "is {}, unlike what RATE says. Keep one."
+        )
+        rate = np.where(rate > 0, rate, implied)
     is_count = (repeats >= 0) & (repeats <= MOST_DOSES) & (repeats == repeats.round())
     refuse(~is_count, "ADDL", f"is {{}}. Give a whole number of further doses, up to {MOST_DOSES:,}.")
     refuse(
@@ -96,8 +107,12 @@ def _rows(table: Table, species: str, name: str) -> pd.DataFrame:
         "is {}, but no II above 0 says how often.",
     )
     if np.isnan(table.time_factor):
-        for key, cells in (("RATE", rate), ("ADDL", repeats)):
-            refuse(cells > 0, key, "is {}, but the times have several units. Write them all in one.")
+        for key in ("RATE", "ADDL", *DURATIONS):
+            refuse(
+                _numbers(table, key) > 0,
+                key,
+                "is {}, but the times have several units. Write them all in one.",
+            )
     factor = np.nan_to_num(table.time_factor, nan=1)
     doses = {"time": table.times, "amount": amount, "rate": rate / factor, "interval": interval * factor}
     frame = pd.DataFrame(doses | {"repeats": repeats, "species": species, "column": column})
@@ -130,6 +145,20 @@ def _refuse_others(table: Table, doses: pd.DataFrame) -> None:
         for rows, remedy in parts:
             differs = np.isin(np.arange(len(sheet)), rows) & (targets != targets[rows.iloc[0]])
             sheet.refuse(differs, column, f"is {{}}, unlike in rows above it. Give {remedy}.")
+
+
+def _refuse_returning(table: Table, subjects: list[str], shared: list[str], doses: pd.DataFrame) -> None:
+    """To NONMEM, an ID that comes again after another is a new subject. In a table of doses, and then of
+    samples, it is the same one. A second block of both, which goes back in time, has the two readings."""
+    if not subjects:
+        return
+    who = table.conditions[shared].astype(object).fillna("").groupby(shared, sort=False).ngroup().to_numpy()
+    block = np.cumsum(np.diff(who, prepend=-1) != 0)
+    is_whole = np.isin(block, block[doses["row"]]) & np.isin(block, block[table.points["row"]])
+    spans = pd.Series(table.times[is_whole]).groupby([who[is_whole], block[is_whole]]).agg(["min", "max"])
+    restarts = spans.index[spans["min"] < spans["max"].groupby(level=0).shift()].get_level_values(1)
+    why = "is {} again, with earlier times. If this is another subject or occasion, give it its own label."
+    table.sheet.refuse(np.isin(block, restarts), find_column(table.sheet, subjects[0]), why)
 
 
 def _repeated(doses: pd.DataFrame) -> pd.DataFrame:

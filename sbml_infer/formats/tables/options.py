@@ -90,9 +90,7 @@ class Options:
                     f"'KO': si.Experiment(...)}}}}, but '{column}' has none."
                 )
             found[column] = {
-                tidy(label) if isinstance(label, str) else str(label).removesuffix(".0"): require_experiment(
-                    experiment, f"The experiment '{label}'"
-                )
+                _as_label(label): require_experiment(experiment, f"The experiment '{label}'")
                 for label, experiment in by_label.items()
             }
         return found
@@ -104,6 +102,13 @@ class Options:
 
 
 NAMES = [option.name for option in fields(Options)]
+
+
+def _as_label(label: object) -> str:
+    """A sheet holds True as 1."""
+    if isinstance(label, str):
+        return tidy(label)
+    return str(int(label) if isinstance(label, bool) else label).removesuffix(".0")
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -137,6 +137,7 @@ def test_a_dose_goes_to_the_rows_with_its_conditions_and_a_blank_one_to_all():
         ({"AMT": -1}, "amount above 0"),
         ({"time": -1}, "no finite time from 0 on"),
         ({"time": 0}, "second dose at that time"),
+        ({"RATE": 1, "TINF": 3}, "unlike what RATE says"),
         ({"CMT": 2}, "its own column of amounts"),
     ],
 )
@@ -144,6 +145,38 @@ def test_doses_that_cannot_be_given_are_refused_by_row(cells, message):
     dose = {"time": 0, "AMT": 1, "EVID": 1, "CMT": 1}
     with pytest.raises(si.Error, match=f"row .*{message}"):
         dosed([dose, dose | {"time": 1} | cells, {"time": 2, "C": 1, "EVID": 0, "CMT": 1}])
+
+
+@pytest.mark.parametrize("column", ["TINF", "DUR"])
+def test_an_infusion_may_be_stated_by_its_duration(column):
+    rows = [{"time": 0, "AMT": 6, column: 3}, {"time": 2, "C": 1}]
+    assert dosed(rows).predict([0.2]) == pytest.approx(concentration([2], [(0, 6, 2)]), rel=1e-4)
+
+
+def test_a_subject_that_comes_again_with_earlier_times_is_refused():
+    def visit(subject, time):
+        return [{"ID": subject, "time": time, "AMT": 1}, {"ID": subject, "time": time + 5, "C": 1}]
+
+    assert len(dosed([*visit(1, 0), *visit(2, 0), *visit(1, 7)]).description.experiments) == 2
+    with pytest.raises(si.Error, match=r"row 4: 'ID' is .* again"):
+        dosed([*visit(1, 0), *visit(2, 0), *visit(1, 2)])
+
+
+def test_true_and_false_may_name_experiments():
+    rows = [{"time": 0, "AMT": 4, "KO": x} for x in (False, True)]
+    rows += [{"time": 5, "C": 1, "KO": x} for x in (False, True)]
+    problem = dosed(rows, experiments={"KO": {False: None, True: si.Experiment(before={"k": 0})}})
+    assert problem.predict([0.2]) == pytest.approx([np.exp(-1), 1], rel=1e-4)
+
+
+def test_a_prediction_names_a_subjects_doses_draws_each_and_can_replace_them():
+    rows = [{"time": 0, "AMT": 8, "II": 7, "ADDL": 9}, {"time": 400, "C": 1}]
+    fit = si.Fit.at(dosed(rows), np.array([0.2]))
+    own = fit.predict(outputs="C")
+    assert "at 0, 7, 14, ..., 63" in own.experiments()[1]
+    assert (np.diff(own.values[0, 0]) > 1.99).sum() == 9
+    new = fit.predict([9], "C", si.Experiment(at={1: {"C": "C + 3"}}), instead=True)
+    assert new.values[0, 0] == pytest.approx([3 * np.exp(-0.2 * 8)], rel=1e-4)
 
 
 def test_the_command_takes_experiments_and_doses(tmp_path):
