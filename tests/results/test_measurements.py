@@ -52,6 +52,14 @@ def test_a_dose_response_is_drawn_over_its_doses():
     np.testing.assert_allclose(y, x * (1 - np.exp(-1)), 1e-4)
 
 
+def test_a_ratio_that_is_undefined_at_the_start_is_predicted_after_it():
+    table = pd.DataFrame({"time": [1, 2], "u": 2, "x": 2, "x_sd": 0.1})
+    problem = si.Problem(RISE, table, ["k"], relative_to={"x": {"u": 1}}, engine="roadrunner")
+    prediction = si.Fit.at(problem, problem.nominal).predict([0, 1])
+    np.testing.assert_allclose(prediction.bands(), [[np.nan] * 3, [2] * 3], 1e-3)
+    assert prediction.failed == 0
+
+
 @pytest.mark.parametrize("option", [{"relative_to": 0}, {"noise": "proportional"}])
 def test_a_point_that_no_values_can_explain_is_named(option):
     table = pd.DataFrame({"time": [0, 1, 2], "x": [1, 2, 3]})
