@@ -121,22 +121,24 @@ class Cohort:
 
     @np.errstate(all="ignore")
     def modes(self, theta: Floats, effects: Floats, steps: int, enough: float = SETTLED) -> Modes:
-        """By so many Gauss-Newton steps from `effects`, or until no row would gain `enough`."""
+        """By so many Gauss-Newton steps from `effects`, or fewer once no row would gain `enough`."""
         factor, identity = self.factor(theta), np.eye(self.shape[1])
         z = effects @ np.linalg.pinv(factor, rcond=1e-13).mT
         value, slope, bend = self._expanded(theta, factor, z)
-        share = np.ones(value.shape)
+        # Under a smaller spread the same effects lie far out, and one step must be able to undo that.
+        metric, radius = identity + bend, LONGEST + np.linalg.norm(z, axis=-1)
         for left in reversed(range(steps + 1)):
-            step = np.linalg.solve(identity + bend, slope[..., None])[..., 0]
-            step *= (share / np.maximum(np.linalg.norm(step, axis=-1) / LONGEST, 1))[..., None]
+            step = np.linalg.solve(metric, slope[..., None])[..., 0]
+            step /= np.maximum((length := np.linalg.norm(step, axis=-1)) / radius, 1)[..., None]
             gain = np.vecdot(step, slope) / 2
-            if not left or (gain.sum(axis=1) < enough).all():
+            if not left or (left < steps and (gain.sum(axis=1) < enough).all()):
                 break
             found = self._expanded(theta, factor, z + step)
-            better = (found[0] > value - 1e-4) | np.isneginf(value)
+            better, change = (found[0] > value - 1e-4) | np.isneginf(value), slope - found[1]
             for old, new in zip((z, value, slope, bend), (z + step, *found), strict=True):
                 old[better] = new[better]
-            share = np.where(better, np.minimum(2 * share, 1), share / 4)
+            metric = _with_secant(identity + bend, step, change)
+            radius = np.where(better, np.minimum(2 * radius, LONGEST), np.minimum(length, radius) / 2)
         root = np.linalg.inv(np.linalg.cholesky(identity + bend)).mT
         volume = np.log(np.einsum("...ii->...i", root)).sum(axis=-1)
         return Modes(theta, factor, z + step, root, value + np.minimum(gain, 1) + volume)
@@ -152,8 +154,8 @@ class Cohort:
     def marginals(self, modes: Modes, draws: int, seed: int, replicates: int = 2) -> Floats:
         """(replicates, rows, individuals): log-likelihoods by importance sampling, or for 0 draws Laplace's.
 
-        The same draws also integrate the normal approximation, whose integral is 1. Dividing by that removes
-        the error that the two share, and leaves none for a model that is linear in its effects.
+        The same draws also integrate the normal approximation, whose integral is known. Subtracting their
+        error there leaves none for a model that is linear in its effects, and adds no bias.
         """
         if not draws:
             return modes.laplace[None]
@@ -164,7 +166,11 @@ class Cohort:
                 rng = np.random.default_rng([seed, replicate])
                 normals = _even_normals(rng, self.shape, first, min(first + AT_ONCE, draws))
                 sums = np.logaddexp(sums, _log_sum(np.array(self._weighted(modes, normals)[1:])))
-            found.append(sums[0] - sums[1])
+            sums -= math.log(draws / 4)
+            with np.errstate(all="ignore"):
+                corrected = np.log1p(np.exp(modes.laplace - sums[0]) * -np.expm1(sums[1]))
+                # Where the approximation is far too large, its error says little.
+                found.append(sums[0] + np.clip(np.nan_to_num(corrected, nan=-1), -1, 1))
         return np.array(found)
 
     def integrate(self, theta: Floats, effects: Floats, seed: int) -> tuple[float, float]:
@@ -262,6 +268,17 @@ def pooled(replicates: Floats) -> Floats:
 def more_draws(draws: int, excess: float, most: int) -> int:
     """As many as should shrink an error by the factor `excess`."""
     return min(draws * 2 ** math.ceil(np.clip(1.5 * math.log2(excess), 1, 4)), most)
+
+
+def _with_secant(metric: Floats, step: Floats, change: Floats) -> Floats:
+    """The BFGS update by the `change` of the slope. Large residuals make plain Gauss-Newton overshoot."""
+    image = (metric @ step[..., None])[..., 0]
+    expected, found = np.vecdot(step, image), np.vecdot(step, change)
+    is_telling = (expected > 1e-6) & (found > 0.2 * expected) & (found < 20 * expected)
+    outer = [
+        x[..., None] * x[..., None, :] / y[..., None, None] for x, y in ((change, found), (image, expected))
+    ]
+    return metric + np.where(is_telling[..., None, None], outer[0] - outer[1], 0)
 
 
 def _definite(correlations: Floats) -> Floats:

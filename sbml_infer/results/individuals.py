@@ -79,6 +79,7 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
 
     def verdict(self) -> list[str]:
         cohort, classes = self.problem.cohort, list(self.intervals()["identifiability"])
+        is_degenerate = not cohort.is_possible(self.theta[None], margin=1e-3)[0]
         on_bounds = [x for x in self._on_bounds() if x not in cohort.population.ids or self.best[x] > 1]
         return [
             f"Marginal log-likelihood: {self.log_likelihood:.3f} ± {self.log_likelihood_error:.3f}.",
@@ -86,6 +87,7 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
             self._confirmation(),
             *filter(None, [self.ending]),
             *["DISTINCT OPTIMA fit about equally well. The intervals span them all."] * bool(self.others),
+            *["The effects are perfectly correlated, so fewer of them may do."] * is_degenerate,
             *_identifiability(self.problem.space.ids, classes, "Near this fit, "),
             *self.curvature.flat_combinations(0.95),
             *[f"On a bound, so a wider range may fit better: {listing(on_bounds)}."] * bool(on_bounds),

@@ -53,7 +53,7 @@ class Ascent:
         """One iteration. Unless `fully`, the curvature keeps its axes, which saves most of the solves."""
         space, cohort = target.space, target.cohort
         theta = space.theta(self.position)
-        effects = cohort.best_effects(theta, self.effects, 4 * fully, rng)
+        effects = cohort.best_effects(theta, self.effects, 3 * (fully or not self.iterations), rng)
         for shrinking in (1, 0.1, 0.01):  # next to where the model fails
             centre, axes = _stencil(space, self.position, self.information, shrinking)
             i, j = np.triu_indices(len(space) * fully, 1)
@@ -93,9 +93,10 @@ class Ascent:
             self,
             position=space.position(best),
             effects=effects,
-            information=information if fully and integral.draws else steering,
+            information=information if integral.draws else steering,
             cost=float(costs.min()),
-            gain=float(costs[1] - costs.min()),
+            # A gain that the next iteration does not find again was an error of the approximation.
+            gain=float(costs[1] - costs.min()) * (costs[1] < self.cost + self.gain or self.gain > 1),
             radius=max(float(end.radius[0]), 1e-3),
             iterations=self.iterations + 1,
             noise=float((noise / 2 / np.sqrt(np.maximum(bends[:size], STEP**2))).max()),
@@ -116,7 +117,7 @@ class _Near:
         return self.target.space
 
     def log_likelihood(self, theta: Floats, measured: Floats | None = None) -> Floats:
-        return pooled(_marginals(self.target, (theta, self.effects, self.integral, 8))).sum(axis=1)
+        return pooled(_marginals(self.target, (theta, self.effects, self.integral))).sum(axis=1)
 
     def linearize(self, theta: Floats, measured: Floats | None = None) -> Linearization:
         return self.local
@@ -143,12 +144,12 @@ def _in_blocks(
     target: Hierarchical, theta: Floats, effects: Floats, integral: Integral, spread: Spread
 ) -> Floats:
     size = min(target.cohort.rows_at_once(integral.draws), BLOCK)
-    blocks = [(rows, effects, integral, 1) for rows in np.array_split(theta, -(-len(theta) // size))]
+    blocks = [(rows, effects, integral) for rows in np.array_split(theta, -(-len(theta) // size))]
     return np.concatenate(spread(_marginals, blocks), axis=1)
 
 
-def _marginals(target: Hierarchical, block: tuple[Floats, Floats, Integral, int]) -> Floats:
-    """Differences take one step towards the modes in any case, so that all their points are treated alike."""
-    (theta, effects, integral, steps), cohort = block, target.cohort
-    modes = cohort.modes(theta, effects, steps, 0 if steps == 1 else 1e-3)
+def _marginals(target: Hierarchical, block: tuple[Floats, Floats, Integral]) -> Floats:
+    """Laplace's approximation needs exact modes, and importance sampling only rough ones."""
+    (theta, effects, integral), cohort = block, target.cohort
+    modes = cohort.modes(theta, effects, 6, 0.1 if integral.draws else 2e-4)
     return cohort.marginals(modes, integral.draws, integral.seed)

@@ -27,6 +27,7 @@ RIVALS = 3  # distinct pooled optima that are followed up, at most
 MOST_ITERATIONS = 100
 EQUALLY_GOOD = 2.0  # a rise in cost that a 95% interval allows
 EXACT, SAMPLED = 1e-3, 0.01  # gains below which Laplace's approximation, and importance sampling, converge
+NEAR = 1.0  # the gain of a step that leaves the curvature much as it was
 NOISE = 0.1  # in standard errors: how far other draws may move the estimates
 
 
@@ -40,6 +41,12 @@ class AmongIndividuals(Curvature):
     @property
     def freedom(self) -> None:  # type: ignore[override]
         return None
+
+    @cached_property
+    def precision(self) -> Floats:
+        """A correlation has a short range, so it cannot make up for others without limit."""
+        is_correlation = np.isin(self.space.ids, list(self.target.cohort.population.correlations))
+        return super().precision + np.diag(0.1 * is_correlation)
 
     def ends(self, multiplier: Floats) -> Floats:
         """A variance counts as chi-square once the noise's share is added, which its error reveals."""
@@ -124,7 +131,7 @@ class Climbing:
     live: tuple[Ascent, ...]
     ended: tuple[Ascent, ...] = ()  # under Laplace's approximation, the best first
     integral: Integral = field(default_factory=Integral)
-    is_near: bool = True  # so that the next iteration may be the last
+    measured: int = 0  # the draws with which the whole curvature was last found, if that was near here
     is_done: bool = False
     offset: float | None = None  # of Laplace's optimum from the sampled one, in standard errors, once checked
 
@@ -166,29 +173,37 @@ class MixedEffects:
             if state.live:
                 return state
             first = Integral(FEWEST_DRAWS, int(rng.integers(2**32)))
-            return replace(state, live=(replace(state.best, iterations=0, radius=1.0),), integral=first)
+            return replace(
+                state, live=(replace(state.best, cost=math.inf, iterations=0, radius=1.0),), integral=first
+            )
         old, draws, most = state.best, state.integral.draws, self.draws // 16 * 8
-        new = old.advance(subject, state.integral, rng, spread, state.is_near or old.iterations % 4 == 0)
-        offset, excess = state.offset, new.noise / NOISE
+        fully = draws > 4 * state.measured or old.iterations % 4 == 3
+        new = old.advance(subject, state.integral, rng, spread, fully)
+        measured = (draws if fully else state.measured) * (new.gain < NEAR)
+        state, offset, excess = replace(state, measured=measured), state.offset, new.noise / NOISE
         if offset is None:
             errors = np.sqrt(np.diag(covariance(subject.space, old.position, new.information)))
             offset = float((np.abs(new.position - old.position) / errors).max())
-            if offset < self.tolerance + 3 * new.noise:  # a close call needs more draws
-                excess = max(excess, 3 * new.noise / max(abs(offset - self.tolerance), NOISE / 2))
+        is_open = state.offset is None and max(offset - new.noise, new.gain) < self.tolerance
+        if is_open and offset >= self.tolerance and draws == FEWEST_DRAWS:
+            excess = max(excess, 1.5)  # a close call gets a second look
         if 1 < excess < math.inf and draws < most:
-            state = replace(state, integral=replace(state.integral, draws=more_draws(draws, excess, most)))
-            if state.offset is None and offset < self.tolerance + 3 * new.noise:
-                return replace(state, live=(replace(old, information=new.information),))
-        elif state.offset is None and max(offset, new.gain) < self.tolerance:
+            more = replace(state.integral, draws=more_draws(draws, excess, most))
+            new = replace(old, information=new.information) if is_open else replace(new, cost=math.inf)
+            return replace(state, live=(new,), integral=more, offset=None if is_open else offset)
+        if is_open and offset < self.tolerance:
             kept = replace(new, position=old.position, iterations=0)
             return replace(state, live=(kept,), is_done=True, offset=offset)
-        is_done = state.is_near and new.gain < SAMPLED and draws == state.integral.draws
-        is_done |= new.iterations >= MOST_ITERATIONS
-        return Climbing((new,), state.ended, state.integral, new.gain < 10 * SAMPLED, is_done, offset)
+        is_done = (measured > 0 and new.gain < SAMPLED) or new.iterations >= MOST_ITERATIONS
+        return replace(state, live=(new,), is_done=is_done, offset=offset)
 
     def progress(self, state: Climbing) -> Progress:
         fraction = 0.8 if state.integral.draws else min(state.best.iterations / 20, 0.5)
-        return Progress(state.is_done, 1.0 if state.is_done else fraction, f"cost {state.best.cost:.2f}")
+        return Progress(
+            state.is_done,
+            1.0 if state.is_done else fraction,
+            "importance sampling" if state.integral.draws else f"cost {state.best.cost:.2f}",
+        )
 
     def finish(self, subject: Hierarchical, state: Climbing) -> PopulationFitRecord:
         space, cohort, best = subject.space, subject.cohort, state.best
@@ -224,7 +239,7 @@ class MixedEffects:
 
 def climb(target: Hierarchical, state: Climbing, rng: np.random.Generator, spread: Spread) -> Climbing:
     """One iteration of each live ascent under Laplace's approximation."""
-    moved = [x.advance(target, Integral(), rng, spread, fully=x.iterations % 3 == 0) for x in state.live]
+    moved = [x.advance(target, Integral(), rng, spread, fully=x.iterations % 3 == 2) for x in state.live]
     everyone = [(x, x.gain < EXACT or x.iterations >= MOST_ITERATIONS) for x in moved]
     everyone = sorted([*everyone, *((x, True) for x in state.ended)], key=lambda x: x[0].cost)
     if not math.isfinite(least := everyone[0][0].cost):
@@ -240,7 +255,7 @@ def climb(target: Hierarchical, state: Climbing, rng: np.random.Generator, sprea
                 kept[i] = replace(better, searches=better.searches + ascent.searches), has_ended
                 break
         else:
-            is_hopeless = ascent.iterations > 3 and ascent.cost - 10 * ascent.gain > least + 3
+            is_hopeless = ascent.iterations > 2 and ascent.cost - 10 * ascent.gain > least + 3
             kept += [(ascent, is_over or is_hopeless)] * math.isfinite(ascent.cost)
     return Climbing(*(tuple(x for x, is_over in kept if is_over == wanted) for wanted in (False, True)))
 
