@@ -88,11 +88,11 @@ class Cohort:
     def spreads(self, theta: Floats) -> Floats:
         return np.column_stack([self.values(theta, effect.spread) for effect in self.population.effects])
 
-    def is_possible(self, theta: Floats) -> Bools:
+    def is_possible(self, theta: Floats, margin: float = -1e-9) -> Bools:
         """Three correlations or more can contradict each other."""
-        return (np.linalg.eigvalsh(self._correlations(theta))[:, 0] > -1e-9) & (self.spreads(theta) >= 0).all(
-            1
-        )
+        return (np.linalg.eigvalsh(self._correlations(theta))[:, 0] > margin) & (
+            self.spreads(theta) >= 0
+        ).all(1)
 
     def possible(self, theta: Floats) -> Floats:
         """With the nearest correlations that do not contradict each other."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -70,10 +71,13 @@ class Ascent:
         curvature[i, j] = curvature[j, i] = (bends[size:] - bends[i] - bends[j]) / 2
         inverse = np.linalg.inv(axes)
         slope = (ahead - behind)[:size] / 2 - curvature @ inverse.T @ (self.position - centre)
-        sizes, vectors = np.linalg.eigh(curvature)
-        vectors, stretch = inverse @ vectors, space.stretch(theta)
         # A saddle is left along its slope, and says nothing of its parameters.
-        steering, information = ((vectors * x) @ vectors.T for x in (np.abs(sizes), np.maximum(sizes, 0)))
+        steering, stretch = _unstretched(curvature, inverse, np.abs), space.stretch(theta)
+        if not cohort.is_possible(space.theta(points), margin=1e-3).all():
+            # Where correlations can rise no further the likelihood has an edge, so they count as known.
+            kept = inverse.T * ~np.isin(space.ids, list(cohort.population.correlations)) @ axes.T
+            curvature = kept.T @ curvature @ kept
+        information = _unstretched(curvature, inverse, lambda sizes: np.maximum(sizes, 0))
         local = Linearization(
             theta[None],
             values[:1],
@@ -127,6 +131,12 @@ def covariance(space: Space, position: Floats, information: Floats) -> Floats:
     """Of positions, kept within about a third of a long step."""
     priors = prior_derivatives(space, position, expected=True)[1]
     return np.linalg.inv(information + np.diag(priors + (3 / units(space)) ** 2))
+
+
+def _unstretched(curvature: Floats, inverse: Floats, mend: Callable[[Floats], Floats]) -> Floats:
+    """A curvature along the stencil's axes as one of positions, with its eigenvalues mended."""
+    sizes, vectors = np.linalg.eigh(curvature)
+    return (inverse @ vectors * mend(sizes)) @ (inverse @ vectors).T
 
 
 def _stencil(space: Space, position: Floats, information: Floats, shrinking: float) -> tuple[Floats, Floats]:

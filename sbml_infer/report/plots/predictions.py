@@ -45,7 +45,9 @@ _LATEST: WeakKeyDictionary[PosteriorRecord, tuple[Any, Simulated]] = WeakKeyDict
 
 def simulates(record: Estimate | PosteriorRecord) -> bool:
     """Whether solutions from the start show what the record found."""
-    return isinstance(record.problem, Problem) and bool(record.support())
+    return (
+        isinstance(record.problem, Problem) and not record.problem.has_individuals and bool(record.support())
+    )
 
 
 def _simulates_chains(posterior: PosteriorRecord) -> bool:

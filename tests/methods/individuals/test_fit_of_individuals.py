@@ -97,9 +97,22 @@ def test_a_spread_of_zero_is_bounded_above_only():
     table = lines(20, spreads=(1, 0), seed=2)
     fit, simpler = (si.fit(of_lines(table, vary=vary), **QUIET) for vary in (["x", "b"], ["x"]))
     assert fit.intervals().loc["omega_b", "identifiability"] == "bounded above only"
-    assert 0.03 < fit.intervals().loc["omega_b", "upper"] < 0.3
+    upper = fit.intervals().loc["omega_b", "upper"]
+    drops = [fit.log_likelihood - exact(table, {**fit.best, "omega_b": x}) for x in (upper / 4, upper)]
+    assert drops[0] < 1.96**2 / 2 < drops[1]
     assert fit.log_likelihood > simpler.log_likelihood - 0.01
     assert si.compare({"both": fit, "start": simpler}).winner == "start"
+
+
+def test_perfectly_correlated_effects_leave_the_other_intervals():
+    table = lines(15, spreads=(0, 0))
+    table["x"] += np.random.default_rng(0).normal(size=15)[table["who"].factorize()[0]] * (
+        1 + table["time"] / 2
+    )
+    fit = si.fit(of_lines(table, correlated=True), **QUIET)
+    assert fit.best["rho_x_b"] > 0.999
+    assert set(fit.intervals()["identifiability"].iloc[:5]) == {"identifiable"}
+    assert "perfectly correlated" in fit.summary()
 
 
 def test_sparse_data_get_the_optimum_that_laplace_misses():
