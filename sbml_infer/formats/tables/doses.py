@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Bools, Floats
+from sbml_infer.arrays import Bools, Floats, group
 from sbml_infer.errors import Error
 from sbml_infer.formats.sheets.sheet import plain
 from sbml_infer.formats.tables.columns import find_column
@@ -21,6 +21,7 @@ from sbml_infer.problem.interventions import Experiment
 DURATIONS = ("TINF", "DUR")  # of an infusion
 NONMEM = ("EVID", "RATE", "II", "ADDL", "SS", "CMT", *DURATIONS)
 SUBJECTS = ("ID", "subject", "subject id", "USUBJID", "patient", "individual", "animal")
+_COLUMNS = ("species", "time", "amount", "rate")
 MOST_DOSES = 10_000  # of one row
 INSTANT = 1e-9  # the share of its time by which a dose follows a sample that was taken just before it
 
@@ -40,16 +41,32 @@ def read_doses(
     cells = stated.iloc[doses["row"]]
     asked = pd.concat([table.settings, table.groups], axis=1)[list(shared)]
     is_blank = (cells.isna() | (cells == "")).to_numpy(bool)
-    for label, own in table.points.groupby(labels):
-        is_given = (is_blank | (cells.to_numpy(object) == asked.loc[own.index[0]].to_numpy(object))).all(
-            axis=1
+    # By the columns that they fill and then by those cells, so that each subject finds its own at once.
+    by_cells: dict[tuple[int, ...], dict[tuple, list[int]]] = {}
+    for dose, (row, blank) in enumerate(zip(cells.to_numpy(object), is_blank, strict=True)):
+        filled = tuple(np.flatnonzero(~blank).tolist())
+        by_cells.setdefault(filled, {}).setdefault(tuple(row[~blank]), []).append(dose)
+    kinds, wanted = (
+        doses.groupby(["species", "time", doses["rate"] > 0]).ngroup().to_numpy(),
+        asked.to_numpy(object),
+    )
+    times, each = points["time"].to_numpy(copy=True), _repeated(doses)
+    repeats, starts = group(each["dose"].to_numpy()), each["time"].to_numpy()
+    for label, own in points.groupby(labels).indices.items():
+        given = sorted(
+            x for at, some in by_cells.items() for x in some.get(tuple(wanted[own[0], list(at)]), ())
         )
-        is_used |= is_given
-        given = doses[is_given]
-        twice = given[given.assign(rate=given["rate"] > 0).duplicated(["species", "time", "rate"])]
-        why = "is a second dose at that time. If it is another subject's, name the column of subjects 'ID'."
-        table.refuse(twice, "column", why)
-        found[str(label)], points.loc[own.index, "time"] = _in_order(_repeated(given), own)
+        is_used[given] = True
+        if len({*kinds[given]}) < len(given):
+            why = (
+                "is a second dose at that time. If it is another subject's, name the column of subjects 'ID'."
+            )
+            table.refuse(doses.iloc[given][pd.Index(kinds[given]).duplicated()], "column", why)
+        rows = [row for dose in given for row in repeats[dose]]
+        found[str(label)] = each.take(rows)
+        if not {*starts[rows]}.isdisjoint(times[own]):
+            found[str(label)], times[own] = _in_order(each.take(rows), points.iloc[own])
+    points["time"] = times
     _refuse_returning(table, [x for x in shared if plain(x) in map(plain, SUBJECTS)], list(shared), doses)
     if not is_used.any():
         raise Error(f"{sheet.name}: no dose belongs to rows with measurements. Give both the same labels.")
@@ -167,7 +184,7 @@ def _repeated(doses: pd.DataFrame) -> pd.DataFrame:
     # Rounding keeps the third dose after 0.1 on the sample at 0.3.
     times = [float(f"{time:.14g}") for time in each["time"] + count * each["interval"]]
     return each.assign(time=np.where(count > 0, times, each["time"]), is_repeat=count > 0).reset_index(
-        drop=True
+        names="dose"
     )
 
 
@@ -183,18 +200,20 @@ def _in_order(doses: pd.DataFrame, points: pd.DataFrame) -> tuple[pd.DataFrame, 
             doses.loc[index, "time"] = times[is_then & ~is_trough] = dose["time"] + INSTANT * max(
                 dose["time"], 1
             )
-    return doses[["species", "time", "amount", "rate"]], times
+    return doses, times
 
 
 def as_experiment(model: Model, doses: pd.DataFrame, infusions: Mapping[str, str]) -> Experiment:
     """`infusions` are the parameters for each species' rate of inflow."""
     at: dict[float, dict[str, float | str]] = {}
-    for (name, time), amount in (
-        doses[doses["rate"] == 0].groupby(["species", "time"])["amount"].sum().items()
-    ):
+    boluses: dict[tuple[str, float], float] = {}
+    for name, time, amount, rate in zip(*(doses[x].tolist() for x in _COLUMNS), strict=True):
+        if not rate:
+            boluses[name, time] = boluses.get((name, time), 0.0) + amount
+    for (name, time), amount in sorted(boluses.items()):
         size = model.equations.compartments.get(name)
         at.setdefault(time, {})[name] = f"{name} + {amount!r}" + (f" / {size}" if size else "")
-    for name, own in doses[doses["rate"] > 0].groupby("species"):
+    for name, own in doses[doses["rate"] > 0].groupby("species") if infusions else ():
         starts, ends = own["time"], own["time"] + own["amount"] / own["rate"]
         for time in {*starts, *ends}:
             at.setdefault(time, {})[infusions[name]] = own["rate"][(starts <= time) & (time < ends)].sum()

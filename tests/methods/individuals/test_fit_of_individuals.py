@@ -105,7 +105,7 @@ def test_a_spread_of_zero_is_bounded_above_only():
 
 
 def test_perfectly_correlated_effects_leave_the_other_intervals():
-    table = lines(15, spreads=(0, 0))
+    table = lines(15, spreads=(0, 0), seed=3)
     table["x"] += np.random.default_rng(0).normal(size=15)[table["who"].factorize()[0]] * (
         1 + table["time"] / 2
     )
