@@ -61,7 +61,9 @@ class Derivation(ABC):
             if self._unreadable(trial).sum() > self._unreadable(curves).sum():
                 break
             derivation, curves = finer, trial
-        derivation._warn(self._unreadable(curves).all(axis=0), "have an undefined point, such as 0/0")
+        derivation._warn(
+            np.asarray(self._unreadable(curves).all(axis=0)), "have an undefined point, such as 0/0"
+        )
         with np.errstate(all="ignore"):
             return derivation._judged(curves)
 
@@ -85,7 +87,7 @@ class Derivation(ABC):
         """Of each row."""
 
     def _unreadable(self, curves: Floats) -> Bools:
-        return np.isnan(curves).any(axis=-1)
+        return np.asarray(np.isnan(curves).any(axis=-1))
 
     def _finer(self, curves: Floats) -> Derivation | None:
         """The same with more points, if these typical curves call for them."""
@@ -114,7 +116,7 @@ class _Own(Derivation):
 
     def _unreadable(self, curves: Floats) -> Bools:
         """The function may well pass over an undefined point."""
-        return np.isnan(curves).all(axis=-1)
+        return np.asarray(np.isnan(curves).all(axis=-1))
 
     def _read(self, curves: Floats) -> Floats:
         usage = (
