@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -73,7 +75,10 @@ class Diagnosis:
 
 def diagnose(values: Floats) -> Diagnosis:
     """`values` is (chains, draws, quantities)."""
-    sizes = _where_it_varies(values, "ess"), _where_it_varies(values, "ess", method="tail", prob=(0.05, 0.95))
+    from arviz_stats.base import array_stats
+
+    tail = partial(array_stats.ess, method="tail", prob=(0.05, 0.95))
+    sizes = _where_it_varies(values, array_stats.ess), _where_it_varies(values, tail)
     return Diagnosis(rhat(values), np.minimum(*sizes))
 
 
@@ -82,7 +87,38 @@ def rhat(values: Floats) -> Floats:
     if len(values) == 1:
         half = values.shape[1] // 2
         values = np.concatenate([values[:, :half], values[:, half : 2 * half]])
-    return _where_it_varies(values, "rhat")
+    return _where_it_varies(values, _rank_rhat)
+
+
+def _rank_rhat(values: Floats) -> Floats:
+    """Of (quantities, chains, draws), after Vehtari et al. (2021). ArviZ takes one quantity at a time."""
+    half = values.shape[-1] // 2
+    split = np.concatenate([values[..., :half], values[..., -half:]], axis=1)
+    found = []
+    for own in np.array_split(split, math.ceil(split.size / 1e6)):
+        flat = own.reshape(-1, own.shape[1] * half)
+        folded = np.abs(flat - np.median(flat, axis=1, keepdims=True))
+        scores = np.stack([_normal_scores(x).reshape(own.shape) for x in (flat, folded)])
+        ratios = scores.mean(axis=-1).var(axis=-1, ddof=1) / scores.var(axis=-1, ddof=1).mean(axis=-1)
+        found.append(np.fmax(*np.sqrt(ratios + (half - 1) / half)))
+    return np.concatenate(found)
+
+
+def _normal_scores(rows: Floats) -> Floats:
+    """The normal quantile of each value's rank in its row. Ties share their mean rank."""
+    from scipy.special import ndtri
+
+    count, order = rows.shape[1], rows.argsort(axis=1)
+    ordered, is_first = np.take_along_axis(rows, order, 1), np.ones(rows.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    firsts = np.flatnonzero(is_first)
+    ties = np.diff(firsts, append=rows.size)
+    by_half_rank = ndtri((1 + np.arange(2 * count - 1) / 2 - 3 / 8) / (count + 1 / 4))
+    scores = np.empty(rows.shape)
+    np.put_along_axis(
+        scores, order, by_half_rank[2 * (firsts % count) + ties - 1].repeat(ties).reshape(rows.shape), 1
+    )
+    return scores
 
 
 def diagnose_predictions(target: Predictive, chains: Floats) -> Diagnosis:
@@ -97,9 +133,7 @@ def thinned(chains: Floats, total: int) -> Floats:
     return chains[:, np.linspace(0, chains.shape[1] - 1, count).round().astype(int)]
 
 
-def _where_it_varies(values: Floats, statistic: str, **options: Any) -> Floats:
-    from arviz_stats.base import array_stats
-
+def _where_it_varies(values: Floats, statistic: Callable[[Floats], Floats]) -> Floats:
     result = np.full(values.shape[-1], np.nan)
     if values.shape[1] < SHORTEST:
         return result
@@ -108,7 +142,5 @@ def _where_it_varies(values: Floats, statistic: str, **options: Any) -> Floats:
     varies = np.ptp(values, axis=(0, 1)) > ROUNDING * np.abs(values).max(axis=(0, 1))
     if varies.any():
         with np.errstate(all="ignore"):
-            result[varies] = getattr(array_stats, statistic)(
-                np.moveaxis(values[..., varies], -1, 0), **options
-            )
+            result[varies] = statistic(np.moveaxis(values[..., varies], -1, 0))
     return result

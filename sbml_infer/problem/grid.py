@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import Floats, Ints
+from sbml_infer.engines.auto import Decision
 from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import symbols
 from sbml_infer.problem.description import Description
@@ -24,6 +25,7 @@ class Grid:
     # Its measurements are the points. Their series name the measured series whose noise each shares, if any.
     description: Description
     points: pd.Index  # those of a question, or the series and the time of each
+    decision: Decision | None = None  # the problem's, where the points follow its own experiments
 
     @classmethod
     def between(
@@ -47,11 +49,13 @@ class Grid:
         description = replace(
             description, measurements=points, experiments={**description.experiments, **added}
         )
-        return cls(problem, description, pd.MultiIndex.from_frame(points[["series", "time"]]))
+        return cls(
+            problem, description, pd.MultiIndex.from_frame(points[["series", "time"]]), problem.decision
+        )
 
     @cached_property
     def on_points(self) -> Problem:
-        return restated(self.problem, self.description)
+        return restated(self.problem, self.description, self.decision)
 
     def predict(self, theta: Floats) -> Floats:
         """The model's value at each point."""
@@ -60,7 +64,9 @@ class Grid:
     def moments(self, theta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The model's values, and the width of a new measurement's noise."""
         problem, series = self.problem, self.description.measurements["series"]
-        values, noise = self.on_points.predictor.moments(theta)
+        # A chain often stays where it is.
+        distinct, places = np.unique(theta, axis=0, return_inverse=True)
+        values, noise = (x[places.ravel()] for x in self.on_points.predictor.moments(distinct))
         with np.errstate(all="ignore"):
             if problem.likelihood.integrates_widths:  # only each row's fit to a series tells its noise
                 names = problem.description.measurements["series"]
@@ -75,11 +81,11 @@ class Grid:
             return values, np.where(has_noise, self.on_points.likelihood.draw(values, noise, rng), np.nan)
 
 
-def restated(problem: Problem, description: Description) -> Problem:
+def restated(problem: Problem, description: Description, decision: Decision | None = None) -> Problem:
     """A problem that predicts at the points of `description`, which need no measured values."""
     points = description.measurements.assign(value=1.0, series="", lower=np.nan, upper=np.nan)
     points = points.reset_index(drop=True)
-    return Problem(replace(description, measurements=points), *problem.settings)
+    return Problem(replace(description, measurements=points), *problem.settings, decision)
 
 
 def is_curve(description: Description, rows: pd.DataFrame) -> bool:

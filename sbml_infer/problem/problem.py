@@ -66,8 +66,12 @@ class Problem:
         return problem
 
     def __reduce__(self) -> tuple:
-        decision = replace(self.engine.decision, setting=self.engine.setting)
-        return self.from_description, (self.description, *self.settings, decision, self.whole)
+        return self.from_description, (self.description, *self.settings, self.decision, self.whole)
+
+    @property
+    def decision(self) -> Decision:
+        """What probing and audits have learnt, for a problem that solves the same experiments."""
+        return replace(self.engine.decision, setting=self.engine.setting)
 
     def variant(self, held: Mapping[str, float]) -> Self:
         """With these estimated parameters held, and no new compilation."""

@@ -68,8 +68,8 @@ class Conditions:
 
     def amounts(self, setting: Setting, experiments: pd.Series) -> pd.Series:
         """NaN where it is no number."""
-        values = self.values.get(setting, {})
-        return experiments.map({name: x for name, x in values.items() if isinstance(x, float)}).astype(float)
+        values = map(self.values[setting].get, experiments.tolist())
+        return pd.Series([x if isinstance(x, float) else math.nan for x in values], experiments.index, float)
 
     def at_dose(self, dose: Setting, low: str, high: str, amount: float) -> tuple[Period, ...] | None:
         """An experiment between two others, if they differ in nothing but the dose."""

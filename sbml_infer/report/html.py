@@ -11,6 +11,7 @@ import warnings
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import jinja2
 import numpy as np
@@ -32,6 +33,8 @@ Tables = dict[str, pd.DataFrame]  # by title
 PAGE_ROWS, NOTEBOOK_ROWS = 2000, 60
 PIXELS_PER_INCH = 130  # at which the figures' 8-point labels are about as large as the page's text
 _NOT_XML = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+# A result never changes, and its run folder, its archive and its user may each ask for a report.
+_DRAWN: WeakKeyDictionary[Record, dict[str, dict[str, Any]]] = WeakKeyDictionary()
 
 
 def report(
@@ -43,6 +46,9 @@ def report(
     if path.suffix.lower() not in (".html", ".htm"):
         raise Error(f"A report is an HTML page, so its name must end in .html, unlike {path}.")
     problems = _problems(result)
+    drawn = _DRAWN.setdefault(result, {})
+    figures = [drawn.get(name) or _figure(result, name, entry) for name, entry in plots_of(result).items()]
+    drawn |= {figure["name"]: figure for figure in figures if "image" in figure}
     page = _render(
         "report.html",
         tables,
@@ -50,7 +56,7 @@ def report(
         cautions=cautions,
         verdict=verdict,
         title=": ".join(filter(None, [_kind(result), ", ".join(problems)])),
-        figures=[_figure(result, name, entry) for name, entry in plots_of(result).items()],
+        figures=figures,
         facts=_facts(result.run) if result.run else {},
         problems={name: _overview(problem) for name, problem in problems.items()},
     )

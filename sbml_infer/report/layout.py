@@ -85,9 +85,11 @@ class Layout:
         times = rows["time"].where(np.isfinite(rows["time"])).groupby(rows["curve"]).transform("nunique")
         is_course = times >= (3 if rows["experiment"].nunique() <= MOST_CURVES else 4)
         is_left, responses = ~is_course, []
-        for dose in self._doses(rows) if is_left.any() else ():
+        settings = rows["experiment"].where(is_left).groupby([rows["blot"], rows["time"]])
+        candidates = rows[settings.transform("nunique") >= 2] if is_left.any() else rows[:0]
+        for dose in self._doses(candidates):
             traces = []
-            for own in self._by_other_settings(rows, dose):
+            for own in self._by_other_settings(candidates, dose):
                 doses = self.conditions.amounts(dose, own["experiment"])
                 if doses.nunique() >= 3 and doses[is_left[own.index]].nunique() >= 2:
                     traces.append(Trace(own.index.to_numpy(), doses.to_numpy(), dose))

@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogFormatterMathtext, LogFormatterSciNotation, ScalarFormatter
@@ -211,6 +212,38 @@ class _Panel(Axes):
         )  # type: ignore[union-attr]
         self.below = inches
         sheet.set_figheight(sheet.get_figheight() + max(inches - before, 0))
+
+    def draw(self, renderer: Any) -> None:
+        """Each axis moves one tick along. Making an object for each tick takes longer than all the rest."""
+        shown = [axis for axis in (self.xaxis, self.yaxis) if axis.get_visible() and self.axison]
+        for axis in shown:
+            axis.set_visible(False)
+        try:
+            super().draw(renderer)
+        finally:
+            for axis in shown:
+                axis.set_visible(True)
+        for axis in shown:
+            self._draw_axis(axis, renderer)
+
+    def _draw_axis(self, axis: Axis, renderer: Any) -> None:
+        (low, high), is_y = sorted(axis.get_view_interval()), axis is self.yaxis
+        edge = self.bbox.p0[1 - is_y]
+        for ticker, places, ticks in (
+            (axis.major, axis.get_majorticklocs(), axis.get_major_ticks),
+            (axis.minor, axis.get_minorticklocs(), axis.get_minor_ticks),
+        ):
+            for place, text in zip(places, ticker.formatter.format_ticks(places), strict=True):  # type: ignore[union-attr]
+                if low - 1e-9 * abs(low) <= place <= high + 1e-9 * abs(high):
+                    [tick] = ticks(1)
+                    tick.update_position(place)
+                    tick.label1.set_text(text)
+                    tick.draw(renderer)
+                    if text and axis.label.get_text() and tick.label1.get_visible():
+                        edge = min(edge, tick.label1.get_window_extent(renderer).p0[1 - is_y])
+        edge -= renderer.points_to_pixels(axis.labelpad)
+        axis.label.set_position((edge, 0.5) if is_y else (0.5, edge))
+        axis.label.draw(renderer)
 
     def get_tightbbox(self, *_: Any, **__: Any) -> Bbox:
         title = 0.14 * len(self.get_title().splitlines())

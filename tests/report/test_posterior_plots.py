@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import sbml_infer as si
+from sbml_infer.engines.batch.machine import compile_function
 from sbml_infer.report.catalog import plots_of
 from tests.methods.mcmc import line, targets
 
@@ -48,3 +49,19 @@ def test_many_parameters_keep_the_most_correlated():
     assert len(posterior.plot("marginals", parameters=["p3", "p49"]).axes) == 2
     assert {*target.space.ids} <= {text.get_text() for text in posterior.plot("marginals").axes[0].texts}
     assert not {"bands", "traces", "proposal"} & set(plots_of(posterior))
+
+
+def test_a_prediction_at_other_times_compiles_nothing(short):
+    short.predict([1, 2], draws=10)
+    before = compile_function.cache_info()
+    medians = short.predict([1, 2, 3, 4, 5], draws=10).bands()["median"]
+    after = compile_function.cache_info()
+    assert after.misses == before.misses and after.hits > before.hits
+    assert np.diff(medians, 2) == pytest.approx([0, 0, 0], abs=0.3)
+
+
+def test_a_prediction_names_all_its_bands(short):
+    figure = short.predict([1, 2], ["2 * x", "x"], values={"dose": [1]}).plot()
+    assert [x.get_text() for x in figure.legends[0].texts] == ["median", "90% credible", "90% predictive"]
+    figure = short.predict([1, 2, 3], values={"dose": [1, 2]}).plot()
+    assert [x.get_text() for x in figure.legends[0].texts] == ["dose = 1", "dose = 2", "90% credible"]

@@ -60,3 +60,11 @@ def test_the_tables_name_bounded_sides_and_correlated_pairs():
     ]
     assert (pairs.index.tolist(), pairs["with"].tolist()) == (["p4"], ["p5"])
     assert pairs["correlation"].iloc[0] < -0.99
+
+
+@pytest.mark.parametrize("draws", [20, 101])
+def test_rhat_of_many_quantities_at_once_is_arvizs_with_ties_too(draws):
+    rng = np.random.default_rng(draws)
+    values = rng.normal(rng.normal(0, 0.3, (3, 1, 8)), rng.uniform(0.3, 3, (3, 1, 8)), (3, draws, 8))
+    values[..., :4] = values[..., :4].round()
+    assert diagnose(values).rhat == pytest.approx(array_stats.rhat(np.moveaxis(values, -1, 0)), rel=1e-12)

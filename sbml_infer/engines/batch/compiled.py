@@ -50,14 +50,15 @@ class Compiled:
         if "tolerances" in buffers:
             memory[buffers["tolerances"]] = tolerances.rtol, tolerances.atol, tolerances.scaled
         pointers, first = [origin + 8 * start, *map(addresses.get, self._names)], 0
+        has_spans, times = int(rows.spans is not None), len(periods.times) - 1
         for size in periods.generations:
-            self._solve(*pointers, count, first, count * size, budget, int(rows.spans is not None))
+            self._solve(*pointers, count, first, count * size, budget, has_spans, times)
             first += size
         assert self._fault is None or not memory[start + self._fault], (
             "The kernel used an index out of bounds."
         )
         return (
-            memory[buffers["values"]].reshape(count, len(periods.times) - 1, self._outputs),
+            memory[buffers["values"]].reshape(count, times, self._outputs),
             memory[buffers["results"]].reshape(count, len(periods.nodes), RESULTS),
         )
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 
+from sbml_infer.engines.batch import ir
 from sbml_infer.engines.batch import periods as table
 from sbml_infer.engines.batch.compiler import Compiler
 from sbml_infer.engines.batch.control import RESULTS, STATUS
@@ -22,7 +23,7 @@ from sbml_infer.engines.task import Status
 from sbml_infer.model.expression import Expr, apply
 from sbml_infer.model.timing import CLOCK, first_after_clock, just_after
 
-COUNTS = ("rows", "first_period", "jobs", "budget", "has_spans")
+COUNTS = ("rows", "first_period", "jobs", "budget", "has_spans", "time_count")
 IDLE, STOPPED, MOVING = 0.0, 1.0, 2.0
 
 
@@ -96,7 +97,7 @@ class Kernel(ABC):
         with self.code.function("solve", **types) as arguments:
             self.given = given = dict(zip(types, arguments, strict=True))
             self.memory = {
-                name: Array(given[name], SCALAR, 0, (0, given["rows"] * each + fixed))
+                name: Array(given[name], SCALAR, 0, (0, given["rows"] * each + fixed) if ir.CHECKED else None)
                 for name, (each, fixed) in self.buffers.items()
             }
             self.run()
@@ -191,7 +192,9 @@ class Kernel(ABC):
         width = self.width
         self.observe(self.observed)
         place = self.code.array()
-        place.set((self.row.get() * (len(self.periods.times) - 1.0) + self.output.get()) * float(width))
+        # The count is an argument, so that predictions at other times reuse the machine code.
+        times = self.code.value(self.given["time_count"])
+        place.set((self.row.get() * times + self.output.get()) * float(width))
         self.output.set(self.output.get() + 1.0, where=due)
         for lane in self.code.lanes_of(due):
             self.copy(self.memory["values"] + place.lane(lane).whole(), self.observed.lane(lane), width)

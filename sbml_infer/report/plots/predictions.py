@@ -29,7 +29,7 @@ from sbml_infer.report.tiles import limits, outline, small_multiples
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
 RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")
 DRAWS, TIMES = 1000, 41
-MAP_ROWS = 12
+MAP_ROWS, MAP_POINTS = 12, 400  # for each curve, and in all
 SHADES = {"predictive": 0.13, "credible": 0.35}
 
 
@@ -107,9 +107,9 @@ def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) ->
     """R-hat of each prediction, from the draws up to each step. Blue is below 1.2; white does not vary."""
     simulated = _simulated(posterior, series)
     prediction, (titles, traces) = simulated.prediction, _traces(simulated)
-    shown = []
+    shown, rows = [], int(np.clip(MAP_POINTS / len(traces), 4, MAP_ROWS))
     for *_, points, x in traces:
-        even = np.linspace(x[0], x[-1], min(MAP_ROWS, len({*points})))
+        even = np.linspace(x[0], x[-1], min(rows, len({*points})))
         shown.append(points[np.abs(x - even[:, None]).argmin(axis=1)])
     every = np.concatenate(shown)
     few = replace(prediction, points=prediction.points[every], values=prediction.values[..., every])
