@@ -358,7 +358,8 @@ def _stored(result: "si.Result", solver: dict[str, Any]) -> "si.Problem":
     from sbml_infer.methods.target import problem_of
 
     targets = list(result.targets().values())
-    problem = problem_of(targets[0] if len(targets) == 1 else result.calibration().problem)
+    is_plain = len(targets) == 1 and not result.calibration_if_any()
+    problem = problem_of(targets[0] if is_plain else result.calibration().problem)
     if not isinstance(problem, si.Problem):
         raise Error("That run's target is code, which its folder does not hold. Give a model and a table.")
     is_default = solver == {"engine": "auto", "rtol": None, "atol": None}
