@@ -36,6 +36,7 @@ ANALYTIC = ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan")
 
 POINTS, TIMES = 8, 40  # of the numerical method: parameter sets, and times along each curve
 STEP, RTOL = 2e-3, 1e-11
+BIAS = 1e-8  # of the solver, which may vary smoothly with a parameter, and then hides from the differences
 MARGIN = 5.0  # times the error of the derivatives, below which an effect counts as none
 
 
@@ -281,7 +282,7 @@ def _flat_at(dense: Problem, curves: Ints, theta: Floats) -> tuple[Floats, Float
     smooth = np.abs(errors).max(axis=1) < 1e-5  # not so beside a jump that a parameter moves
     slopes, errors = slopes[smooth], errors[smooth]
     # The fourth order shares most of its solver noise with the sixth.
-    unit = 5 * np.linalg.norm(errors, axis=0) + 1e-10 * np.linalg.norm(slopes, axis=0) + 1e-11
+    unit = 5 * np.linalg.norm(errors, axis=0) + BIAS
     _, strengths, vectors = np.linalg.svd(np.linalg.qr(slopes / unit, mode="r"))
     noise = max(1.0, 5 * np.linalg.norm(errors / unit, 2))
     rank = int((strengths > MARGIN * noise).sum())

@@ -53,7 +53,7 @@ class ReductionRecord(Estimate):
             pd.RangeIndex(1, len(self.cuts) + 1, name="step"),
             ["parameter", "action", "value"],
         )
-        total = self.whole_log_likelihood - np.array([cut.log_likelihood for cut in self.cuts])
+        total = np.array([self.whole_log_likelihood - cut.log_likelihood for cut in self.cuts]).round(6)
         return table.assign(loss=np.diff(total, prepend=0), **{"total loss": total}, allowed=self.limits)
 
     def targets(self) -> Named[Target]:

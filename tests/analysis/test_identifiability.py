@@ -151,6 +151,14 @@ def test_a_model_that_is_not_rational_gets_a_numerical_answer_and_says_so():
     assert not result.exact and result.combinations == ["a * b"] and "ONLY NUMERICAL" in result.summary()
 
 
+@pytest.mark.parametrize("engine", ["batch", "roadrunner"])
+def test_relative_data_hide_the_start_of_a_decay_and_nothing_else(engine):
+    model = si.Model.from_antimony("species S = 10, P = 0; S => P; k * S; k = 0.5")
+    table = pd.DataFrame({"time": [1, 2, 4] * 2, "line": np.repeat(["a", "b"], 3), "S": [6, 4, 1, 4, 2, 1]})
+    one = si.Problem(model, table, ["k", "S"], per={"k": "line"}, relative_to=1, engine=engine)
+    assert undetermined(structure_of(one), one) == {"S"}
+
+
 def test_a_fit_tells_more_data_from_no_amount_of_them():
     model = si.Model.from_antimony("x' = -a * b * x + w; x = 1; a = 1; b = 1; w = 1e-4")
     table = pd.DataFrame({"time": (t := np.arange(1.0, 5)), "x": np.exp(-t), "x_sd": 0.1})

@@ -13,14 +13,14 @@ from sbml_infer.report.catalog import plot
 from sbml_infer.report.plots import posterior
 from sbml_infer.report.plots.predictions import bands, simulates
 
-MOST_POPULATIONS = 24
+MOST_POPULATIONS, MOST_MODELS = 24, 16
 
 
 @plot(ChoiceRecord, title="Model probabilities", when=lambda choice: choice.decided, order=5)
 def probabilities(choice: ChoiceRecord) -> Figure:
     """Each model's probability, with two Monte Carlo standard errors. Triangles show where it moves when
-    all priors are half or twice as wide."""
-    table = choice.sensitivity.sort_values("as given", kind="stable")
+    all priors are half or twice as wide. Of many models, the most probable are shown."""
+    table = choice.sensitivity.sort_values("as given", kind="stable").tail(MOST_MODELS)
     rows = np.arange(len(table))
     figure, axes = style.panel(4.6, 1.0 + 0.36 * len(table))
     errors = 2 * choice.probability_errors[table.index]
@@ -96,8 +96,8 @@ def marginals(choice: ChoiceRecord, parameters: Sequence[str] | None = None) -> 
 
 @plot(ComparisonRecord, title="Weights of the models", order=5)
 def criteria(result: ComparisonRecord) -> Figure:
-    """Each model's weight under each information criterion."""
-    table = result.criteria
+    """Each model's weight under each information criterion. Of a large family, the best are shown."""
+    table = result.criteria.head(MOST_MODELS)
     figure, axes = style.panel(height=1 + 0.4 * len(table))
     rows = np.arange(len(table))
     for i, name in enumerate(CRITERIA):

@@ -42,7 +42,7 @@ def information(result: DesignRecord) -> Figure:
             ticks = sorted({finite.min(), finite.max()}) if len(finite) else []
             axes.set_xticks([*ticks, beyond], [*(f"{time:g}" for time in ticks), "∞"])
         axes.set_title(style.label(output))
-        axes.set_ylim(0, 1.25 * table["information"].max() or 1)
+        axes.set_ylim(0, 1.2 * (table["information"] + 2 * table["error"].fillna(0)).max() or 1)
     description = getattr(next(iter(result.problems.values())), "description", None)
     figure.supxlabel(style.time_label(description.time_unit if description else ""))
     figure.supylabel("information (nats)")

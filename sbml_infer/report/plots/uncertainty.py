@@ -31,6 +31,36 @@ def profiles(result: ProfilesRecord, parameters: Sequence[str] | None = None) ->
     return figure
 
 
+@plot(ProfilesRecord, title="Paths", when=lambda result: len(result.theta) > 1, order=6)
+def paths(result: ProfilesRecord, parameters: Sequence[str] | None = None) -> Figure:
+    """How the other parameters move along each profile, as multiples of their estimates. Those that move
+    most are named: they make up for the one that is held."""
+    figure, panels = _panels(result, parameters)
+    ratios = {
+        name: (result.path(name) / result.best).drop(columns=name, errors="ignore") for name, _, _ in panels
+    }
+    ratios = {name: table.where(np.isfinite(table) & (table > 0)) for name, table in ratios.items()}
+    moves = pd.DataFrame({name: np.log(table).abs().max() for name, table in ratios.items()})
+    named, lines = list(moves.max(axis=1).nlargest(len(style.COLORS) - 1).index), {}
+    for name, axes, _ in panels:
+        for other, values in ratios[name].items():
+            look = (
+                {"color": style.color(named.index(other))}
+                if other in named
+                else {"color": "0.7", "zorder": 1}
+            )
+            [lines[other]] = axes.plot(result.curve(name).index, values, label=other, **look)
+        if moves[name].max() > np.log(10):
+            axes.set_yscale("log")
+            axes.locator_params(axis="y", numticks=4)
+    shown = [name for name in named if name in lines]
+    figure.legend(
+        [lines[x] for x in shown], [style.label(x, 16, 1) for x in shown], loc="outside lower center", ncols=4
+    )
+    figure.supylabel("multiple of the estimate")
+    return figure
+
+
 @plot(BootstrapRecord, title="Bootstrap", when=lambda result: len(result.refits) > 0, order=5)
 def replicates(result: BootstrapRecord, parameters: Sequence[str] | None = None) -> Figure:
     """The estimates from simulated data sets, around that from the real one (black). The 95% interval is
