@@ -1,1 +1,1 @@
-"""Runs public test suites and published models. See docs/sbml.md."""
+"""Runs public test suites and published models. See docs/accuracy.md."""

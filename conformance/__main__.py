@@ -33,7 +33,7 @@ SUITES = (
     petab_suite,
     sbml_suite,
 )  # the longest cases first
-# Wrong on RoadRunner alone, at a draw from the prior; docs/sbml.md says why. They are counted and shown as
+# Wrong on RoadRunner alone, at a draw from the prior; docs/accuracy.md says why. They count and show as
 # wrong, and only they do not fail the run.
 KNOWN = {("prior-biomodels", name, "roadrunner") for name in ("BIOMD0000000249", "BIOMD0000000569")}
 

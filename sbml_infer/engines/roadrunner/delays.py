@@ -1,4 +1,4 @@
-"""SBML's `delay`, which RoadRunner lacks, by the method of steps. See docs/delays.md."""
+"""SBML's `delay`, which RoadRunner lacks, by the method of steps. See docs/methods.md."""
 
 from __future__ import annotations
 

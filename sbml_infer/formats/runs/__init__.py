@@ -1,1 +1,1 @@
-"""Run folders, whose format docs/run-format.md describes."""
+"""Run folders, whose format docs/runs.md describes."""
