@@ -160,7 +160,7 @@ def _curves(problem: Problem) -> Iterator[tuple[Experiment, list[Expr]]]:
     meanings |= {symbol(PARAMETER + name): value for name, value in given.items()}
     table = description.measurements.filter(regex="^observable$|^override_")
     for i, experiment in enumerate(problem.task.experiments):
-        curves = []
+        curves: list[Expr] = []
         for row in table[binding.experiment == i].drop_duplicates().to_dict("records"):
             formulas = binding.formulas[row["observable"]]
             cells = {x: row[f"override_{x[1:]}"] for x in symbols(*formulas) if x.startswith(OVERRIDE)}
@@ -270,7 +270,7 @@ def _flat_at(dense: Problem, curves: Ints, theta: Floats) -> tuple[Floats, Float
     count, sizes = len(theta), np.maximum(np.abs(theta), dense.space.least_sizes)
     moves = np.multiply.outer(STEP * np.array([1, -1, 2, -2, 3, -3]), np.diag(sizes)).reshape(-1, count)
     values = np.hstack(dense.predictor.moments(theta + moves))
-    usable = np.isfinite(values).all(axis=0)
+    usable = np.asarray(np.isfinite(values).all(axis=0))
     if not usable[: len(curves)].any():
         return None
     values, curves = values[:, usable], np.concatenate([curves, curves + curves.max() + 1])[usable]
@@ -299,7 +299,7 @@ def _structure(problem: Problem, linked: Bools, flat: int, products: Floats, sum
     """`products` and `sums` hold powers and weights, for the parameters that are `linked` to any."""
     from scipy.sparse.csgraph import connected_components
 
-    loose = linked.any(axis=0)
+    loose = np.asarray(linked.any(axis=0))
     names = [name for name, is_loose in zip(problem.space.ids, loose, strict=True) if is_loose]
     texts = [
         write(names, row * np.sign(row[row != 0][0]))

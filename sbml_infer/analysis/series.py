@@ -102,7 +102,8 @@ class Series:
         for state, (initial, rate) in states.items():
             self._steps[depth, "integral"].append(tuple(self._slots[x] for x in (state, initial, rate)))  # type: ignore[arg-type]
         self._outputs = [self._slots[x] for x in outputs]
-        self._program = [(op, *np.array(own).T) for (_, op), own in sorted(self._steps.items())]
+        steps = ((op, np.array(own).T) for (_, op), own in sorted(self._steps.items()))
+        self._program: list[tuple[str, Ints, Ints, Ints]] = [(op, x[0], x[1], x[2]) for op, x in steps]
 
     def work(self, order: int) -> int:
         """About how many products it takes to reach that order."""

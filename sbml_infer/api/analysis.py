@@ -1,7 +1,7 @@
 """The analyses that users ask of a fit. `options` are the run options of `fit`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -95,13 +95,13 @@ def compare(
             raise Error(f"{name}= is for a family of models, which compare has to fit. Leave it out.")
     if not (isinstance(fits, Mapping) and len(fits) > 1):
         raise Error('compare takes two or more fits by name, as in compare({"a": fit_a, "b": fit_b}).')
-    fits = {str(name): fit for name, fit in fits.items()}
-    _require_fits(fits)
+    named: dict[str, Any] = {str(name): fit for name, fit in fits.items()}
+    _require_fits(named)
     return Comparison(
-        problems={name: fit.problem for name, fit in fits.items()},
-        thetas={name: fit.theta for name, fit in fits.items()},
-        log_likelihoods={name: fit.log_likelihood for name, fit in fits.items()},
-        unconfirmed=tuple(name for name, fit in fits.items() if isinstance(fit, Fit) and fit.repeats < 2),
+        problems={name: fit.problem for name, fit in named.items()},
+        thetas={name: fit.theta for name, fit in named.items()},
+        log_likelihoods={name: fit.log_likelihood for name, fit in named.items()},
+        unconfirmed=tuple(name for name, fit in named.items() if isinstance(fit, Fit) and fit.repeats < 2),
     )
 
 

@@ -112,7 +112,9 @@ class Problem(plain.Problem):
             )
         for name in expanded(dict(off), self.description):
             self.space.index(name)
-        options = {name: (value, None) for name, value in self._held(off).items()}
+        options: dict[str, tuple[float | None, ...]] = {
+            name: (value, None) for name, value in self._held(off).items()
+        }
         return Family({self.description.name: self}, (Subspace("", self.description.name, options),))
 
     def free(self, priors: Mapping[str, Any] | str | Iterable[str]) -> Problem:

@@ -1,6 +1,5 @@
 """How `select` and `compare` are given a family of models."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated
 
@@ -25,7 +24,7 @@ class FamilySource:
         ),
     ] = None
 
-    def load(self, source: ProblemSource) -> Mapping[str, "si.Problem"]:
+    def load(self, source: ProblemSource) -> "si.Family | dict[str, si.Problem]":
         """The family of a PEtab Select file or of --optional, or else the rivals by name."""
         from sbml_infer.formats.petab.selection import is_selection
 

@@ -172,7 +172,7 @@ def compare(
     if isinstance(problems, si.Family):
         if test:
             raise Error("A likelihood-ratio test takes two problems, not a family. Leave out --test.")
-        settings = {"criterion": criterion, "prior": family.weights(), "models": models}
+        settings: dict[str, Any] = {"criterion": criterion, "prior": family.weights(), "models": models}
         return running.show(running.run(si.compare, problems, **settings))
     if criterion or models or family.prior:
         raise Error("--criterion, --models and --prior need a family: add --optional, or leave them out.")

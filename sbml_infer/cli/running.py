@@ -16,7 +16,9 @@ from sbml_infer.cli.options import Json, option
 from sbml_infer.errors import Error
 
 if TYPE_CHECKING:
-    Problems = si.Problem | si.Stochastic | Mapping[str, si.Problem | si.Stochastic]
+    from sbml_infer.problem.problem import Problem
+
+    Problems = Problem | si.Stochastic | Mapping[str, Problem | si.Stochastic]
 
 _FLAGS = {"noise": "simulate-noise", "sensitivity": "no-sensitivity"}  # where they differ from the setting
 _option = partial(option, "The run")

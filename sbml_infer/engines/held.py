@@ -33,7 +33,7 @@ class HeldEngine(AutoEngine):
         self.threads, self.deadline = whole.threads, whole.deadline
 
     @property
-    def batch(self) -> BatchEngine:  # type: ignore[override]
+    def batch(self) -> BatchEngine:
         return self._whole.batch
 
     @property

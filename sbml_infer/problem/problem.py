@@ -52,7 +52,9 @@ class Problem:
         self._decision, self.whole = decision, whole
         self.space = Space(description.parameters)
         self.parameter_ids, self.nominal = self.space.ids, self.space.nominal
-        self.measurement = MeasurementModel(description, whole and whole.measurement.binding)
+        self.measurement: MeasurementModel = MeasurementModel(
+            description, whole.measurement.binding if whole else None
+        )
         self.task = self.measurement.binding.task
         self.likelihood = Likelihood(description)
         self.measured = self.likelihood.measured

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.api import families
 from sbml_infer.cli import main
 from sbml_infer.engines.batch.engine import BatchEngine
 
@@ -117,6 +118,18 @@ def test_a_search_finds_the_best_of_all_subsets_from_a_few():
     assert (
         len(result.criteria) < 150 and f"Only {len(result.criteria)} of the 2,048 models" in result.summary()
     )
+
+
+@pytest.mark.slow
+def test_the_evidence_of_a_large_family_is_that_of_its_best_models_and_says_so(monkeypatch, tmp_path):
+    monkeypatch.setattr(families, "MOST_LISTED", 3)
+    monkeypatch.setattr(families, "SHORTLIST", 2)
+    choice = si.select(
+        family(), si.TemperedSmc(particles=200, error=1, sensitivity=False), seed=0, out=tmp_path
+    )
+    bic = {name: len(ids) * np.log(8) - 2 * least_squares(rows(ids)) for name, ids in SUBSETS.items()}
+    assert list(choice.problems) == sorted(bic, key=bic.get)[:2] and list(choice.inclusion.index) == IDS
+    assert "shares among the 2 best models by BIC" in choice.summary()
 
 
 @pytest.fixture
