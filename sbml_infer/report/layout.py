@@ -46,6 +46,7 @@ class Panel:
     chart: Chart  # its titles, scales and way of showing replicates
     categories: tuple[str, ...] = ()  # the names of x = 0, 1, ...
     ordered: bool = False  # its curves are those of rising doses
+    part: str = ""  # such as "1 of 2", where its chart continues in other panels
 
 
 class Layout:
@@ -155,9 +156,9 @@ class Layout:
         return self._side_by_side(traces, chart)
 
     def _side_by_side(self, traces: list[Trace], chart: Chart) -> Iterator[Panel]:
-        for own, part in _parts(traces, MOST_CATEGORIES, chart):
+        for own, part in _parts(traces, MOST_CATEGORIES):
             placed = tuple(replace(x, x=np.full(len(x.rows), float(i)), label="") for i, x in enumerate(own))
-            yield Panel(placed, part, tuple(x.label for x in own))
+            yield Panel(placed, chart, tuple(x.label for x in own), part=part)
 
     def _overlaid(self, traces: list[Trace], chart: Chart) -> Iterator[Panel]:
         if not traces:
@@ -185,8 +186,8 @@ class Layout:
             traces = [traces[i] for i in order]
         is_shaded = is_ordered and len(traces) > MOST_CURVES and not chart.lines
         most = MOST_DOSES if is_shaded or chart.lines else MOST_CURVES
-        for own, part in _parts(self._labelled(traces), most, chart):
-            yield Panel(tuple(own), part, ordered=is_shaded)
+        for own, part in _parts(self._labelled(traces), most):
+            yield Panel(tuple(own), chart, ordered=is_shaded, part=part)
 
     def _labelled(self, traces: list[Trace]) -> list[Trace]:
         """Each by its experiments. Observable, time, source and blot follow where curves need them."""
@@ -368,12 +369,11 @@ def _annotated(description: Description) -> pd.DataFrame:
     return table.assign(curve=curve, source=source)
 
 
-def _parts(traces: list[Trace], most: int, chart: Chart) -> Iterator[tuple[list[Trace], Chart]]:
-    """Even shares of at most so many, each with a title that counts them."""
+def _parts(traces: list[Trace], most: int) -> Iterator[tuple[list[Trace], str]]:
+    """Even shares of at most so many, each with its number."""
     count = math.ceil(len(traces) / most)
     for i, own in enumerate(np.array_split(np.arange(len(traces)), count), 1):
-        title = f"{chart.title} ({i} of {count})".strip() if count > 1 else chart.title
-        yield [traces[j] for j in own], replace(chart, title=title)
+        yield [traces[j] for j in own], f"{i} of {count}" if count > 1 else ""
 
 
 def _times(periods: Sequence[Period], measured: Floats, count: int) -> Floats:

@@ -160,7 +160,7 @@ def _draw_panel(
             line.set(alpha=0.3, linewidth=0.5, markersize=1.5, rasterized=True)
     values = [layout.table["value"].to_numpy()[x.rows] + x.line.y_offset for x in panel.traces]
     _scale_values(axes, panel, np.concatenate(values))
-    axes.set_title(style.label(chart.title, 30))
+    axes.set_title(style.label(f"{chart.title} ({panel.part})".strip() if panel.part else chart.title, 30))
     axes.set_ylabel(style.label(chart.y_label, 26))
     if chart.kind == "ScatterPlot":
         axes.set(xlabel="measured", ylabel="model", xscale=axes.get_yscale())

@@ -133,21 +133,18 @@ def _mosaic(position: Floats, correlation: Floats) -> Floats:
     bins = int(np.clip(len(position) ** 0.5 / 4, 10, 32))
     low, high = np.quantile(position, [0.005, 0.995], axis=0)
     cell = np.floor(bins * (position - low) / np.where(high > low, high - low, 1)).astype(int)
-    inside = (cell >= 0) & (cell < bins)
-    image = np.empty((count, bins, count, bins, 4))
-    for row, column in np.ndindex(count, count):
-        both = inside[:, row] & inside[:, column]
-        counts = np.bincount(cell[both, row] * bins + cell[both, column], minlength=bins**2).reshape(
-            bins, bins
-        )
-        density = counts / max(counts.max(), 1)
-        if row < column:
-            image[row, :, column] = colormaps[style.DIVERGING]((correlation[row, column] + 1) / 2)
-        elif row > column:
-            image[row, :, column] = colormaps["Greys"](density[::-1] ** 0.7)
-        else:
-            bars = np.linspace(1.05, 0, bins)[:, None] < density.diagonal()
-            image[row, :, column] = colormaps["Blues"](0.6 * bars)
+    cell = cell[:: 1 + len(cell) // 20_000]  # more draws would not show
+    member = (cell[:, :, None] == np.arange(bins)).reshape(len(cell), -1).astype(np.float32)
+    counts = (member.T @ member).reshape(count, bins, count, bins)
+    density = counts / np.maximum(counts.max(axis=(1, 3), keepdims=True), 1)
+    image = colormaps["Greys"](density[:, ::-1] ** 0.7, bytes=True)
+    above = np.triu_indices(count, 1)
+    image[above[0], :, above[1]] = colormaps[style.DIVERGING]((correlation[above] + 1) / 2, bytes=True)[
+        :, None, None
+    ]
+    for i in range(count):
+        bars = np.linspace(1.05, 0, bins)[:, None] < density[i, :, i].diagonal()
+        image[i, :, i] = colormaps["Blues"](0.6 * bars, bytes=True)
     return image.reshape(count * bins, count * bins, 4)
 
 

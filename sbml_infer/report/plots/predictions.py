@@ -16,6 +16,7 @@ from matplotlib.patches import Patch
 from sbml_infer.analysis.predictions import PredictionRecord, deterministic, quantiles
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.records import Estimate
+from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.misfit import largest_sums
 from sbml_infer.problem.problem import Problem
 from sbml_infer.report import panels, style
@@ -28,7 +29,7 @@ from sbml_infer.report.tiles import limits, outline, small_multiples
 
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
 RHAT_COLORS = ("#2166AC", "#4393C3", "#92C5DE", "#D1E5F0", "#F4A582", "#D6604D", "#B2182B")
-DRAWS, TIMES = 1000, 41
+DRAWS, TIMES = 1000, 31
 MAP_ROWS, MAP_POINTS = 12, 400  # for each curve, and in all
 SHADES = {"predictive": 0.13, "credible": 0.35}
 
@@ -164,11 +165,11 @@ def _simulated(
 
 
 def _traces(simulated: Simulated) -> tuple[list[str], list[tuple[np.ndarray, ...]]]:
-    """Each curve on its own, with a title: its rows and their abscissas, and its points and theirs.
+    """Each curve on its own, with a title: its uncensored rows and their abscissas, and its points and theirs.
 
     What is no course in time is numbered instead, and a single point is drawn out to a short line.
     """
-    titles, traces = [], []
+    titles, traces, is_number = [], [], ~is_censored(simulated.layout.table)
     for panel in simulated.layout.panels:
         for group in [panel.traces] if panel.categories else [(trace,) for trace in panel.traces]:
             places = [simulated.places[trace] for trace in group]
@@ -176,6 +177,7 @@ def _traces(simulated: Simulated) -> tuple[list[str], list[tuple[np.ndarray, ...
             rows, measured = np.concatenate([t.rows for t in group]), np.concatenate([t.x for t in group])
             if group[0].along != "time" or np.isinf(x).any():
                 x, measured = np.arange(1.0, len(x) + 1), np.searchsorted(x, measured) + 1.0
+            rows, measured = rows[is_number[rows]], measured[is_number[rows]]
             if len(x) == 1:
                 points, x = points.repeat(2), x + np.array([-0.5, 0.5])
             titles.append(", ".join(filter(None, [panel.chart.title, group[0].label, group[0].source])))
