@@ -16,6 +16,7 @@ from sbml_infer.model.editing import Editor, add_clock_switch, at_latest_level
 from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, substitute, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
+from sbml_infer.model.units import stated_units
 from sbml_infer.problem.display import Display
 from sbml_infer.problem.noise import NORMAL, NoiseFamily
 from sbml_infer.problem.population import Population
@@ -90,6 +91,11 @@ class Description:
         return {
             name for periods in self.experiments.values() for period in periods for name in period.changes
         }
+
+    @property
+    def shown_time_unit(self) -> str:
+        """For axes: the tables', or else the one that the model states."""
+        return self.time_unit or stated_units(self.model, ())[0]
 
     def with_noise(self, family: NoiseFamily) -> Description:
         """The same problem, with this family for all observables."""

@@ -109,7 +109,7 @@ class Conditions:
 
     def _named_and_told(self, experiments: Sequence[str]) -> dict[str, list[str]]:
         """Experiments that share a name add what differs among them."""
-        names, found = self.description.display.experiments, {}
+        names, found = self.description.display.experiments, dict[str, list[str]]()
         for name in {names.get(x, _VARIOUS) for x in experiments}:
             namesakes = [x for x in experiments if names.get(x, _VARIOUS) == name]
             found |= {x: [name, *own] for x, own in self._differences(namesakes).items()}

@@ -58,8 +58,8 @@ class Layout:
         self.description, self.conditions = description, Conditions(description)
         self.table = table = _annotated(description)
         ids = [*(x.formula.name for x in description.observables.values()), *description.changed_ids]
-        time_unit, self._units = stated_units(description.model, filter(None, ids))
-        self._time_unit = description.time_unit or time_unit
+        self._units = stated_units(description.model, filter(None, ids))[1]
+        self._time_unit = description.shown_time_unit
         self.time_label = style.time_label(self._time_unit)
         if series is not None:
             known = {*table["series"], *table["observable"]}
@@ -85,7 +85,7 @@ class Layout:
         """Time courses, then responses to doses, then whatever is left. Single points are added to `lone`."""
         times = rows["time"].where(np.isfinite(rows["time"])).groupby(rows["curve"]).transform("nunique")
         is_course = times >= (3 if rows["experiment"].nunique() <= MOST_CURVES else 4)
-        is_left, responses = ~is_course, []
+        is_left, responses = ~is_course, list[Panel]()
         settings = rows["experiment"].where(is_left).groupby([rows["blot"], rows["time"]])
         candidates = rows[settings.transform("nunique") >= 2] if is_left.any() else rows[:0]
         for dose in self._doses(candidates):
@@ -187,7 +187,7 @@ class Layout:
         is_shaded = is_ordered and len(traces) > MOST_CURVES and not chart.lines
         most = MOST_DOSES if is_shaded or chart.lines else MOST_CURVES
         for own, part in _parts(self._labelled(traces), most):
-            yield Panel(tuple(own), chart, ordered=is_shaded, part=part)
+            yield Panel(tuple(own), chart, ordered=bool(is_shaded), part=part)
 
     def _labelled(self, traces: list[Trace]) -> list[Trace]:
         """Each by its experiments. Observable, time, source and blot follow where curves need them."""

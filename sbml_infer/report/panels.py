@@ -49,7 +49,7 @@ class Pen:
     at: np.ndarray | None = None
 
     def line(self, values: Floats, **look: Any) -> None:
-        y, look = values[self.points] + self.offset, {"color": self.color, "zorder": 3} | look
+        y, look = values[self.points] + self.offset, {"color": self.color, "zorder": 3, **look}
         if self.measured is not None:
             self.axes.plot(self.measured, y[self.at], "o", color=look["color"], markersize=2.5)
             return
@@ -148,8 +148,8 @@ def _draw_panel(
         if chart.kind != "ScatterPlot":
             scatter = ()  # type: ignore[assignment]
             shown, own_bars = _summarized(rows.assign(x=measured), bars[:, trace.rows], chart.data)
-            look = {"marker": marker, "offset": trace.line.y_offset, "bars": own_bars}
-            draw_measurements(axes, shown["x"], shown, color if trace.label else style.BLACK, **look)
+            ink = color if trace.label else style.BLACK
+            draw_measurements(axes, shown["x"], shown, ink, marker, trace.line.y_offset, own_bars)
         model(Pen(axes, points, x, joined, trace.line.y_offset, color, *scatter))
         if trace.label:
             entries[trace.label] = _key(color, "" if trace.source else "o", "-")
@@ -209,7 +209,7 @@ def _colors(labels: list[str], panel: Panel) -> dict[str, str]:
     return dict(zip(labels, cycle(COLORS)))
 
 
-def _key(color: str, marker: str, line: str) -> Line2D:
+def _key(color: str, marker: str, line: Any) -> Line2D:
     return Line2D([], [], color=color, marker=marker, linestyle=line, markersize=3)
 
 
@@ -264,8 +264,8 @@ def draw_measurements(
     look: dict[str, Any] = {"color": color, "rasterized": len(rows) > 500}
     look |= {"alpha": 0.35} if (is_dense := len(rows) > DENSE) else {}
     if bars is not None and (shown := ~censored & np.isfinite(bars).all(axis=0)).any():
-        faint = {"alpha": 0.35 * DENSE / len(rows)} if is_dense else {}
-        axes.vlines(x[shown], *bars[:, shown] + offset, linewidth=0.6, **look | faint)
+        faint: dict[str, Any] = {"alpha": 0.35 * DENSE / len(rows)} if is_dense else {}
+        axes.vlines(x[shown], *bars[:, shown] + offset, linewidth=0.6, **{**look, **faint})
     values, size = rows["value"].to_numpy()[~censored] + offset, 1.8 if is_dense else 3
     axes.plot(
         x[~censored],

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import LogFormatterMathtext, LogFormatterSciNotation, ScalarFormatter
+from matplotlib.ticker import FixedLocator, LogFormatterMathtext, LogFormatterSciNotation, ScalarFormatter
 from matplotlib.transforms import Bbox, ScaledTranslation
 
 from sbml_infer.arrays import Floats
@@ -98,9 +98,9 @@ def grid(
     )
     for unused in panels[count:]:
         unused.remove()
-    for axes in panels[:count]:
+    for i, axes in enumerate(panels[:count]):
         axes.locator_params(nbins=4)
-        axes.inches = width * growth
+        axes.inches, axes.row = width * growth, i // columns
     return sheet, panels[:count]
 
 
@@ -172,7 +172,8 @@ def name_ticks(axes: Axes, names: Sequence[str]) -> None:
 def legend(sheet: Figure, entries: Mapping[str, Artist], side: str = "lower") -> None:
     """Outside the panels. The figure grows by it."""
     texts, columns, lines = _legend_shape(entries, sheet.get_figwidth() - 0.2)
-    sheet.legend(entries.values(), texts, loc=f"outside {side} center", ncols=columns, **_LEGEND)
+    place: Any = f"outside {side} center"
+    sheet.legend(entries.values(), texts, loc=place, ncols=columns, **_LEGEND)
     sheet.set_figheight(sheet.get_figheight() + LINE * lines)
 
 
@@ -201,15 +202,14 @@ class _Panel(Axes):
     """Claims fixed margins. Measuring every tick label of a grid takes longer than drawing it."""
 
     inches = COLUMN  # its width, with its margins
+    row = 0  # of its grid
     below = 0.0  # the inches that it needs beyond one line of ticks and a label
 
     def claim_below(self, inches: float) -> None:
         """The figure grows, unless another panel of the row has made it do so."""
-        sheet, row = self.get_figure(root=True), self.get_subplotspec().rowspan  # type: ignore[union-attr]
+        sheet = self.get_figure(root=True)
         assert sheet is not None
-        before = max(
-            x.below for x in sheet.axes if isinstance(x, _Panel) and x.get_subplotspec().rowspan == row
-        )  # type: ignore[union-attr]
+        before = max(x.below for x in sheet.axes if isinstance(x, _Panel) and x.row == self.row)
         self.below = inches
         sheet.set_figheight(sheet.get_figheight() + max(inches - before, 0))
 
@@ -227,20 +227,30 @@ class _Panel(Axes):
             self._draw_axis(axis, renderer)
 
     def _draw_axis(self, axis: Axis, renderer: Any) -> None:
+        """A number that would touch another is left out."""
         (low, high), is_y = sorted(axis.get_view_interval()), axis is self.yaxis
-        edge = self.bbox.p0[1 - is_y]
+        edge, taken = self.bbox.p0[1 - is_y], list[Bbox]()
+        are_names = isinstance(axis.major.locator, FixedLocator)
         for ticker, places, ticks in (
             (axis.major, axis.get_majorticklocs(), axis.get_major_ticks),
             (axis.minor, axis.get_minorticklocs(), axis.get_minor_ticks),
         ):
-            for place, text in zip(places, ticker.formatter.format_ticks(places), strict=True):  # type: ignore[union-attr]
-                if low - 1e-9 * abs(low) <= place <= high + 1e-9 * abs(high):
-                    [tick] = ticks(1)
-                    tick.update_position(place)
-                    tick.label1.set_text(text)
-                    tick.draw(renderer)
-                    if text and axis.label.get_text() and tick.label1.get_visible():
-                        edge = min(edge, tick.label1.get_window_extent(renderer).p0[1 - is_y])
+            for place, text in zip(places, ticker.formatter.format_ticks([*places]), strict=True):  # type: ignore[union-attr]
+                if not low - 1e-9 * abs(low) <= place <= high + 1e-9 * abs(high):
+                    continue
+                [tick] = ticks(1)
+                tick.update_position(place)
+                tick.label1.set_text(text)
+                if text and tick.label1.get_visible():
+                    box = tick.label1.get_window_extent(renderer)
+                    if not are_names and any(
+                        map(box.padded(renderer.points_to_pixels(3), 0).overlaps, taken)
+                    ):
+                        tick.label1.set_text("")
+                    else:
+                        taken.append(box)
+                        edge = min(edge, box.p0[1 - is_y])
+                tick.draw(renderer)
         edge -= renderer.points_to_pixels(axis.labelpad)
         axis.label.set_position((edge, 0.5) if is_y else (0.5, edge))
         axis.label.draw(renderer)
@@ -316,4 +326,4 @@ class _StyledFigure(Figure):
                     whole.set_axis(axis)
                     whole.set_scientific(False)
                     if axis.axis_name == "x" and not _is_plain(axis.get_view_interval()):
-                        axis.get_major_locator().set_params(nbins=max(int(axis.axes.inches), 2))
+                        axis.axes.locator_params("x", nbins=max(int(axis.axes.inches), 2))

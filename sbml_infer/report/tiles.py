@@ -85,10 +85,11 @@ class Tile:
             along, outward = np.eye(2)[axis], -TICK * np.eye(2)[1 - axis]
             frame.append(np.array([self._corner, self._corner + along * self._size]))
             look = {"size": 6, "ha": ("center", "right")[axis], "va": ("top", "center")[axis]}
-            for value in _ticks(*self._limits[axis], self._logarithmic[axis]):
+            for value in _ticks(self._limits[axis], self._logarithmic[axis]):
                 foot = self._corner + along * self._size * self._share(axis, value)
                 frame.append(np.array([foot, foot + outward]))
-                self._sheet.texts.append((*foot + 1.6 * outward, style.plain_number(value), look))
+                x, y = foot + 1.6 * outward
+                self._sheet.texts.append((x, y, style.plain_number(value), look))
 
     def plot(self, x: Any, y: Any, color: str, linewidth: float) -> None:
         self._sheet.shapes[LineCollection, color, linewidth].append(self._placed(x, y))
@@ -112,8 +113,9 @@ class Tile:
         return self._corner + self._size * np.column_stack([self._share(0, x), self._share(1, y)])
 
 
-def _ticks(low: float, high: float, is_logarithmic: bool) -> list[float]:
+def _ticks(ends: Sequence[float], is_logarithmic: bool) -> list[float]:
     """The outermost round values within the limits."""
+    low, high = ends
     if is_logarithmic:
         return [10.0 ** math.ceil(math.log10(low)), 10.0 ** math.floor(math.log10(high))]
     inside = [x for x in MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(low, high) if low <= x <= high]

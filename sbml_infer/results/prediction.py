@@ -120,7 +120,7 @@ class Prediction:
             f"{self._level(level):.0%} {self.answer.kind}",
             [*self.cautions(), *self.experiments()],
             self.answer.question.change_times(self.description),
-            self.description.time_unit,
+            self.description.shown_time_unit,
             measurements,
         )
 

@@ -42,3 +42,12 @@ def test_long_labels_fit_and_keep_both_ends():
     lines = style.label("start_" + "x" * 200 + "_end").splitlines()
     assert len(lines) == 5 and max(map(len, lines)) <= 22
     assert lines[0].startswith("start_") and lines[-1].endswith("_end")
+
+
+def test_numbers_that_would_touch_are_thinned():
+    with style.styled():
+        figure, panels = style.grid(3, width=1.5)
+    panels[0].set_xlim(12400, 20100)
+    figure.savefig(image := io.StringIO(), format="svg")
+    shown = [x for x in ("12500", "15000", "17500", "20000") if f">{x}<" in image.getvalue()]
+    assert shown == ["12500", "17500"]

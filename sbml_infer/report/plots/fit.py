@@ -36,14 +36,14 @@ def curves(
 
 @plot(FitRecord, title="Searches", when=lambda fit: len(fit.costs) > 1, order=30)
 def waterfall(fit: FitRecord) -> Figure:
-    """How far above the best cost each independent search ended. A step is an optimum, and the lowest step
-    should be several searches wide."""
+    """How far below the best log-likelihood, with any prior, each independent search ended. A step is an
+    optimum, and the lowest step should be several searches wide."""
     figure, axes = style.panel()
     excess, rank = fit.costs - fit.costs[0], np.arange(1, len(fit.costs) + 1)
     best = excess <= SAME
     axes.plot(rank[~best], excess[~best], "o", color=style.GREY, markersize=2, rasterized=len(rank) > 2000)
     axes.plot(rank[best], excess[best], "o", color=style.BLUE, label=f"{best.sum()} reached the best")
-    axes.set(xlabel="search, by rank", ylabel="cost above the best")
+    axes.set(xlabel="search, by rank", ylabel="log-likelihood short of the best")
     axes.set_yscale("symlog", linthresh=1)
     axes.set_ylim(-0.2, 3 * np.clip(np.quantile(excess, 0.9), 1, 1e6))
     axes.locator_params(axis="x", integer=True)

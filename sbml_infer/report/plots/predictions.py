@@ -117,7 +117,12 @@ def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) ->
     table = few.rhat_by_step(8).clip(1, 10)
     maps = np.split(table.to_numpy(), np.cumsum([len(own) for own in shown])[:-1])
     norm, steps = BoundaryNorm(RHAT_LEVELS, len(RHAT_COLORS), extend="max"), (0, table.columns[-1])
-    look = {"cmap": ListedColormap(RHAT_COLORS), "norm": norm, "interpolation": "none", "origin": "lower"}
+    look: dict[str, Any] = {
+        "cmap": ListedColormap(RHAT_COLORS),
+        "norm": norm,
+        "interpolation": "none",
+        "origin": "lower",
+    }
     with small_multiples(titles, 1.8, 1.2) as (figure, grid):
         for axes, values, (*_, x) in zip(grid, maps, traces, strict=True):
             axes.set(xlim=steps, ylim=(x[0], x[-1]))
@@ -164,8 +169,8 @@ def _simulated(
     return _LATEST[posterior][1]
 
 
-def _traces(simulated: Simulated) -> tuple[list[str], list[tuple[np.ndarray, ...]]]:
-    """Each curve on its own, with a title: its uncensored rows and their abscissas, and its points and theirs.
+def _traces(simulated: Simulated) -> tuple[list[str], list[Any]]:
+    """A title for each curve; its uncensored rows with their abscissas, and its points with theirs.
 
     What is no course in time is numbered instead, and a single point is drawn out to a short line.
     """

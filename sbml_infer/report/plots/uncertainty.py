@@ -18,8 +18,8 @@ from sbml_infer.report.catalog import plot
 
 @plot(ProfilesRecord, title="Profiles", order=5)
 def profiles(result: ProfilesRecord, parameters: Sequence[str] | None = None) -> Figure:
-    """The rise in cost when one parameter is held and the others are fitted again. The interval, shaded, is
-    where it stays under the dashed threshold. Red profiles leave a side open."""
+    """What the log-likelihood, with any prior, loses when one parameter is held and the others are fitted
+    again. The interval, shaded, is where that stays under the dashed threshold. Red leaves a side open."""
     figure, panels = _panels(result, parameters)
     for name, axes, color in panels:
         threshold = result.threshold_of(name)
@@ -27,7 +27,7 @@ def profiles(result: ProfilesRecord, parameters: Sequence[str] | None = None) ->
         axes.plot(result.curve(name).clip(upper=10 * threshold), ".-", color=color, markersize=2.5)
         axes.plot(result.value(name, result.theta[None]), 0, "o", color=style.BLACK)
         axes.set_ylim(-0.1 * threshold, 1.4 * threshold)
-    figure.supylabel("rise in cost")
+    figure.supylabel("loss of log-likelihood")
     return figure
 
 
