@@ -4,6 +4,7 @@ import re
 import matplotlib
 import numpy as np
 import pytest
+from matplotlib.ticker import MultipleLocator
 
 from sbml_infer.report import style
 
@@ -48,6 +49,7 @@ def test_numbers_that_would_touch_are_thinned():
     with style.styled():
         figure, panels = style.grid(3, width=1.5)
     panels[0].set_xlim(12400, 20100)
+    panels[0].xaxis.set_major_locator(MultipleLocator(2500))
     figure.savefig(image := io.StringIO(), format="svg")
     shown = [x for x in ("12500", "15000", "17500", "20000") if f">{x}<" in image.getvalue()]
     assert shown == ["12500", "17500"]
