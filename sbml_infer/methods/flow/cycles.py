@@ -156,7 +156,7 @@ def _latent_moves(
 def _local_move(view: View, moves: MoveMix, here: Points, beta: float, rng: np.random.Generator) -> Columns:
     start, (count, size) = here.position.copy(), here.position.shape
     proposal = moves.propose(start, np.arange(count), rng)
-    jumps, axis = rng.random(count) < JUMPS, rng.integers(size, size=count)
+    jumps, axis = np.less(rng.random(count), JUMPS), rng.integers(size, size=count)
     length = view.space.prior_sd[axis] * rng.standard_normal(count) * 10 ** rng.uniform(-1.3, 0.3, count)
     position = np.where(jumps[:, None], start + length[:, None] * np.eye(size)[axis], proposal.position)
     moved = metropolis_step(

@@ -168,6 +168,7 @@ class Sampler(ChainSettings, ABC):
         """Rows of theta from a run that explores for another: the best start, and then the draws."""
         if not (draws := self.kept(state.draws, state.step)):
             return self.finish(target, state).theta
+        assert state.best is not None
         return np.vstack([state.best, target.space.theta(np.concatenate(draws["position"]))])
 
     def progress(self, state: SamplerState) -> Progress:

@@ -106,4 +106,4 @@ class Straightening:
             move = np.linalg.solve(own, slopes @ residuals[:, 0, :, None])[..., 0].clip(-reach, reach)
             centre[live] = start - move
             live = live[np.vecdot(move, np.matvec(own, move)) > SETTLED**2]
-        return centre, np.linalg.cholesky(precision)
+        return centre, np.asarray(np.linalg.cholesky(precision), float)
