@@ -65,7 +65,9 @@ def main():
     peers = os.environ.get("SBML_INFER_PEERS")
     parser.add_argument("--peers", default=peers, required=not peers, help="their Python, or its environment")
     parser.add_argument("--models", default=tempfile.mkdtemp(), help="an empty folder for AMICI's builds")
-    parser.add_argument("--problems", nargs="+", default=PROBLEMS, choices=list(BEST_KNOWN))
+    parser.add_argument(
+        "--problems", nargs="+", default=PROBLEMS, choices=[*filter(BEST_KNOWN.get, BEST_KNOWN)]
+    )
     parser.add_argument("--seconds", type=float, default=600, help="after which the peer's starts end")
     parser.add_argument("--profile", default="Boehm", help="the problem to profile, if it is among them")
     options = parser.parse_args()

@@ -12,25 +12,31 @@ from pathlib import Path
 import sbml_infer as si
 from sbml_infer.methods.optimize.search import Pool
 
-# Negative log-likelihoods. Fujita, Lucarelli and Zheng are at their published values; the others are from
-# Grein et al. 2026 (bioRxiv 2026.07.11.737731), at second hand.
+# Negative log-likelihoods, at second hand from Grein et al. 2026 (bioRxiv 2026.07.11.737731). Borghans's is
+# PyBNF's. Lucarelli's and Isensee's (None) are those of their published values, which are better.
 BEST_KNOWN = {
+    "Beer": -61862.93,
     "Bertozzi": 158.86,
     "Blasi": -1090.56,
     "Boehm": 138.22,
-    "Borghans": -132.01,
+    "Borghans": -133.29,
     "Brannmark": 141.82,
     "Bruno": -46.69,
+    "Chen": 307.65,
+    "Crauste": 190.46,
     "Elowitz": -65.64,
     "Fiedler": -58.58,
-    "Fujita": -53.08,
+    "Fujita": -66.58,
     "Giordano": -3488.34,
+    "Isensee": None,
     "Lucarelli": 1681.61,
+    "Okuonghae": 373.55,
     "Oliveira": 7904.93,
     "Perelson": 222.28,
+    "Raia": 345.31,
     "SalazarCavazos": 366.86,
     "Smith": 20922.16,
-    "Zheng": -278.33,
+    "Zheng": -293.71,
 }
 SOLVED = 1.92
 
@@ -67,7 +73,11 @@ class Watched(si.Search):
 
 
 def path_of(corpora, name):
-    return next(Path(corpora, "petab-benchmarks").glob(f"{name}_*/*.yaml"))
+    return next(Path(corpora).glob(f"petab-*/{name}_*/*.yaml"))
+
+
+def cost(problem, theta):
+    return -problem.log_likelihood(theta) - problem.space.log_shapes(theta).sum()
 
 
 def corpora_argument(parser):
@@ -88,10 +98,12 @@ def main():
     print("|---|---|---|---|---|---|---|")
     for name in options.problems:
         problem, rows, solved = si.Problem.load(path_of(options.corpora, name)), [], 0
+        tight = si.Problem.load(path_of(options.corpora, name), rtol=1e-10)
+        best = BEST_KNOWN[name] or cost(tight, problem.nominal)
         for seed in options.seeds:
-            watch = Watch(BEST_KNOWN[name] + SOLVED, options.cap, options.until_hit)
+            watch = Watch(best + SOLVED, options.cap, options.until_hit)
             fit = si.fit(problem, Watched(watch=watch), seed=seed, workers=options.workers, progress=False)
-            stop, excess = watch.clock() - watch.began, -fit.log_likelihood - BEST_KNOWN[name]
+            stop, excess = watch.clock() - watch.began, cost(tight, fit.theta) - best
             solved += excess <= SOLVED
             hit = "none" if watch.hit is None else f"{watch.hit:.2f}"
             rows.append(

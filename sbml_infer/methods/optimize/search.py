@@ -10,12 +10,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats, Ints
+from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import BLOCK, Descent, descend
+from sbml_infer.methods.optimize.escapes import JAGGED, off_plateaus, over_edges
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw, extent, spans, units
+from sbml_infer.methods.optimize.rhythm import Rhythm, rhythm_of
 from sbml_infer.methods.target import Differentiable, solve_seconds
 from sbml_infer.problem.misfit import misfits, normal_scores
 from sbml_infer.problem.problem import Problem
@@ -24,6 +26,7 @@ from sbml_infer.problem.space import Space
 ITERATIONS = 10  # in a step
 HORIZON = 20  # a descent is dropped if this many more steps like its last would not reach the best cost
 MOST_ITERATIONS = 1000
+STUCK = 1.0  # a descent that gains less in a step may be on a plateau
 # Of the default search:
 FEWEST = 256  # descents, so that a rare optimum has its chance
 FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
@@ -32,6 +35,11 @@ WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
 WORK = 600.0  # the default budget, in rough processor seconds
 HOPS = 0.6  # the share of descents that start from a shaken optimum
 PARENTS = 40  # the best lineages, whose chances of a hop fall as 1 / rank
+ADAPTING, FINALISTS = 0.04, 4  # the share of steps in which CMA-ES goes on from two of so many best lineages
+# Where the data oscillate:
+SEEKING = 0.1  # the share of steps that look for more oscillators, once the best fit is one. Before, half do
+DRAWS, MOST_BLOCKS = 8192, 4  # in each block of such a step
+RETIMED = 0.8  # the share of an oscillator's hops that keep time
 
 
 @dataclass(frozen=True)
@@ -65,13 +73,12 @@ class Pool:
         """
         total = len(self.live) + len(new)
         count = max(-(-total // BLOCK), 2 if total > 8 else 1)
-        parts = spread(_advance, [(self.live[i::count], new[i::count]) for i in range(count)])
+        parts = spread(_advance, [(self.live[i::count], new[i::count], self.best) for i in range(count)])
         lineages = np.concatenate(
             [np.append(self.live_lineage[i::count], lineage[i::count]) for i in range(count)]
         )
         live, gain = Descent.join([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
-        hopeless = live.cost - HORIZON * gain > min(self.best, live.cost.min())
-        over = live.settled | hopeless | (live.iterations >= MOST_ITERATIONS)
+        over = _ends(live, gain, self.best) | (live.iterations >= MOST_ITERATIONS)
         return Pool(
             live[~over],
             lineages[~over],
@@ -154,9 +161,27 @@ class Search:
         width = min(together, 8 + len(pool.ended) + len(pool.live), self._budget(state) - len(pool.ended))
         count = max(width - len(pool.live), 0)
         hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
-        shaken, lineage = _hop(subject.space, pool, hops, rng)
-        new = np.concatenate([shaken, _fresh(subject.space, count - hops, rng)])
-        pool = pool.advance(new, np.append(lineage, pool.starts + np.arange(count - hops)), spread)
+        leaders = _leaders(pool)
+        chosen = leaders[(PARENTS ** rng.random(hops) - 1).astype(int) % max(len(leaders), 1)]
+        parents, lineage = pool.ended.position[chosen], pool.ended_lineage[chosen]
+        new = np.concatenate([_hop(subject.space, parents, rng), _fresh(subject.space, count - hops, rng)])
+        lineage = np.append(lineage, pool.starts + np.arange(count - hops))
+        if hops and (rhythm := _missed_rhythm(subject, leader := pool.ended.position[leaders[0]])):
+            if hops < count and rng.random() < (SEEKING if rhythm.swings(leader[None])[0] else 0.5):
+                blocks = rng.spawn(min(-(-state.affordable // DRAWS), MOST_BLOCKS))
+                jobs = [(min(DRAWS, state.affordable), own) for own in blocks]
+                found = np.concatenate(spread(_oscillators, jobs))[: count - hops]
+                new[hops : hops + len(found)] = found[:, None]
+            if len(rows := np.flatnonzero(rng.random(hops) < RETIMED)):
+                rows = rows[rhythm.swings(parents[rows])]
+                new[rows] = _in_time(rhythm, parents[rows], rng)[:, None]
+        if len(pool.ended) >= 4 * FEWEST and rng.random() < ADAPTING:
+            stuck = [i for i in rng.permutation(leaders[:FINALISTS]) if pool.ended.radius[i] < JAGGED]
+            stuck = stuck[: min(hops, 2)]
+            beyond = spread(over_edges, [(pool.ended.position[i], *rng.spawn(1)) for i in stuck])
+            for row, (i, position) in enumerate(zip(stuck, beyond, strict=True)):
+                new[row], lineage[row] = position, pool.ended_lineage[i]
+        pool = pool.advance(new, lineage, spread)
         state = SearchState(pool, state.affordable)
         if self._confirmed(state) and isinstance(subject, Problem):
             best = subject.space.theta(pool.ended.position[pool.ended.cost.argmin()])
@@ -189,7 +214,7 @@ class Search:
         return len(state.pool.ended) >= fewest and _repeats(state.pool) >= self.repeats
 
 
-def _advance(target: Differentiable, block: tuple[Descent, Floats]) -> tuple[Descent, Floats]:
+def _advance(target: Differentiable, block: tuple[Descent, Floats, float]) -> tuple[Descent, Floats]:
     """The descents after a step, and what each would gain in a step at its latest pace."""
     objective = Objective(target)
     (count, choices, width), old = block[1].shape, block[0]
@@ -199,7 +224,18 @@ def _advance(target: Differentiable, block: tuple[Descent, Floats]) -> tuple[Des
     halfway = descend(objective, start, ITERATIONS // 2)
     end = descend(objective, halfway, ITERATIONS // 2)
     solved = np.isfinite(end.cost)
-    return end, 2 * np.subtract(halfway.cost, end.cost, out=np.zeros(len(end)), where=solved)
+    gain = 2 * np.subtract(halfway.cost, end.cost, out=np.zeros(len(end)), where=solved)
+    rows = np.flatnonzero(solved & (gain < STUCK) & _ends(end, gain, block[2]))
+    position, cost = off_plateaus(objective, end.position[rows])
+    rows, position, cost = (x[cost < end.cost[rows] - SAME] for x in (rows, position, cost))
+    end.position[rows], end.cost[rows], end.radius[rows], end.stalls[rows] = position, cost, 0.5, 0
+    gain[rows] = np.inf
+    return end, gain
+
+
+def _ends(descents: Descent, gain: Floats, best: float) -> Bools:
+    """Those that have settled, or are hopeless."""
+    return descents.settled | (descents.cost - HORIZON * gain > min(best, descents.cost.min()))
 
 
 def descent_seconds(target: Differentiable) -> float:
@@ -213,18 +249,33 @@ def _repeats(state: Pool) -> int:
     return len(np.unique(state.ended_lineage[best]))
 
 
-def _hop(space: Space, state: Pool, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
-    """New starts near the best ends of the best lineages, and those lineages."""
-    order = np.argsort(state.ended.cost, kind="stable")
-    leaders = order[np.sort(np.unique(state.ended_lineage[order], return_index=True)[1])]
-    parents = leaders[(PARENTS ** rng.random(count) - 1).astype(int) % max(len(leaders), 1)]
-    position, shape = state.ended.position[parents, None], (count, CANDIDATES, len(space))
+def _leaders(pool: Pool) -> Ints:
+    """The best end of each lineage, best first."""
+    order = np.argsort(pool.ended.cost, kind="stable")
+    return order[np.sort(np.unique(pool.ended_lineage[order], return_index=True)[1])]
+
+
+def _oscillators(target: Differentiable, job: tuple[int, np.random.Generator]) -> Floats:
+    (draws, rng), rhythm = job, rhythm_of(target)
+    assert rhythm
+    return rhythm.starts(np.concatenate(_fresh(target.space, draws // CANDIDATES, rng)), rng)
+
+
+def _in_time(rhythm: Rhythm, parents: Floats, rng: np.random.Generator) -> Floats:
+    """Hops that keep time with the data. Most candidates no longer oscillate, so there are more of them."""
+    candidates = [_hop(rhythm.problem.space, parents, rng, 0.0) for _ in range(6)]
+    return rhythm.tuned(*rhythm.likest(np.concatenate(candidates, axis=1)), 6, rng)
+
+
+def _hop(space: Space, parents: Floats, rng: np.random.Generator, freeing: float = 0.5) -> Floats:
+    """Candidates near each parent. `freeing` is the added chance that a stranded value is drawn again."""
+    count = len(parents)
+    position, shape = parents[:, None], (count, CANDIDATES, len(space))
     # A value at the edge of its range has often switched a reaction off, and no slope leads back from there.
     stranded = np.abs((position - extent(space)[0]) / spans(space) - 0.5) > 0.4
-    redrawn = rng.random(position.shape) < rng.uniform(0, 0.3, (count, 1, 1)) + 0.5 * stranded
+    redrawn = rng.random(position.shape) < rng.uniform(0, 0.3, (count, 1, 1)) + freeing * stranded
     nudged = position + units(space) * rng.normal(size=shape) * rng.uniform(0, 0.7, (count, 1, 1))
-    shaken = np.where(redrawn, _fresh(space, count, rng), np.clip(nudged, *space.position_bounds))
-    return shaken, state.ended_lineage[parents]
+    return np.where(redrawn, _fresh(space, count, rng), np.clip(nudged, *space.position_bounds))
 
 
 def _fresh(space: Space, count: int, rng: np.random.Generator) -> Floats:
@@ -242,11 +293,23 @@ def _fresh(space: Space, count: int, rng: np.random.Generator) -> Floats:
     return space.position(np.where(~space.log_scale & (rng.random((count, 1, 1)) < 0.3), smaller, theta))
 
 
+def _missed_rhythm(target: Differentiable, position: Floats) -> Rhythm | None:
+    """That of the data, if they oscillate and this fit leaves much of them unexplained."""
+    rhythm = rhythm_of(target)
+    return rhythm if rhythm and _unexplained(rhythm.problem, target.space.theta(position)) > 0.2 else None
+
+
 def _explains_little(problem: Problem, theta: Floats) -> bool:
-    """Whether the fit misses a series, and does hardly better than a level line through each."""
+    """Whether the fit misses a series, and does too little better than a level line through each."""
+    most = 0.2 if rhythm_of(problem) else 0.5
+    return bool(_unexplained(problem, theta) > most and misfits(problem, normal_scores(problem, theta)))
+
+
+def _unexplained(problem: Problem, theta: Floats) -> float:
+    """The share of the typical series' variance. Replicates of one point have none to explain."""
     table, likelihood = problem.description.measurements, problem.likelihood
     series = table["series"].to_numpy()
     data = pd.Series(likelihood.scaled(problem.measured)).groupby(series)
     errors = pd.Series(likelihood.errors(problem.predict(theta)) ** 2).groupby(series).mean()
-    left = (errors / data.var(ddof=0))[data.max() > data.min()]
-    return bool(left.median() > 0.5 and misfits(problem, normal_scores(problem, theta)))
+    points = table.groupby(["experiment", "time"]).ngroup().groupby(series).nunique()
+    return float((errors / data.var(ddof=0))[(data.max() > data.min()) & (points > 1)].median())

@@ -1,0 +1,80 @@
+"""Costs on which a descent stops short: plateaus, edges and oscillations. All data are synthetic."""
+
+import numpy as np
+import pytest
+
+import sbml_infer as si
+from sbml_infer.methods.optimize import search
+from sbml_infer.methods.optimize.descent import refine
+from sbml_infer.methods.optimize.escapes import JAGGED, over_edges
+from sbml_infer.methods.optimize.objective import Objective
+from sbml_infer.methods.optimize.rhythm import rhythm_of, tempo
+from tests.methods.optimize import models
+from tests.methods.optimize.models import fit
+from tests.methods.optimize.targets import Curve
+
+TIMES = np.linspace(0, 60, 240)
+
+
+def test_a_rate_that_is_decades_too_slow_comes_back():
+    priors = dict.fromkeys("ab", si.LogUniform(1e-14, 1e3))
+    target = Curve(lambda x: x @ np.array([[1, 1], [0, 1]]), [1.0, 1.3], 0.01, **priors)
+    start = np.array([[1, 1e-13]])
+    assert refine(Objective(target), np.log(start)).position[0, 1] < np.log(1e-6)
+    assert fit(target, si.Multistart(0), start=start).theta == pytest.approx([1, 0.3], rel=1e-3)
+
+
+def test_cma_es_goes_on_from_an_edge():
+    """The way down is along a cliff, over which every step of the descent falls."""
+
+    def predict(x):
+        return x + 5 * (x[:, :1].real > 2 * x[:, 1:].real)
+
+    target = Curve(predict, [1.0, 0.2], 0.01, a=si.Uniform(0, 2), b=si.Uniform(0, 2))
+    stuck = refine(Objective(target), np.array([[0.1, 0.2]]))
+    assert stuck.radius[0] < JAGGED and stuck.position[0, 0] < 0.5
+    assert over_edges(target, (stuck.position[0], np.random.default_rng(0))) == pytest.approx(
+        [0.88, 0.44], abs=0.01
+    )
+
+
+def spring(values):
+    priors = dict.fromkeys("ab", si.LogUniform(1e-3, 1e3))
+    text = "x' = a * y; y' = -b * x; x = 1; y = 0; a = 1; b = 1"
+    return models.problem(text, "s * x + 3", "0.1", values, priors | {"s": si.Uniform(0, 5)}, times=TIMES)
+
+
+def test_only_data_that_oscillate_have_a_rhythm():
+    noise = models.noise(0, 0.1, 240)
+    for level in noise, noise + np.exp(-TIMES / 20), noise + 2 * np.exp(-(((TIMES - 20) / 5) ** 2)):
+        assert rhythm_of(spring(3 + level)) is None
+    assert rhythm_of(spring(3 + noise + np.cos(TIMES)))
+
+
+def test_an_oscillation_at_the_wrong_pace_is_brought_into_time():
+    problem = spring(3 + np.cos(0.5 * TIMES) + models.noise(0, 0.1, 240))
+    assert tempo(problem) == pytest.approx([1, 1, 0], abs=0.01)
+    start = problem.space.position(np.array([[0.9, 0.9, 1]]))
+    retimed, likeness = rhythm_of(problem).likest(start[None])
+    assert likeness[0] > 0.9
+    frequencies = [np.exp(refine(Objective(problem), x).position[0, :2].mean()) for x in (start, retimed)]
+    assert abs(frequencies[0] - 0.5) > 0.1 and frequencies[1] == pytest.approx(0.5, abs=0.005)
+
+
+def test_the_default_seeks_oscillators_while_it_misses_the_period(monkeypatch):
+    problem, found = spring(3 + np.cos(2.7 * TIMES) + models.noise(0, 0.1, 240)), []
+    seek, truth = search._oscillators, problem.log_likelihood([2.7, 2.7, 1])
+
+    def share_solved(starts):
+        return np.mean(refine(Objective(problem), starts, 20).cost < 1 - truth)
+
+    rng = np.random.default_rng(0)
+    starts = np.concatenate([seek(problem, (512, rng)) for _ in range(2)])
+    assert share_solved(starts) >= 0.5 > 3 * share_solved(search._fresh(problem.space, 24, rng)[:, 0])
+
+    monkeypatch.setattr(search, "_oscillators", lambda *_: found.append(True) or starts)
+    monkeypatch.setattr(search, "_fresh", lambda space, count, rng: np.full((count, 8, 3), [-5.0, -5, 1]))
+    monkeypatch.setattr(search, "RETIMED", 0)  # which could find the period first
+    monkeypatch.setattr(search, "SEEKING", 1)
+    result = fit(problem, si.Search(100, together=8), start=[0.01, 0.01, 1])
+    assert found and result.log_likelihood > truth - 1
