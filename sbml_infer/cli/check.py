@@ -49,5 +49,7 @@ def check(
         print(f"It is not finite because {findings['failure']}.")
     else:
         print(f"Parameters with no effect: {', '.join(findings['no_effect']) or 'none'}")
+    if findings["no_effect"]:
+        print("They had none at any value tried within the priors. If one should matter, widen its range.")
     if save:
         print(f"Saved as PEtab: {findings['saved']}")

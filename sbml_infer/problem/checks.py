@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Floats
+from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import symbols
@@ -10,10 +10,12 @@ from sbml_infer.problem.censoring import blind_ranges
 from sbml_infer.problem.problem import Problem
 
 NO_EFFECT = 1e-3  # in units of a measurement's noise, and of the log-likelihood
+SOLVER_ERROR = 1e-4  # as a share of a prediction
+FAR_TRIALS = 64  # pairs of a suspect and a draw from the priors
 
 
 def without_effect(problem: Problem) -> list[str]:
-    """The parameters that change nothing measured, neither at the nominal point nor at one some way off."""
+    """The parameters that change nothing measured, neither near the nominal point nor across the priors."""
     space = problem.space
     lower, upper = space.position_bounds
     nominal = space.position(space.typical)
@@ -33,7 +35,23 @@ def without_effect(problem: Problem) -> list[str]:
     if suspects.size:  # the noise of data that are fitted exactly leaves the residuals at 0
         values = problem.log_likelihood(space.theta(np.vstack([centre, (centre + np.diag(step))[suspects]])))
         suspects = suspects[np.isclose(values[1:], values[0], rtol=1e-5, atol=NO_EFFECT)]
+    # A rate that is merely small where it stands matters at an end of its range, or beside other values.
+    ends = space.start_quantile([[1e-3], [1 - 1e-3]])
+    draws = space.draw_starts(np.random.default_rng(0), max(FAR_TRIALS // (suspects.size + 2), 2))
+    for theta in (space.typical, *draws):
+        if suspects.size:
+            suspects = suspects[~_moves(problem, theta, suspects, ends)]
     return [space.ids[i] for i in suspects]
+
+
+def _moves(problem: Problem, theta: Floats, parameters: Ints, ends: Floats) -> Bools:
+    """Whether each parameter, taken from one of its `ends` to the other, moves a prediction."""
+    is_moved = np.eye(len(theta), dtype=bool)[parameters]
+    with np.errstate(all="ignore"):
+        (low, noise), (high, _) = (problem.predictor.moments(np.where(is_moved, x, theta)) for x in ends)
+        return (np.abs(high - low) > NO_EFFECT * np.nan_to_num(noise) + SOLVER_ERROR * np.abs(low)).any(
+            axis=1
+        )
 
 
 def why_not_finite(problem: Problem) -> str:

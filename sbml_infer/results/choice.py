@@ -69,11 +69,16 @@ class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
             "log evidence": self.log_evidence.round(2),
             "log error": self.log_evidence_errors.round(3),
             "parameters": pd.Series({name: len(problem.space) for name, problem in self.problems.items()}),
+            "best log-likelihood": pd.Series({name: x.log_likelihood for name, x in self.posteriors.items()}),
             "chi-square": self.column("chi_square"),
             "fit p": self.column("p_value"),
             "prior unsolved": self.column("failed"),
         }
-        tables = {"Models": pd.DataFrame(columns).dropna(axis=1, how="all").rename_axis("model")}
+        tables = {
+            "Models": pd.DataFrame(columns, list(self.evidence))
+            .dropna(axis=1, how="all")
+            .rename_axis("model")
+        }
         if self.decided and self.mechanisms:
             tables = {"Inclusion": pd.concat([self.inclusion, self.inclusion_errors], axis=1)} | tables
         if self.decided and len(self.evidence) > 1:
@@ -83,6 +88,13 @@ class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
         if self.decided and len(self.problems[self.winner].space):
             tables[f"Parameters of {self.winner}"] = self.posterior.parameter_table()
         return tables
+
+    def _idle_columns(self) -> list[str]:
+        # Estimated noise grows until every rival's chi-square is about the number of points.
+        is_covered = all(map(estimates_noise, self.problems.values())) and all(
+            self.column("p_value") >= DOUBT
+        )
+        return ["chi-square", "fit p"] * is_covered + ["prior unsolved"] * (not self.column("failed").any())
 
     def _posteriors(self, draws: int) -> dict[str, tuple[PosteriorRecord, float]]:
         shares = self.probabilities

@@ -53,7 +53,7 @@ class Fit(FitRecord, PredictsFromFit):
         tables = {"Estimates, with 95% intervals from the curvature": self.intervals()}
         if self.others:
             optima = self.optima.reset_index().T.rename(columns=lambda i: f"optimum {i + 1}")
-            tables["Optima that fit about equally well"] = optima.rename({"rise": "rise in cost"})
+            tables["Optima that fit about equally well"] = optima.rename({"rise": "worse by"})
         return tables
 
     def _answer(self, question: Question) -> Answer:
@@ -90,6 +90,11 @@ class Profiles(ProfilesRecord, PredictsFromFit):
         lines += _identifiability(self.parameters, list(self.intervals()["identifiability"]), "By profile, ")
         if failing := [name for name in self.parameters if np.isinf(self.curve(name)).any()]:
             lines.append(f"Limited by where the model can be solved, not by the data: {listing(failing)}.")
+        if propped := list(dict.fromkeys(name for name, _ in self.ends_by_bounds)):
+            lines.append(
+                f"The interval of {listing(propped)} looks narrower than the data make it: it ends only "
+                "where a parameter that makes up for it reaches its own bound."
+            )
         return lines + list(self.combinations)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -126,7 +131,10 @@ class Bootstrap(BootstrapRecord, PredictsFromFit):
 def _identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:
     """One sentence for each class that needs the reader's attention."""
     kinds = sorted(set(classes) - {IDENTIFIABLE}, reverse=True)
-    return [
+    lines = [
         f"{opening}{kind}: {listing([name for name, its in zip(ids, classes, strict=True) if its == kind])}."
         for kind in kinds
-    ] or [f"{opening}every parameter is identifiable."]
+    ]
+    if set(kinds) - {SEVERAL, "unfinished"}:
+        lines.append("Where the data give no limit, the table shows the end of the allowed range instead.")
+    return lines or [f"{opening}every parameter is identifiable."]

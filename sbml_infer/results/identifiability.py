@@ -27,7 +27,7 @@ class Identifiability(IdentifiabilityRecord, Result):
         else:
             lines = [
                 f"No amount of these data would determine {listing(list(table.index[~table]))}.",
-                *(_group(names) for names in self.groups()),
+                *(_group(names, self.exact) for names in self.groups()),
                 *[f"They would determine {', '.join(found.combinations)}."] * bool(found.combinations),
                 f"Fix {found.flat} of these parameters, or add an observable or an experiment.",
             ]
@@ -52,9 +52,11 @@ class Identifiability(IdentifiabilityRecord, Result):
         return [ids[labels == label].tolist() for label in dict.fromkeys(labels[labels >= 0])]
 
 
-def _group(names: list[str]) -> str:
+def _group(names: list[str], is_exact: bool) -> str:
     if len(names) == 1:
-        return f"{names[0]} has no effect on what is measured."
+        return (
+            f"{names[0]} has {'no effect' if is_exact else 'too small an effect to see'} on what is measured."
+        )
     return f"Changes in {listing(names)} make up for each other."
 
 

@@ -39,6 +39,16 @@ class Result(Record):
     def tables(self) -> dict[str, pd.DataFrame]:
         """Tables by title, the main one first."""
 
+    def shown_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables for a reader, without the columns that say nothing. A program can count on them all."""
+        return {
+            title: table.drop(columns=self._idle_columns(), errors="ignore").dropna(axis=1, how="all")
+            for title, table in self.tables().items()
+        }
+
+    def _idle_columns(self) -> list[str]:
+        return []
+
     def cautions(self) -> list[str]:
         """What the run itself has to say, ahead of the verdict."""
         if self.run is None:
@@ -51,7 +61,7 @@ class Result(Record):
     def summary(self) -> str:
         """The verdict and the tables, as text."""
         parts = ["\n".join([*self.cautions(), *self.verdict()])]
-        for title, table in self.tables().items():
+        for title, table in self.shown_tables().items():
             parts.append(f"{title}\n{table.to_string(float_format=rounded)}")
         return _Text("\n\n".join(parts))
 
@@ -61,7 +71,7 @@ class Result(Record):
     def _repr_html_(self) -> str:
         from sbml_infer.report.html import notebook
 
-        return notebook(self.cautions(), self.verdict(), self.tables())
+        return notebook(self.cautions(), self.verdict(), self.shown_tables())
 
     def to_dict(self) -> dict[str, Any]:
         """The summary for JSON. Tables go by title, row and column; None is any number that is not finite."""
@@ -98,7 +108,7 @@ class Result(Record):
         """Write one self-contained HTML page."""
         from sbml_infer.report.html import report
 
-        return report(self, self.cautions(), self.verdict(), self.tables(), path)
+        return report(self, self.cautions(), self.verdict(), self.shown_tables(), path)
 
 
 class _Text(str):

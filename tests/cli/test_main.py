@@ -68,6 +68,19 @@ def test_check_gives_the_likelihood_and_the_parameters_without_effect(run):
     assert "no effect: un" in run("check saved/problem.yaml --engine roadrunner")[1]
 
 
+@pytest.mark.parametrize(
+    ("estimates", "idle"),
+    [
+        ("--estimate leak=1e-12:1", []),
+        ("--estimate leak=1e-12:1e-10", ["leak"]),
+        ("--estimate leak=1e-12:1e-10 --estimate gain=1:1e20", []),
+    ],
+)
+def test_a_parameter_that_is_only_small_at_its_nominal_value_has_an_effect(run, estimates, idle):
+    Path("leaky.ant").write_text("species X = 1; X -> ; (2 + gain * leak) * X; leak = 1e-11; gain = 1")
+    assert json.loads(run(f"check leaky.ant data.csv {estimates} --json")[1])["no_effect"] == idle
+
+
 def test_rival_models_take_the_estimates_that_they_have(run, capsys):
     Path("rival.ant").write_text("species X = 1; X -> ; k * X^n; k = 2; n = 2")
     files = [Path(name) for name in ("model.ant", "rival.ant", "data.csv")]
