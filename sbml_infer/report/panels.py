@@ -191,7 +191,11 @@ def _scale_values(axes: Axes, panel: Panel, values: Floats) -> None:
         if low < least / 30:
             top = axes.dataLim.y1
             axes.set_ylim(least / 5, top * (5 * top / least) ** 0.05)
-    elif panel.chart.y_label == "count":
+        return
+    if panel.categories:  # like bars, they are compared by their heights
+        axes.update_datalim([(0, 0)])
+        axes.autoscale_view()
+    if panel.chart.y_label == "count":
         axes.locator_params(axis="y", integer=True)
 
 

@@ -3,10 +3,12 @@ import json
 import os
 import shutil
 import subprocess
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import sbml_infer as si
@@ -154,16 +156,42 @@ def console_of(page, profile):
     return [line for line in shown.stderr.splitlines() if "CONSOLE" in line]
 
 
+def in_one_segment(fit):
+    """Only a chaotic model gives such a result by itself, at a far higher cost."""
+    index = pd.MultiIndex.from_tuples([("default", 0.0)], names=["experiment", "time"])
+    own = {"segments": pd.DataFrame({"A": [2.0]}, index), "predicted": fit.problem.predict(fit.theta)}
+    return si.SegmentedFit(**{x.name: getattr(fit, x.name) for x in fields(fit)}, **own, gap=0.0, growth=4.0)
+
+
+def patients():
+    rng = np.random.default_rng(0)  # synthetic
+    rows = [
+        (f"{HOSTILE}{i}", time, 2 * np.exp(-rate * time) + rng.normal(0, 0.03))
+        for i, rate in enumerate(0.5 * np.exp(rng.normal(0, 0.3, 6)))
+        for time in (1, 2, 4)
+    ]
+    table, model = pd.DataFrame(rows, columns=["ID", "time", "A"]), si.Model.from_antimony(MODEL)
+    problem = si.Problem(model, table, {"k": si.LogUniform(0.05, 5)}, individuals="ID", vary=["k"])
+    return variant(problem, name=HOSTILE)
+
+
 def results_of_every_kind():
     rivals = {"fixed": hostile(A=None), "free": hostile()}
     fits = {name: si.fit(problem, si.Multistart(starts=3), seed=1) for name, problem in rivals.items()}
     named = {HOSTILE: rivals["fixed"], "free": rivals["free"]}
-    names = ("multistart", "tempering", "abc-smc", "profiles", "bootstrap", "sobol")
+    names = ("multistart", "tempering", "abc-smc", "profiles", "bootstrap", "sobol", "kalman")
     return {
         **{name: run_algorithm(name, rivals) for name in names},
         **{name: run_algorithm(name, named) for name in ("abc choice", "tempered smc", "ratio bootstrap")},
         "comparison": si.compare({HOSTILE: fits["fixed"], "free": fits["free"]}),
         "sensitivity": si.sensitivity(fits["free"]),
+        "segments": in_one_segment(fits["free"]),
+        "identifiability": si.identifiability(rivals["free"]),
+        "design": si.design(fits["free"], times=[1, 5], draws=200, seed=1),
+        "reduction": si.reduce(fits["free"], seed=1),
+        "family": si.compare(rivals["free"].variants({"A": 2}), seed=1),
+        "population fit": (population := si.fit(patients(), seed=1)),
+        "population posterior": si.sample(population.problem, start=population, seed=1),
     }
 
 
