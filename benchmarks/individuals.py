@@ -20,12 +20,7 @@ import pandas as pd
 
 import sbml_infer as si
 
-# The fits start from these values, which are off by a factor of 1.5 or more.
-MODEL = """
-Gut' = -ka * Gut; Body' = ka * Gut - CL / V * Body
-C := Body / (V * WT / 70)
-Gut = 0; Body = 0; ka = 1; CL = 2; V = 50; WT = 70
-"""
+MODEL = Path(__file__).parents[1] / "models_sbml" / "oral.ant"  # whose values are off by a factor of 1.5
 TRUTH = pd.Series(
     {"ka": 1.5, "CL": 3, "V": 30, "cv_C": 0.15, "omega_ka": 0.5, "omega_CL": 0.3, "omega_V": 0.2}
 )
@@ -41,7 +36,7 @@ NONMEM = pd.DataFrame(
     ["CL", "V", "apgar", "cv_DV", "omega_CL", "omega_V"],
 ).T
 PHENOBARBITAL = """
-A' = -CL * WGT / volume * A; volume := V * WGT * piecewise(1 + apgar, APGR < 5, 1)
+A' = -CL * WGT / size * A; size := V * WGT * piecewise(1 + apgar, APGR < 5, 1)
 A = 0; CL = 0.01; V = 2; apgar = 0.1; WGT = 1; APGR = 7
 """
 
@@ -62,9 +57,7 @@ def patients(count, samples, seed):
 
 def problem_of(table):
     options = {"doses": {"Gut": "AMT"}, "noise": "proportional"}
-    return si.Problem(
-        si.Model.from_antimony(MODEL), table, individuals="ID", vary=["ka", "CL", "V"], **options
-    )
+    return si.Problem(MODEL, table, individuals="ID", vary=["ka", "CL", "V"], **options)
 
 
 def one(options):
@@ -127,7 +120,7 @@ def phenobarbital(options):
         si.Model.from_antimony(PHENOBARBITAL),
         Path(options.corpora, "phenobarbital", "pheno.dta"),
         {"apgar": si.Uniform(-0.99, 5)},
-        observe={"DV": "A / volume"},
+        observe={"DV": "A / size"},
         doses={"A": "AMT"},
         noise="proportional",
         ignore=["FA1", "FA2"],
@@ -139,6 +132,11 @@ def phenobarbital(options):
         table[name] = si.fit(problem, method, seed=1, **ALONE).best[table.index] ** [1, 1, 1, 2, 2, 2]
         table[f"{name}, in errors"] = (table[name] - table["NONMEM"]) / table["its error"]
     print(table.to_string(float_format="{:.4g}".format))
+
+
+def example(options):
+    """data/tutorial/patients.csv"""
+    patients(20, 5, 0).round(3).to_csv(sys.stdout, index=False)
 
 
 def main():
@@ -153,6 +151,7 @@ def main():
         },
         phenobarbital: {"corpora": {}},
         one: {"table": {}},
+        example: {},
     }.items():
         command = commands.add_parser(function.__name__)
         command.set_defaults(function=function)

@@ -128,7 +128,7 @@ class Cohort:
         # Under a smaller spread the same effects lie far out, and one step must be able to undo that.
         metric, radius = identity + bend, LONGEST + np.linalg.norm(z, axis=-1)
         for left in reversed(range(steps + 1)):
-            step = np.linalg.solve(metric, slope[..., None])[..., 0]
+            step = np.asarray(np.linalg.solve(metric, slope[..., None])[..., 0], float)
             step /= np.maximum((length := np.linalg.norm(step, axis=-1)) / radius, 1)[..., None]
             gain = np.vecdot(step, slope) / 2
             if not left or (left < steps and (gain.sum(axis=1) < enough).all()):

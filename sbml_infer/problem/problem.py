@@ -77,9 +77,8 @@ class Problem:
 
     def variant(self, held: Mapping[str, float]) -> Self:
         """With these estimated parameters held, and no new compilation."""
-        return self.from_description(
-            with_fixed(self.description, held), *self.settings, whole=self.whole or self
-        )
+        whole = None if self.has_individuals else self.whole or self  # whose rows also hold effects
+        return self.from_description(with_fixed(self.description, held), *self.settings, whole=whole)
 
     def __repr__(self) -> str:
         return (

@@ -30,7 +30,7 @@ class Periods:
     def __init__(self, task: Task, is_random: bool = False) -> None:
         """Experiments whose course `is_random` share nothing."""
         known: dict[tuple, Node] = {}
-        paths = []
+        paths: list[list[Node]] = []
         for experiment, offset in zip(task.experiments, task.offsets, strict=False):
             path: list[Node] = []
             owner = len(paths) if is_random else None
@@ -111,7 +111,7 @@ class Periods:
     def spoilt(self, failed: Bools) -> Bools:
         """Which rows lose their values, or which times of each, given the nodes that `failed` in each."""
         if self.shared == self.width:
-            return failed.any(axis=1)
+            return np.asarray(failed.any(axis=1))
         return failed[:, self.paths].any(axis=2).repeat(self._time_counts, axis=1)
 
     def table(self) -> Floats:

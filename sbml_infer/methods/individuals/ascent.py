@@ -69,7 +69,7 @@ class Ascent:
         bends, size = -(ahead + behind), len(space)
         curvature = np.diag(bends[:size])
         curvature[i, j] = curvature[j, i] = (bends[size:] - bends[i] - bends[j]) / 2
-        inverse = np.linalg.inv(axes)
+        inverse = np.asarray(np.linalg.inv(axes), float)
         slope = (ahead - behind)[:size] / 2 - curvature @ inverse.T @ (self.position - centre)
         # A saddle is left along its slope, and says nothing of its parameters.
         steering, stretch = _unstretched(curvature, inverse, np.abs), space.stretch(theta)
@@ -130,7 +130,7 @@ class _Near:
 def covariance(space: Space, position: Floats, information: Floats) -> Floats:
     """Of positions, kept within about a third of a long step."""
     priors = prior_derivatives(space, position, expected=True)[1]
-    return np.linalg.inv(information + np.diag(priors + (3 / units(space)) ** 2))
+    return np.asarray(np.linalg.inv(information + np.diag(priors + (3 / units(space)) ** 2)), float)
 
 
 def _unstretched(curvature: Floats, inverse: Floats, mend: Callable[[Floats], Floats]) -> Floats:

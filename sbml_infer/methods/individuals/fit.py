@@ -27,7 +27,7 @@ RIVALS = 3  # distinct pooled optima that are followed up, at most
 MOST_ITERATIONS = 100
 EQUALLY_GOOD = 2.0  # a rise in cost that a 95% interval allows
 EXACT, SAMPLED = 1e-3, 0.01  # gains below which Laplace's approximation, and importance sampling, converge
-NEAR = 1.0  # the gain of a step that leaves the curvature much as it was
+NEAR = 0.02  # for each individual, the gain of a step that leaves the curvature much as it was
 NOISE = 0.1  # in standard errors: how far other draws may move the estimates
 
 
@@ -39,7 +39,7 @@ class AmongIndividuals(Curvature):
     target: Hierarchical
 
     @property
-    def freedom(self) -> None:  # type: ignore[override]
+    def freedom(self) -> None:
         return None
 
     @cached_property
@@ -179,7 +179,7 @@ class MixedEffects:
         old, draws, most = state.best, state.integral.draws, self.draws // 16 * 8
         fully = draws > 4 * state.measured or old.iterations % 4 == 3
         new = old.advance(subject, state.integral, rng, spread, fully)
-        measured = (draws if fully else state.measured) * (new.gain < NEAR)
+        measured = (draws if fully else state.measured) * (new.gain < max(1, NEAR * len(new.effects)))
         state, offset, excess = replace(state, measured=measured), state.offset, new.noise / NOISE
         if offset is None:
             errors = np.sqrt(np.diag(covariance(subject.space, old.position, new.information)))
@@ -215,6 +215,11 @@ class MixedEffects:
         ends = [best, *state.ended[1:]] if state.integral.draws else [best]
         excess = [0.0, *(x.cost - state.ended[0].cost for x in ends[1:])]
         counts = [x.searches for x in ends]
+        others = tuple(
+            (space.theta(x.position), rise, x.information)
+            for x, rise in zip(ends[1:], excess[1:], strict=True)
+            if rise < EQUALLY_GOOD
+        )
         with np.errstate(all="ignore"):
             scores = subject.likelihood.normal_scores(*cohort.moments(theta[None], effects[None]))[0]
         return PopulationFitRecord(
@@ -225,15 +230,11 @@ class MixedEffects:
             effects=effects,
             ends=space.theta(np.repeat([x.position for x in ends], counts, axis=0)),
             costs=cost + np.repeat(excess, counts),
-            good=theta[None],
+            good=np.array([theta, *(other[0] for other in others)]),
             information=best.information,
             scores=scores,
             ending=_ending(state),
-            others=tuple(
-                (space.theta(x.position), rise, x.information)
-                for x, rise in zip(ends[1:], excess[1:], strict=True)
-                if rise < EQUALLY_GOOD
-            ),
+            others=others,
         )
 
 
@@ -257,7 +258,9 @@ def climb(target: Hierarchical, state: Climbing, rng: np.random.Generator, sprea
         else:
             is_hopeless = ascent.iterations > 2 and ascent.cost - 10 * ascent.gain > least + 3
             kept += [(ascent, is_over or is_hopeless)] * math.isfinite(ascent.cost)
-    return Climbing(*(tuple(x for x, is_over in kept if is_over == wanted) for wanted in (False, True)))
+    return Climbing(
+        tuple(x for x, is_over in kept if not is_over), tuple(x for x, is_over in kept if is_over)
+    )
 
 
 def _from_pooled_fits(target: Hierarchical, count: int, rng: np.random.Generator) -> tuple[Ascent, ...]:
@@ -277,7 +280,7 @@ def _from_pooled_fits(target: Hierarchical, count: int, rng: np.random.Generator
         raise AllFailed
     distance = np.linalg.norm((ends.position - own) / units(space), axis=1)
     order = np.lexsort([distance, np.maximum(ends.cost, ends.cost.min() + SAME)])
-    ascents = []
+    ascents: list[Ascent] = []
     while len(order) and len(ascents) < RIVALS:
         leader = ends[order[0]]
         is_same = np.abs((ends.position[order] - leader.position) / units(space)).max(axis=1) < 0.05

@@ -72,7 +72,7 @@ class Chains:
     proposal: Proposal | None = None
     u: Floats | None = None
     positions: Floats | None = None  # (chains, draws, parameters), warm-up included; the last is the current
-    effects: Floats | None = None
+    effects: np.ndarray | None = None  # in single precision
     sweeps: int = 0
     stride: int = 1  # sweeps for each draw
     frozen: int = 0  # the sweep at which the proposal was last learnt
@@ -104,7 +104,7 @@ class HierarchicalMcmc:
             raise Error(f"HierarchicalMcmc(until={self.until!r}): give a si.Convergence of the parameters.")
 
     def init(self, subject: Hierarchical, rng: np.random.Generator, start: Floats | None) -> Chains:
-        return Chains(MixedEffects().init(subject, rng, None if start is None else start[:1]))
+        return Chains(MixedEffects().init(subject, rng, start))
 
     def step(self, subject: Hierarchical, state: Chains, rng: np.random.Generator, spread: Spread) -> Chains:
         if state.climbing.live:
@@ -126,9 +126,10 @@ class HierarchicalMcmc:
             state.shortfall > 4
         ):
             return replace(state, proposal=_learnt(state, accepted.mean()), frozen=state.sweeps)
-        if positions.shape[1] > 2 * max(KEPT, self._goal.ess / 2) and positions.shape[1] % 2:
+        if positions.shape[1] > 2 * max(KEPT, self._goal.ess / 2):
+            half = slice((positions.shape[1] - 1) % 2, None, 2)  # which has the last
             state = replace(
-                state, positions=positions[:, ::2], effects=effects[:, ::2], stride=2 * state.stride
+                state, positions=positions[:, half], effects=effects[:, half], stride=2 * state.stride
             )
         assert state.positions is not None
         return replace(state, shortfall=self._goal.shortfall(diagnose(state.positions[:, state.kept])))
@@ -171,7 +172,7 @@ class HierarchicalMcmc:
     def _begin(self, target: Hierarchical, climbing: Climbing, rng: np.random.Generator) -> Chains:
         """Further apart than the posterior is wide, so that R-hat can tell if they fail to meet."""
         space, best = target.space, climbing.best
-        root = np.linalg.cholesky(covariance(space, best.position, best.information))
+        root = np.asarray(np.linalg.cholesky(covariance(space, best.position, best.information)), float)
         starts = space.reflected(best.position + 2 * rng.standard_normal((self.chains, len(space))) @ root.T)
         proposal, u = (
             Proposal(best.effects, best.position, root),
@@ -281,4 +282,4 @@ def _learnt(state: Chains, acceptance: float) -> Proposal:
     old, recent = state.proposal, np.concatenate(state.positions[:, state.positions.shape[1] // 2 :])
     spread = 0.9 * np.atleast_2d(np.cov(recent.T)) + 0.1 * old.root @ old.root.T
     scale = old.scale * math.exp(2 * (acceptance - 0.25))
-    return Proposal(old.anchor, recent.mean(axis=0), np.linalg.cholesky(spread), scale)
+    return Proposal(old.anchor, recent.mean(axis=0), np.asarray(np.linalg.cholesky(spread), float), scale)

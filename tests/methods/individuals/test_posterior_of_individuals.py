@@ -64,6 +64,19 @@ def test_a_spread_near_zero_does_not_stick(is_broken, monkeypatch):
 
 
 @pytest.mark.slow
+def test_two_optima_are_named_by_fit_and_posterior():
+    """Only the square of the rate matters."""
+    model = si.Model.from_antimony("x' = b^2; x = 1; b = 1")
+    table = lines(8).assign(x=lambda table: table["x"] + 2 * table["time"])
+    problem = si.Problem(model, table, WIDE, individuals="who", vary="x")
+    fit = si.fit(problem, **QUIET)
+    assert fit.intervals().loc["b", "identifiability"] == "several optima"
+    posterior = si.sample(problem, si.HierarchicalMcmc(chains=2, steps=2500, until=None), start=fit, **QUIET)
+    assert "Another optimum" in posterior.summary() and not posterior.converged
+    assert posterior.chains.shape[1] <= 2 * sampler.KEPT
+
+
+@pytest.mark.slow
 def test_the_posterior_of_sparse_data_is_that_by_quadrature():
     table, priors = decays(25, 0.8, 0.5), {"k": (0.1, 3), "omega_k": si.Uniform(0, 2.5)}
     posterior = si.sample(
