@@ -83,9 +83,9 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
         on_bounds = [x for x in self._on_bounds() if x not in cohort.population.ids or self.best[x] > 1]
         return [
             f"Marginal log-likelihood: {self.log_likelihood:.3f} ± {self.log_likelihood_error:.3f}.",
-            *_about(cohort, self.shrinkage),
             self._confirmation(),
             *filter(None, [self.ending]),
+            *_about(cohort, self.shrinkage),
             *["DISTINCT OPTIMA fit about equally well. The intervals span them all."] * bool(self.others),
             *["The effects are perfectly correlated, so fewer of them may do."] * is_degenerate,
             *_identifiability(self.problem.space.ids, classes, "Near this fit, "),

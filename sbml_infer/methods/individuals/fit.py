@@ -208,7 +208,8 @@ class MixedEffects:
     def finish(self, subject: Hierarchical, state: Climbing) -> PopulationFitRecord:
         space, cohort, best = subject.space, subject.cohort, state.best
         theta = space.theta(best.position)
-        effects = cohort.modes(theta[None], best.effects[None], 30, 1e-6).effects[0]
+        modes = cohort.modes(theta[None], best.effects[None], 30, 1e-6)
+        effects = modes.effects[0]
         value, error = cohort.integrate(theta, effects, state.integral.seed + 1)
         cost = -value - space.log_shapes(theta).sum()
         # Other optima keep their distance from the best, as Laplace's approximation has it.
@@ -220,8 +221,10 @@ class MixedEffects:
             for x, rise in zip(ends[1:], excess[1:], strict=True)
             if rise < EQUALLY_GOOD
         )
+        # Residuals about the modes are too small. Those about a draw of the effects are standard normal.
+        drawn = cohort.known_effects(modes, np.random.default_rng(0))
         with np.errstate(all="ignore"):
-            scores = subject.likelihood.normal_scores(*cohort.moments(theta[None], effects[None]))[0]
+            scores = subject.likelihood.normal_scores(*cohort.moments(theta[None], drawn))[0]
         return PopulationFitRecord(
             problem=subject,
             theta=theta,

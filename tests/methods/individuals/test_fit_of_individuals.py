@@ -125,6 +125,7 @@ def test_sparse_data_get_the_optimum_that_laplace_misses():
     truth = by_quadrature(table, *fit.theta, 0.5)
     assert fit.log_likelihood == pytest.approx(truth, abs=4 * fit.log_likelihood_error)
     assert fit.log_likelihood_error < 0.07
+    assert fit.scores.std() == pytest.approx(1, abs=4 / np.sqrt(2 * len(table)))
 
 
 def test_censored_values_count_as_their_probability():
