@@ -1,4 +1,7 @@
-"""Each page's Python blocks and `sbml-infer` lines run as written, in order, as from the root."""
+"""Each page's Python blocks and `sbml-infer` lines run as written, in order, as from the root.
+
+The recipes have a test of their own.
+"""
 
 import os
 import re
@@ -34,7 +37,9 @@ def examples(page):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [x for x in PAGES if any(examples(x)) and x.stem != "recipes"], ids=lambda page: page.stem
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     from sbml_infer.report import catalog
 
@@ -54,7 +59,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     catalog._PLOTS[figures:] = [x for x in catalog._PLOTS[figures:] if x.draw.__module__ != "__main__"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", *ROOT.glob("examples/*.ipynb")], ids=lambda page: page.stem
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         target = page.parent / (path or page.name)
