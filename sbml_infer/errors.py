@@ -8,7 +8,7 @@ from numbers import Real
 
 
 class Error(Exception):
-    """A mistake in a model, a table or a call."""
+    """It reports a mistake in a model, a table or a call."""
 
 
 class Unsupported(Error):

@@ -26,11 +26,11 @@ class BootstrapRecord(Estimate):
 
     @property
     def replicates(self) -> pd.DataFrame:
-        """The estimates, with a row for each data set."""
+        """It holds the estimates from each data set."""
         return pd.DataFrame(self.refits, columns=self.problem.space.ids, copy=True)
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Percentile intervals, widened for estimated noise. An open end lies on the bound."""
+        """Return percentile intervals, widened for estimated noise. An open end lies on the bound."""
         space = self.problem.space
         curvature = Curvature(self.problem, self.theta, self.information)
         tails = curvature.tails(level)

@@ -29,7 +29,7 @@ class ComparisonRecord(Rivals):
 
     @property
     def criteria(self) -> pd.DataFrame:
-        """AIC, AICc and BIC, with weights from exp(-criterion / 2). AICc needs over k + 1 points."""
+        """It holds AIC, AICc and BIC, with weights from exp(-criterion / 2). AICc needs over k + 1 points."""
         return self._criteria(pd.Series({name: len(x.space) for name, x in self.problems.items()}), 0.0)
 
     def _criteria(self, sizes: pd.Series, log_priors: pd.Series | float) -> pd.DataFrame:
@@ -45,7 +45,7 @@ class ComparisonRecord(Rivals):
 
     @property
     def winner(self) -> str:
-        """By AICc, or by AIC where there are too few points for it."""
+        """It names the best model by AICc, or by AIC where there are too few points for it."""
         return str(self.weights().drop(columns="BIC").iloc[:, -1].idxmax())
 
     def calibration(self) -> Calibration:
@@ -68,7 +68,7 @@ class LikelihoodRatioRecord(Rivals):
 
     @property
     def statistic(self) -> float:
-        """Twice the gain in log-likelihood."""
+        """It is twice the gain in log-likelihood."""
         return 2 * (self.log_likelihoods[1] - self.log_likelihoods[0])
 
     @property
@@ -77,7 +77,7 @@ class LikelihoodRatioRecord(Rivals):
 
     @property
     def p_value(self) -> float:
-        """The chance of so large a gain if the null model is true."""
+        """It is the chance of so large a gain if the null model is true."""
         if self.simulated is None:
             from scipy.special import chdtrc
 

@@ -134,13 +134,14 @@ class DesignRecord(Rivals):
 
     @property
     def ranking(self) -> pd.DataFrame:
-        """Each candidate's expected information in nats, with its Monte Carlo error. The best comes first."""
+        """It holds each candidate's expected information in nats, with its Monte Carlo error. The best comes
+        first."""
         table = self.candidates.assign(information=self.gains[0, 0], error=self.gains[0, 1])
         return _numbered(table.sort_values("information", ascending=False, kind="stable"), "rank")
 
     @property
     def chosen(self) -> pd.DataFrame:
-        """A set of measurements, each with the information that it adds to those before it."""
+        """It holds a set of measurements, each with the information that it adds to those before it."""
         added, error = self.gains[np.arange(len(self.picks)), :, self.picks].T
         table = self.candidates.iloc[list(self.picks)]
         return _numbered(table.assign(information=added, error=error, together=added.cumsum()), "pick")

@@ -48,12 +48,12 @@ class Family(Mapping[str, Problem]):
 
     @property
     def size(self) -> int:
-        """How many models there are."""
+        """It says how many models there are."""
         return sum(subspace.size for subspace in self.subspaces)
 
     @cached_property
     def mechanisms(self) -> tuple[str, ...]:
-        """The ids that some of the models estimate, and others do not."""
+        """It holds the ids that some of the models estimate, and others do not."""
         kinds: dict[str, set[bool]] = {x: set() for subspace in self.subspaces for x in subspace.options}
         for subspace in self.subspaces:
             ids = self.problems[subspace.problem].space.ids

@@ -56,18 +56,19 @@ class IdentifiabilityRecord(Record):
 
     @property
     def structural(self) -> pd.Series:
-        """By parameter, whether perfect measurements would determine it locally."""
+        """It says, by parameter, whether perfect measurements would determine it locally."""
         index = pd.Index(self.problem.space.ids, name="parameter")
         return pd.Series(self.structure.determined, index, name="identifiable", copy=True)
 
     @property
     def combinations(self) -> list[str]:
-        """The products and sums of the other parameters that they would determine."""
+        """It lists the products and sums of the other parameters that perfect measurements would
+        determine."""
         return list(self.structure.combinations)
 
     @property
     def exact(self) -> bool:
-        """False if the answer is only numerical."""
+        """It is false if the answer is only numerical."""
         return not self.structure.obstacle
 
     def calibration(self) -> Calibration:

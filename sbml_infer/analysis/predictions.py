@@ -54,7 +54,7 @@ class PredictionRecord:
         return pd.DataFrame(found.T, self.points, columns)
 
     def rhat(self) -> pd.Series:
-        """Each point's R-hat: NaN where all draws agree, as at time 0."""
+        """Return each point's R-hat: NaN where all draws agree, as at time 0."""
         return pd.Series(rhat(self.values), self.points, name="R-hat")
 
     def rhat_by_step(self, lengths: int = 10) -> pd.DataFrame:

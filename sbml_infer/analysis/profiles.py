@@ -51,18 +51,18 @@ class ProfilesRecord(Estimate):
         return [self._names[i] for i in dict.fromkeys(self.parameter)]
 
     def curve(self, name: str) -> pd.Series:
-        """The rise in cost, by the parameter's value."""
+        """Return the rise in cost, by the parameter's value."""
         rows = self._rows(name)
         return pd.Series(
             self.rises[rows], pd.Index(self.value(name, self.points[rows]), name=name), name="rise"
         )
 
     def path(self, name: str) -> pd.DataFrame:
-        """All parameters along one's profile, which shows the ones that make up for it."""
+        """Return all parameters along one's profile, which shows the ones that make up for it."""
         return pd.DataFrame(self.points[self._rows(name)], columns=self.problem.space.ids)
 
     def intervals(self) -> pd.DataFrame:
-        """Where each profile crosses the threshold. An open end lies on the bound."""
+        """Return where each profile crosses the threshold. An open end lies on the bound."""
         names = self.parameters
         ends = np.array([[self._end(name, side) for name in names] for side in (-1, 1)])
         closed, pending = np.isfinite(ends), np.isin(names, self.unfinished)

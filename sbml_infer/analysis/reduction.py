@@ -47,7 +47,7 @@ class ReductionRecord(Estimate):
 
     @property
     def steps(self) -> pd.DataFrame:
-        """What was done to each parameter, in order, with the loss in log-likelihood."""
+        """It says what was done to each parameter, in order, with the loss in log-likelihood."""
         table = pd.DataFrame(
             [(cut.parameter, cut.action, cut.value) for cut in self.cuts],
             pd.RangeIndex(1, len(self.cuts) + 1, name="step"),

@@ -26,7 +26,7 @@ class SensitivityRecord(Estimate):
 
     @property
     def derivatives(self) -> pd.DataFrame:
-        """Of each measurement's prediction, in the model's units."""
+        """It holds the derivatives of each measurement's prediction, in the model's units."""
         index = pd.MultiIndex.from_frame(
             self.problem.description.measurements[["observable", "experiment", "time"]]
         )
@@ -34,7 +34,8 @@ class SensitivityRecord(Estimate):
 
     @property
     def relative(self) -> pd.DataFrame:
-        """An observable's largest change, as a share of its peak, for a relative change in a parameter."""
+        """It holds an observable's largest change, as a share of its peak, for a relative change in a
+        parameter."""
         labels = _observables(self.problem)
         peak = pd.Series(np.abs(self.predicted)).groupby(labels, sort=False).transform("max").to_numpy()
         scaled = pd.DataFrame(
@@ -52,12 +53,12 @@ class SobolRecord(Record):
 
     @property
     def first_order(self) -> pd.DataFrame:
-        """The share that each parameter explains alone."""
+        """It holds the share that each parameter explains alone."""
         return self._table(0)
 
     @property
     def total(self) -> pd.DataFrame:
-        """The share that each parameter has a part in, with its interactions."""
+        """It holds the share that each parameter has a part in, with its interactions."""
         return self._table(1)
 
     @property

@@ -47,24 +47,24 @@ class SurveyRecord(ComparisonRecord):
 
     @cached_property
     def family(self) -> Family:
-        """The models, by name."""
+        """It holds the models, by name."""
         return Family(self.problems, self.subspaces)  # type: ignore[arg-type]
 
     @cached_property
     def criteria(self) -> pd.DataFrame:
-        """Each fitted model's AIC, AICc and BIC with their weights, the best first."""
+        """It holds each fitted model's AIC, AICc and BIC with their weights, the best first."""
         sizes = pd.Series({name: len(ids) for name, ids in self._estimated.items()})
         log_priors = pd.Series({name: self.odds.log(name, ids) for name, ids in self._estimated.items()})
         return self._criteria(sizes, log_priors)
 
     @property
     def winner(self) -> str:
-        """The name of the best model by `criterion`."""
+        """It holds the name of the best model by `criterion`."""
         return next(iter(self.log_likelihoods))
 
     @property
     def inclusion(self) -> pd.Series:
-        """For each mechanism, the summed weight of the fitted models that estimate it."""
+        """For each mechanism, it holds the summed weight of the fitted models that estimate it."""
         return self.inclusions()[self.criterion].rename("inclusion")
 
     def inclusions(self) -> pd.DataFrame:

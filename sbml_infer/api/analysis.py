@@ -35,14 +35,14 @@ def profile(
     level: float = 0.95,
     **options: Unpack[RunOptions],
 ) -> Profiles:
-    """Profile likelihoods of the named parameters, or of all."""
+    """Compute the profile likelihoods of the named parameters, or of all."""
     problem = _calibration(fit, "profile").problem
     options.setdefault("start", fit)
     return run(Profiling.of(problem, parameters, level), problem, **options)
 
 
 def reduce(fit: Result, level: float = 0.95, **options: Unpack[RunOptions]) -> Reduction:
-    """From a fit or its profiles: remove, fix or take to its limit what the data do not determine."""
+    """Remove, fix or take to its limit what the data do not determine. It takes a fit or its profiles."""
     problem = require(_calibration(fit, "reduce").problem, Problem)
     suspects = problem.space.ids
     if isinstance(fit, Profiles) and fit.level == level:
@@ -59,7 +59,7 @@ def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]
 
 
 def sensitivity(fit: Result) -> Sensitivity:
-    """The derivatives of the predictions at the best point."""
+    """Return the derivatives of the predictions at the best point."""
     at = _calibration(fit, "sensitivity")
     problem = require(at.problem, Problem)
     if not np.isfinite(predicted := problem.predict(at.best)).all():
@@ -74,7 +74,7 @@ def sensitivity(fit: Result) -> Sensitivity:
 
 
 def sobol(problem: Problem, samples: int = 4096, **options: Unpack[RunOptions]) -> Sobol:
-    """Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
+    """Compute Sobol indices of the predictions, over the priors. `samples` is a power of 2."""
     return run(Saltelli(samples), require(problem, Problem, what="sobol()"), **options)
 
 
@@ -86,8 +86,8 @@ def compare(
     models: int | None = None,
     **options: Unpack[RunOptions],
 ) -> Comparison | FamilyComparison:
-    """AIC, AICc and BIC with their weights, for fits given by name. A family's models are fitted first, up
-    to 2,000 `models` or else by a search, and ranked by `criterion`. `prior` is as in `select`."""
+    """Compute AIC, AICc and BIC with their weights, for fits given by name. A family's models are fitted
+    first, up to 2,000 `models` or else by a search, and ranked by `criterion`. `prior` is as in `select`."""
     if isinstance(fits, Family):
         return survey(fits, criterion, Odds.of(prior, fits), models, **options)
     for name, value in ({"criterion": criterion, "prior": prior, "models": models} | options).items():

@@ -11,7 +11,8 @@ from sbml_infer.results.identifiability import Identifiability
 
 
 def identifiability(problem: Problem, **options: Unpack[RunOptions]) -> Identifiability:
-    """Which parameters perfect measurements of these observables, in these experiments, would determine."""
+    """Say which parameters perfect measurements of these observables, in these experiments, would
+    determine."""
     if problem_of(problem) not in (None, problem):
         raise Error("Structural identifiability is a property of rate equations. Give the plain Problem.")
     if not len(require(problem, Problem, what="identifiability()").space):

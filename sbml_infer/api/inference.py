@@ -22,7 +22,7 @@ _VERBS = {Kind.OPTIMIZER: "si.fit", Kind.SAMPLER: "si.sample", Kind.SELECTOR: "s
 
 
 def fit(problem: Problem, method: Method | None = None, **options: Unpack[RunOptions]) -> Fit:
-    """The parameter values that explain the data best. The default method is `Search()`, or
+    """Find the parameter values that explain the data best. The default method is `Search()`, or
     `MixedEffects()` for a problem with individuals.
 
     `start` is a result, values by id, or rows of values. `seed` makes the run repeatable. `out` is a folder
@@ -38,7 +38,7 @@ def fit(problem: Problem, method: Method | None = None, **options: Unpack[RunOpt
 def sample(
     problem: Problem | Stochastic, method: Method | None = None, **options: Unpack[RunOptions]
 ) -> Posterior:
-    """Draws from the posterior, by default with `FlowMcmc()`, `AbcSmc()` for a stochastic problem, or
+    """Draw from the posterior, by default with `FlowMcmc()`, `AbcSmc()` for a stochastic problem, or
     `HierarchicalMcmc()` for one with individuals.
 
     The options are those of `fit`.
@@ -58,7 +58,7 @@ def select(
     prior: Mapping[str, float] | float | None = None,
     **options: Unpack[RunOptions],
 ) -> Choice:
-    """Rival problems' probabilities, by default with `FlowMcmc()`, or `AbcSmc()` if one is stochastic.
+    """Find rival problems' probabilities, by default with `FlowMcmc()`, or `AbcSmc()` if one is stochastic.
     `prior` gives each model's weight beforehand or, for a family, each mechanism's probability.
 
     The options are those of `fit`.

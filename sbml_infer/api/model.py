@@ -27,7 +27,7 @@ PROBES = 8  # rows by which the engine is chosen
 
 
 class Model(plain.Model):
-    """An SBML model. It never changes: values are given to each simulation."""
+    """This is an SBML model. It never changes: values are given to each simulation."""
 
     @classmethod
     def _of(cls, model: plain.Model) -> Model:
@@ -52,8 +52,9 @@ class Model(plain.Model):
         runs: int | None = None,
         seed: int | None = None,
     ) -> pd.DataFrame:
-        """Formulas in `outputs` (every species by default) at `times`, from time 0, with the changes of
-        `experiment`. Lists in `values`, or a DataFrame, are rows to simulate: the index is then (row, time).
+        """Return the formulas in `outputs` (every species by default) at `times`, from time 0, with the
+        changes of `experiment`. Lists in `values`, or a DataFrame, give several parameter sets, which the
+        index then numbers.
 
         The engine is by default RoadRunner for one row, and "auto" for a list of rows or a stochastic run.
         A `stochastic` simulation counts molecules. With a number of `runs`, the index is (run, time).

@@ -27,7 +27,8 @@ from sbml_infer.problem.population import not_for_individuals
 
 
 class Problem(plain.Problem):
-    """A model, data and priors. Methods take `theta` in the model's units: one vector, or rows of many.
+    """A problem is a model, data and priors. Methods take `theta` in the model's units: one parameter set, or
+    an array of many.
 
     A row on which the solver fails has a log-likelihood of -inf and predictions of NaN.
     """
@@ -82,7 +83,8 @@ class Problem(plain.Problem):
         return Model._of(self.description.model)
 
     def fix(self, values: Mapping[str, float] | str | Iterable[str]) -> Problem:
-        """A new problem with these parameters held: at the values given, or else at their nominal ones."""
+        """Return a new problem with these parameters held: at the values given, or else at their nominal
+        ones."""
         return self.from_description(
             revisions.with_fixed(self.description, self._held(values)), *self.settings
         )
@@ -101,7 +103,8 @@ class Problem(plain.Problem):
         return held
 
     def variants(self, off: Mapping[str, float]) -> Family:
-        """A family of problems, in which each of these ids is either estimated or held at its value."""
+        """Return a family of problems, in which each of these ids is either estimated or held at its
+        value."""
         from sbml_infer.formats.tables.estimates import expanded
 
         if self.has_individuals:
@@ -118,18 +121,19 @@ class Problem(plain.Problem):
         return Family({self.description.name: self}, (Subspace("", self.description.name, options),))
 
     def free(self, priors: Mapping[str, Any] | str | Iterable[str]) -> Problem:
-        """A new problem that also estimates these parameters. One that is estimated gets the new prior."""
+        """Return a new problem that also estimates these parameters. One that is estimated gets the new
+        prior."""
         from sbml_infer.formats.tables.estimates import as_requests, freed
 
         parameters = freed(self.description, as_requests(priors))
         return self.from_description(revisions.with_estimated(self.description, parameters), *self.settings)
 
     def drop(self, names: str | Iterable[str]) -> Problem:
-        """A new problem without these observables, experiments or series, and their own parameters."""
+        """Return a new problem without these observables, experiments or series, and their own parameters."""
         return self.from_description(revisions.without(self.description, as_list(names)), *self.settings)
 
     def summary(self) -> str:
-        """What was understood: species, parameters and their priors, conditions and data."""
+        """Say what was understood: species, parameters and their priors, conditions and data."""
         return overview_text(problem_overview(self.description))
 
     def save(self, path: str | PathLike[str]) -> Path:
@@ -140,7 +144,8 @@ class Problem(plain.Problem):
 
 
 class Family(family.Family):
-    """Problems by name, as from `Problem.variants`, for `select` and `compare`. They compile once."""
+    """A family holds problems by name, as from `Problem.variants`, for `select` and `compare`. They compile
+    once."""
 
     @classmethod
     def load(

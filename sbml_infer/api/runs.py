@@ -89,7 +89,8 @@ def run(
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """The result in a run folder. For a run that is under way or was killed, that of its last checkpoint."""
+    """Return the result in a run folder. For a run that is under way or was killed, it is that of the last
+    checkpoint."""
     from sbml_infer.formats.runs.folder import Folder
     from sbml_infer.formats.runs.records import UserTarget
 

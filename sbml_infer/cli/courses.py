@@ -17,8 +17,8 @@ from sbml_infer.errors import Error
 
 _TABLES, _PLOTS = (".csv", ".tsv"), (".png", ".pdf", ".svg")
 
-Times = Annotated[str | None, option(None, "The times, in the model's unit.", metavar="T,T,...")]
-Outputs = Annotated[Repeated, option(None, "An id or a formula to show.", metavar="FORMULA")]
+Times = Annotated[str | None, option(None, "Give the times, in the model's unit.", metavar="T,T,...")]
+Outputs = Annotated[Repeated, option(None, "Give an id or a formula to show.", metavar="FORMULA")]
 Values = Annotated[
     Repeated,
     option(
@@ -87,22 +87,25 @@ MAX_POINTS = 10_000_000
 
 
 def simulate(
-    model: Annotated[Path, typer.Argument(help="An SBML or Antimony file.", show_default=False)],
-    until: Annotated[float | None, option(None, "The last time. Default: 100.", "--until", "--end")] = None,
+    model: Annotated[Path, typer.Argument(help="Give an SBML or Antimony file.", show_default=False)],
+    until: Annotated[
+        float | None, option(None, "Give the last time. The default is 100.", "--until", "--end")
+    ] = None,
     points: Annotated[
-        int | None, option(None, "How many times, evenly spaced from 0. Default: 101.", min=2, max=MAX_POINTS)
+        int | None,
+        option(None, "Show so many times, evenly spaced from 0. The default is 101.", min=2, max=MAX_POINTS),
     ] = None,
     times: Times = None,
     output: Outputs = None,
     values: Values = None,
-    experiment: Annotated[str | None, option(None, f"Changes. {SPELLING}", metavar="CHANGES")] = None,
+    experiment: Annotated[str | None, option(None, f"Make changes. {SPELLING}", metavar="CHANGES")] = None,
     out: Destination = None,
     as_json: Json = False,
     engine: Annotated[
         str | None,
         option(
             "The solver",
-            "roadrunner, batch or auto. Default: roadrunner, and auto for a scan.",
+            "Choose roadrunner, batch or auto. The default is roadrunner, and auto for a scan.",
             metavar="NAME",
         ),
     ] = None,
@@ -151,7 +154,8 @@ Contrast = StrEnum("Contrast", ["difference", "ratio"])
 
 def predict(
     run: Annotated[
-        Path, typer.Argument(help="The run folder of a fit, a posterior or a choice.", show_default=False)
+        Path,
+        typer.Argument(help="Give the run folder of a fit, a posterior or a choice.", show_default=False),
     ],
     output: Outputs = None,
     times: Times = None,
@@ -159,28 +163,35 @@ def predict(
         Repeated,
         option(
             None,
-            f"A measured experiment's name, or changes, after an optional 'NAME:'. {SPELLING} "
+            f"Give a measured experiment's name, or changes, after an optional 'NAME:'. {SPELLING} "
             "Repeat it for several.",
             metavar="CHANGES",
         ),
     ] = None,
     like: Annotated[
         str | None,
-        option(None, "The measured experiment that changes add to. Default: the first.", metavar="NAME"),
+        option(
+            None,
+            "Give the measured experiment that changes add to. The default is the first.",
+            metavar="NAME",
+        ),
     ] = None,
     instead: Annotated[
         bool, option(None, "Changes replace the measured experiment's doses and timed changes.", "--instead")
     ] = False,
     individual: Annotated[
-        str | None, option(None, "For a population: typical (the default), new, or a label.", metavar="WHO")
+        str | None,
+        option(None, "For a population, choose typical (the default), new, or a label.", metavar="WHO"),
     ] = None,
     values: Values = None,
     compare: Annotated[Contrast | None, option(None, "Set each other experiment against the first.")] = None,
     derive: Annotated[
-        Repeated, option(None, "In place of curves: peak, peak_time, auc or ec50.", metavar="QUANTITY")
+        Repeated,
+        option(None, "In place of curves, show their peak, peak_time, auc or ec50.", metavar="QUANTITY"),
     ] = None,
     level: Annotated[
-        float | None, option(None, "The bands' level. Default: 0.95 for a fit, and 0.9 for a posterior.")
+        float | None,
+        option(None, "Give the bands' level. The default is 0.95 for a fit, and 0.9 for a posterior."),
     ] = None,
     out: Destination = None,
     as_json: Json = False,

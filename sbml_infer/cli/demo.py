@@ -12,17 +12,23 @@ Study = StrEnum("Study", ["jakstat", "erbb1"])
 
 
 def demo(
-    study: Annotated[Study, typer.Argument(help="Model choice (jakstat), or uncertainty (erbb1).")],
+    study: Annotated[
+        Study, typer.Argument(help="Run the study of model choice (jakstat), or uncertainty (erbb1).")
+    ],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where the results go. Default: demo-STUDY.")
+        Path | None, typer.Option(metavar="DIR", help="Say where the results go. The default is demo-STUDY.")
     ] = None,
-    engine: Annotated[str, typer.Option(metavar="NAME", help="auto, roadrunner or batch.")] = "auto",
-    seed: Annotated[int | None, typer.Option(min=0, help="Makes the study repeatable.")] = None,
+    engine: Annotated[str, typer.Option(metavar="NAME", help="Choose auto, roadrunner or batch.")] = "auto",
+    seed: Annotated[int | None, typer.Option(min=0, help="Make the study repeatable.")] = None,
     particles: Annotated[
-        int | None, typer.Option(help="For each model of jakstat. Default: 4,000, or 100 on RoadRunner.")
+        int | None,
+        typer.Option(
+            help="Use so many particles for each model of jakstat. The default is 4,000, or 100 on "
+            "RoadRunner."
+        ),
     ] = None,
     full: Annotated[
-        bool, typer.Option("--full", help="For erbb1: the paper's 3 chains of 900,000 steps.")
+        bool, typer.Option("--full", help="For erbb1, run the paper's 3 chains of 900,000 steps.")
     ] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress.")] = False,
 ) -> None:

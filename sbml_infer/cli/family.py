@@ -14,13 +14,17 @@ class FamilySource:
     optional: Annotated[
         Repeated,
         option(
-            "A family", "A parameter that is either estimated or held at this value.", metavar="ID=NUMBER"
+            "A family",
+            "Give a parameter that is either estimated or held at this value.",
+            metavar="ID=NUMBER",
         ),
     ] = None
     prior: Annotated[
         Repeated,
         option(
-            "A family", "A mechanism's probability beforehand, or a model's weight.", metavar="NAME=NUMBER"
+            "A family",
+            "Give a mechanism's probability beforehand, or a model's weight.",
+            metavar="NAME=NUMBER",
         ),
     ] = None
 

@@ -32,15 +32,25 @@ def fit(
     source: ProblemSource,
     running: Running,
     method: Annotated[
-        Optimiser | None, option("The optimiser", "Default: search, or mixed-effects for individuals.")
+        Optimiser | None, option("The optimiser", "The default is search, or mixed-effects for individuals.")
     ] = None,
     start: Start = None,
-    descents: Annotated[int | None, _count("search: the most descents.")] = None,
-    repeats: Annotated[int | None, _count("search: stop once this many starts agree on the best.")] = None,
-    starts: Annotated[int | None, _count("multistart, shooting, mixed-effects: how many starts.")] = None,
-    segments: Annotated[int | None, _count("shooting: segments in each experiment.")] = None,
-    populations: Annotated[int | None, _count("annealing, evolution: independent populations.")] = None,
-    generations: Annotated[int | None, _count("evolution, cma-es: generations of each population.")] = None,
+    descents: Annotated[int | None, _count("For search, set the most descents.")] = None,
+    repeats: Annotated[
+        int | None, _count("For search, stop once this many starts agree on the best.")
+    ] = None,
+    starts: Annotated[
+        int | None, _count("For multistart, shooting and mixed-effects, set the number of starts.")
+    ] = None,
+    segments: Annotated[
+        int | None, _count("For shooting, set the number of segments in each experiment.")
+    ] = None,
+    populations: Annotated[
+        int | None, _count("For annealing and evolution, set the number of independent populations.")
+    ] = None,
+    generations: Annotated[
+        int | None, _count("For evolution and cma-es, set the generations of each population.")
+    ] = None,
 ) -> None:
     """Find the parameter values that explain the data best, with their intervals."""
     optimiser = configured(
@@ -95,11 +105,12 @@ def profile(
     running: Running,
     start: Start = None,
     parameter: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A parameter to profile. Default: all.")
+        list[str] | None, typer.Option(metavar="ID", help="Give a parameter to profile. The default is all.")
     ] = None,
-    level: Annotated[float, typer.Option(help="The intervals' confidence level.")] = 0.95,
+    level: Annotated[float, typer.Option(help="Give the intervals' confidence level.")] = 0.95,
 ) -> None:
-    """Profile likelihoods: which parameters the data determine. Fits first, unless given a run folder."""
+    """Find which parameters the data determine, by profile likelihoods. It fits first, unless given a run
+    folder."""
     from sbml_infer.analysis.profiles import Profiling
 
     problem = source.load()
@@ -111,9 +122,11 @@ def reduce(
     source: ProblemSource,
     running: Running,
     start: Start = None,
-    level: Annotated[float, typer.Option(help="The level of the tests that each step must pass.")] = 0.95,
+    level: Annotated[
+        float, typer.Option(help="Give the level of the tests that each step must pass.")
+    ] = 0.95,
 ) -> None:
-    """Take out what the data do not determine, step by step. Fits first, unless given a run folder."""
+    """Take out what the data do not determine, step by step. It fits first, unless given a run folder."""
     from sbml_infer.methods.method import require_level
 
     require_level(level)
@@ -124,9 +137,11 @@ def bootstrap(
     source: ProblemSource,
     running: Running,
     start: Start = None,
-    replicates: Annotated[int, typer.Option(min=40, help="How many data sets to simulate and fit.")] = 1000,
+    replicates: Annotated[
+        int, typer.Option(min=40, help="Say how many data sets to simulate and fit.")
+    ] = 1000,
 ) -> None:
-    """Intervals from fits to simulated data sets. Fits first, unless it is given a run folder."""
+    """Find intervals from fits to simulated data sets. It fits first, unless it is given a run folder."""
     _analyse(si.bootstrap, source.load(), running, source.start(start), replicates=replicates)
 
 
@@ -136,10 +151,13 @@ def sensitivity(
     start: Start = None,
     sobol: Annotated[
         int | None,
-        typer.Option(metavar="SAMPLES", help="Sobol indices over the priors instead. A power of 2, as 4096."),
+        typer.Option(
+            metavar="SAMPLES",
+            help="Compute Sobol indices over the priors instead. Give a power of 2, such as 4096.",
+        ),
     ] = None,
 ) -> None:
-    """How much each parameter moves each observable. Fits first, unless it is given a run folder."""
+    """Show how much each parameter moves each observable. It fits first, unless it is given a run folder."""
     if sobol is None:
         _conclude(si.sensitivity(_fitted(source.load(), running, source.start(start))), running)
     elif start is None:
@@ -153,16 +171,26 @@ def compare(
     running: Running,
     family: FamilySource,
     criterion: Annotated[
-        str | None, option("A family", "AIC, AICc or BIC. Default: the file's, or else AICc.", metavar="NAME")
+        str | None,
+        option(
+            "A family", "Rank by AIC, AICc or BIC. The default is the file's, or else AICc.", metavar="NAME"
+        ),
     ] = None,
     models: Annotated[
-        int | None, option("A family", "The most to fit. A larger family is searched. Default: 2,000.", min=1)
+        int | None,
+        option(
+            "A family",
+            "Fit at most so many models. A larger family is searched. The default is 2,000.",
+            min=1,
+        ),
     ] = None,
     test: Annotated[
-        bool, typer.Option("--test", help="The likelihood-ratio test of the first model against the second.")
+        bool,
+        typer.Option("--test", help="Make the likelihood-ratio test of the first model against the second."),
     ] = False,
     replicates: Annotated[
-        int | None, typer.Option(min=19, help="That test by parametric bootstrap, for models not nested.")
+        int | None,
+        typer.Option(min=19, help="Make that test by parametric bootstrap, for models not nested."),
     ] = None,
 ) -> None:
     """Fit several problems, or a family, to the same data, and compare them by AIC, AICc and BIC."""

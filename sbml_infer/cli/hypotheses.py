@@ -15,7 +15,7 @@ from sbml_infer.errors import Error
 
 
 def identifiability(source: ProblemSource, running: Running) -> None:
-    """Which parameters perfect measurements would determine. The measured values play no part."""
+    """Say which parameters perfect measurements would determine. The measured values play no part."""
     running.show(running.run(si.identifiability, source.load()))
 
 
@@ -24,37 +24,49 @@ _target = partial(option, "What to learn about")
 
 def design(
     run: Annotated[
-        Path, typer.Argument(help="The run folder of a fit, a posterior or a choice.", show_default=False)
+        Path,
+        typer.Argument(help="Give the run folder of a fit, a posterior or a choice.", show_default=False),
     ],
     running: Running,
     output: Annotated[
-        Repeated, option(None, "What could be measured. Default: the observables.", metavar="FORMULA")
+        Repeated,
+        option(None, "Say what could be measured. The default is the observables.", metavar="FORMULA"),
     ] = None,
     times: Times = None,
     experiment: Annotated[
         Repeated,
         option(
             None,
-            f"A measured experiment's name, or changes, after an optional 'NAME:'. {SPELLING} "
-            "Default: all measured ones.",
+            f"Give a measured experiment's name, or changes, after an optional 'NAME:'. {SPELLING} "
+            "The default is all measured ones.",
             metavar="CHANGES",
         ),
     ] = None,
     like: Annotated[
         str | None,
-        option(None, "The measured experiment that changes add to. Default: the first.", metavar="NAME"),
+        option(
+            None,
+            "Give the measured experiment that changes add to. The default is the first.",
+            metavar="NAME",
+        ),
     ] = None,
     values: Values = None,
-    sd: Annotated[Repeated, option(None, "The noise of an output.", metavar="OUTPUT=SD")] = None,
-    count: Annotated[int, option(None, "How many measurements to pick. Default: 3.", min=1)] = 3,
+    sd: Annotated[Repeated, option(None, "Give the noise of an output.", metavar="OUTPUT=SD")] = None,
+    count: Annotated[int, option(None, "Say how many measurements to pick. The default is 3.", min=1)] = 3,
     about: Annotated[
         Repeated,
-        _target("A parameter, a formula or a rival model. Default: all of a kind.", metavar="NAME"),
+        _target(
+            "Give a parameter, a formula or a rival model. The default is all of a kind.", metavar="NAME"
+        ),
     ] = None,
-    predict: Annotated[Repeated, _target("An output, as predicted at --at.", metavar="FORMULA")] = None,
-    at: Annotated[str | None, _target("That prediction's times.", metavar="T,T,...")] = None,
-    under: Annotated[str | None, _target("Its experiment: a name, or changes.", metavar="CHANGES")] = None,
-    derive: Annotated[str | None, _target("Its peak, peak_time or auc.", metavar="QUANTITY")] = None,
+    predict: Annotated[Repeated, _target("Give an output, as predicted at --at.", metavar="FORMULA")] = None,
+    at: Annotated[str | None, _target("Give that prediction's times.", metavar="T,T,...")] = None,
+    under: Annotated[
+        str | None, _target("Give that prediction's experiment: a name, or changes.", metavar="CHANGES")
+    ] = None,
+    derive: Annotated[
+        str | None, _target("Ask about its peak, peak_time or auc.", metavar="QUANTITY")
+    ] = None,
 ) -> None:
     """Rank the measurements that could be made next, by their expected information."""
     from sbml_infer.analysis.predictions import deterministic

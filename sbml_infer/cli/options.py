@@ -20,8 +20,8 @@ def option(panel: str | None, text: str, *names: str, **settings: Any) -> Any:
 
 Repeated = list[str] | None
 Json = Annotated[bool, option(None, "Print the result as JSON.", "--json")]
-Rtol = Annotated[float | None, option("The solver", "Relative tolerance.", metavar="NUMBER")]
-Atol = Annotated[float | None, option("The solver", "Absolute tolerance.", metavar="NUMBER")]
+Rtol = Annotated[float | None, option("The solver", "Set the relative tolerance.", metavar="NUMBER")]
+Atol = Annotated[float | None, option("The solver", "Set the absolute tolerance.", metavar="NUMBER")]
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

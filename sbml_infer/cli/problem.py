@@ -60,19 +60,19 @@ class ProblemSource:
         list[Path],
         typer.Argument(
             metavar="FILES...",
-            help="A PEtab YAML file, a run folder, or a model and tables. "
-            "'NAME:' before an option's value confines it to the table or sheet of that name.",
+            help="Give a PEtab YAML file, a run folder, or a model and tables. 'NAME:' before an option's "
+            "value confines it to the table or sheet of that name.",
         ),
     ]
     estimate: Annotated[
         Repeated,
         _experiment(
             "ID[=PRIOR]",
-            "An id or a pattern such as 'k*', alone (100-fold around the model's value), with a range "
-            "(Km=0.1:100) or with a distribution (tau=uniform:0:20, k=normal:1:0.2).",
+            "Give an id or a pattern such as 'k*', alone (100-fold around the model's value), with a "
+            "range (Km=0.1:100) or with a distribution (tau=uniform:0:20, k=normal:1:0.2).",
         ),
     ] = None
-    observe: Annotated[Repeated, _experiment("NAME=FORMULA", "What a column measures.")] = None
+    observe: Annotated[Repeated, _experiment("NAME=FORMULA", "Say what a column measures.")] = None
     set: Annotated[Repeated, _experiment("ID=COLUMN", "Set an id from a column, or to a number.")] = None
     per: Annotated[Repeated, _experiment("ID=COLUMN", "Estimate an id for each label in the column.")] = None
     scale_per: Annotated[
@@ -86,13 +86,14 @@ class ProblemSource:
     relative_to: Annotated[
         Repeated,
         _experiment(
-            "[NAME=]WHAT", "What the data were divided by: max, a time, or a control such as y=dose=0."
+            "[NAME=]WHAT", "Say what the data were divided by: max, a time, or a control such as y=dose=0."
         ),
     ] = None
     limit: Annotated[
         Repeated,
         _experiment(
-            "[NAME=]LOW[:HIGH]", "Detection limits, as numbers or columns, for cells such as BLQ and n.d."
+            "[NAME=]LOW[:HIGH]",
+            "Give detection limits, as numbers or columns, for cells such as BLQ and n.d.",
         ),
     ] = None
     equilibrate: Annotated[
@@ -106,8 +107,8 @@ class ProblemSource:
         Repeated,
         _experiment(
             "COLUMN=LABEL[:CHANGES]",
-            "What a label in a column means, as in 'genotype=KO: k=0' and 'genotype=WT'. Changes are written "
-            "as for `simulate`.",
+            "Say what a label in a column means, as in 'genotype=KO: k=0' and 'genotype=WT'. Changes "
+            "are written as for `simulate`.",
         ),
     ] = None
     dose: Annotated[
@@ -116,27 +117,39 @@ class ProblemSource:
             "ID=COLUMN", "Add a column's amounts to a species, with NONMEM's EVID, RATE, II and ADDL."
         ),
     ] = None
-    individuals: Annotated[Repeated, _experiment("COLUMN", "The column that tells individuals apart.")] = None
-    vary: Annotated[Repeated, _experiment("ID", "An id that differs between the individuals.")] = None
-    correlated: Annotated[Repeated, _experiment("ID", "One of the ids in --vary that vary together.")] = None
+    individuals: Annotated[
+        Repeated, _experiment("COLUMN", "Give the column that tells individuals apart.")
+    ] = None
+    vary: Annotated[Repeated, _experiment("ID", "Give an id that differs between the individuals.")] = None
+    correlated: Annotated[
+        Repeated, _experiment("ID", "Name one of the ids in --vary that vary together.")
+    ] = None
     noise: Annotated[
         Repeated,
         _experiment(
             "[NAME=]KIND",
-            "normal (the default), lognormal, proportional, combined, laplace, loglaplace, student[:NU], "
-            "box-draper, poisson, negative-binomial or binomial:TRIALS.",
+            "Choose normal (the default), lognormal, proportional, combined, laplace, loglaplace, "
+            "student[:NU], box-draper, poisson, negative-binomial or binomial:TRIALS.",
         ),
     ] = None
     drop: Annotated[Repeated, _experiment("NAME", "Leave out an observable, an experiment or a series.")] = (
         None
     )
-    time: Annotated[Repeated, _reading("COLUMN", "The column of times, or the one time of all rows.")] = None
-    time_unit: Annotated[str | None, _reading("UNIT", "The model's unit of time: s, min, h or d.")] = None
-    ignore: Annotated[Repeated, _reading("COLUMN", "A column or an observable to leave out.")] = None
-    missing: Annotated[Repeated, _reading("TEXT", "A cell that stands for no value, such as n.d.")] = None
-    sheet: Annotated[Repeated, _reading("NAME", "The sheet of the workbook. Repeat it for several.")] = None
-    decimal: Annotated[str | None, _reading("MARK", "The decimal mark, '.' or ','.")] = None
-    engine: Annotated[str, _solver("NAME", "auto (the default), roadrunner or batch.")] = "auto"
+    time: Annotated[
+        Repeated, _reading("COLUMN", "Give the column of times, or the one time of all rows.")
+    ] = None
+    time_unit: Annotated[str | None, _reading("UNIT", "Give the model's unit of time: s, min, h or d.")] = (
+        None
+    )
+    ignore: Annotated[Repeated, _reading("COLUMN", "Give a column or an observable to leave out.")] = None
+    missing: Annotated[Repeated, _reading("TEXT", "Give a cell that stands for no value, such as n.d.")] = (
+        None
+    )
+    sheet: Annotated[Repeated, _reading("NAME", "Give the sheet of the workbook. Repeat it for several.")] = (
+        None
+    )
+    decimal: Annotated[str | None, _reading("MARK", "Give the decimal mark, '.' or ','.")] = None
+    engine: Annotated[str, _solver("NAME", "Choose auto (the default), roadrunner or batch.")] = "auto"
     rtol: Rtol = None
     atol: Atol = None
 

@@ -13,10 +13,12 @@ from sbml_infer.cli.running import show
 
 
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="Give a run folder.")],
     path: Annotated[
         Path,
-        typer.Argument(metavar="PATH", help="Ends in .xml, .ant, .yaml, .omex, .csv, .tsv, .xlsx or .nc."),
+        typer.Argument(
+            metavar="PATH", help="The file's name ends in .xml, .ant, .yaml, .omex, .csv, .tsv, .xlsx or .nc."
+        ),
     ],
     no_uncertainty: Annotated[
         bool, typer.Option("--no-uncertainty", help="Leave out each estimate's spread and prior.")
@@ -31,7 +33,7 @@ def export(
     table: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="For .csv and .tsv: estimates (the default), draws or measurements."
+            metavar="NAME", help="For .csv and .tsv, choose estimates (the default), draws or measurements."
         ),
     ] = None,
     group: Annotated[
@@ -56,14 +58,17 @@ Format = StrEnum("Format", ["pdf", "svg", "png"])
 
 
 def report(
-    run: Annotated[Path, typer.Argument(help="A run folder.", show_default=False)],
+    run: Annotated[Path, typer.Argument(help="Give a run folder.", show_default=False)],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The page. Default: report.html in the run folder.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Give the page. The default is report.html in the run folder."),
     ] = None,
     figures: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also save each figure as a file in this folder.")
     ] = None,
-    format: Annotated[Format | None, typer.Option(help="Of those files. Default: pdf.")] = None,
+    format: Annotated[
+        Format | None, typer.Option(help="Choose the format of those files. The default is pdf.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Print a run's result, and write its HTML report."""

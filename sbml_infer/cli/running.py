@@ -31,12 +31,13 @@ class Running:
     out: Annotated[
         Path | None,
         _option(
-            "The run folder, from which the same command resumes. Default: named after the problem.",
+            "Give the run folder, from which the same command resumes. By default it is named after "
+            "the problem.",
             metavar="DIR",
         ),
     ] = None
-    seed: Annotated[int | None, _option("Makes the run repeatable. Default: a fresh one.", min=0)] = None
-    workers: Annotated[int | None, _option("How many cores to use. Default: all.", min=1)] = None
+    seed: Annotated[int | None, _option("Make the run repeatable. The default is a fresh one.", min=0)] = None
+    workers: Annotated[int | None, _option("Say how many cores to use. The default is all.", min=1)] = None
     scheduler: Annotated[
         str | None, _option("Run on the Dask cluster with this scheduler.", metavar="ADDRESS")
     ] = None

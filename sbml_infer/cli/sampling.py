@@ -19,21 +19,24 @@ _particles = partial(option, "Particles and ABC")
 
 @dataclass(frozen=True)
 class Particles:
-    particles: Annotated[int | None, _particles("How many for each model.")] = None
+    particles: Annotated[int | None, _particles("Use so many particles for each model.")] = None
     tolerances: Annotated[
         str | None,
         _particles(
-            "ABC's falling tolerances, such as 50,20,8, or just the last. Default: they set themselves.",
+            "Give ABC's falling tolerances, such as 50,20,8, or just the last. By default they set "
+            "themselves.",
             "--tolerances",
             "--tolerance",
             metavar="LIST",
         ),
     ] = None
-    simulations: Annotated[int | None, _particles("ABC's budget. Default: 5,000 for each particle.")] = None
+    simulations: Annotated[
+        int | None, _particles("Set ABC's budget. The default is 5,000 for each particle.")
+    ] = None
     simulate_noise: Annotated[
         bool | None,
         _particles(
-            "Add measurement noise to ABC's simulations. Default: if a model is stochastic.",
+            "Add measurement noise to ABC's simulations. By default that is done if a model is stochastic.",
             "--simulate-noise/--no-simulate-noise",
         ),
     ] = None
@@ -78,29 +81,40 @@ def sample(
     running: Running,
     particles: Particles,
     method: Annotated[
-        Sampler | None, _sampler("Default: flow, abc-smc with --stochastic, or hierarchical for individuals.")
+        Sampler | None,
+        _sampler("The default is flow, abc-smc with --stochastic, or hierarchical for individuals."),
     ] = None,
     start: Start = None,
-    chains: Annotated[int | None, _sampler("How many chains.")] = None,
-    steps: Annotated[int | None, _sampler("The most steps of each chain.")] = None,
+    chains: Annotated[int | None, _sampler("Run so many chains.")] = None,
+    steps: Annotated[int | None, _sampler("Give the most steps of each chain.")] = None,
     until: Annotated[
         Until | None,
         _sampler("Stop once the parameters (default) or the predictions converge, or take all steps."),
     ] = None,
     rhat: Annotated[
-        float | None, _sampler("Convergence needs every R-hat below this. Default: 1.01.")
+        float | None, _sampler("Convergence needs every R-hat below this. The default is 1.01.")
     ] = None,
-    ess: Annotated[float | None, _sampler("And this effective sample size. Default: 400.")] = None,
+    ess: Annotated[
+        float | None, _sampler("Convergence also needs this effective sample size. The default is 400.")
+    ] = None,
     evaluations: Annotated[
-        int | None, _sampler("The budget of likelihoods. Default: about 20 processor minutes' worth.")
+        int | None,
+        _sampler("Give the budget of likelihoods. The default is about 20 processor minutes' worth."),
     ] = None,
-    warmup: Annotated[int | None, _sampler("Steps to discard. Default: a share of those taken.")] = None,
+    warmup: Annotated[
+        int | None, _sampler("Discard so many steps. The default is a share of those taken.")
+    ] = None,
     thin: Annotated[int | None, _sampler("Keep one draw in this many steps.")] = None,
-    temperatures: Annotated[int | None, _sampler("Rungs of each ladder, for tempering.")] = None,
-    passes: Annotated[int | None, _sampler("kalman: the most passes. 1 is the classic filter.")] = None,
+    temperatures: Annotated[int | None, _sampler("Set the rungs of each ladder, for tempering.")] = None,
+    passes: Annotated[
+        int | None, _sampler("For kalman, set the most passes. 1 is the classic filter.")
+    ] = None,
     process_noise: Annotated[
         Repeated,
-        _sampler("kalman: the SD that a state gains in a unit of time, or all states do.", metavar="[ID=]SD"),
+        _sampler(
+            "For kalman, give the SD that a state gains in a unit of time, or all states do.",
+            metavar="[ID=]SD",
+        ),
     ] = None,
     stochastic: Annotated[
         bool, typer.Option("--stochastic", help="Simulate reaction by reaction, for ABC.")
@@ -152,16 +166,20 @@ def select(
     running: Running,
     particles: Particles,
     family: FamilySource,
-    method: Annotated[Selector | None, _choice("Default: flow, or abc-smc for stochastic models.")] = None,
+    method: Annotated[
+        Selector | None, _choice("The default is flow, or abc-smc for stochastic models.")
+    ] = None,
     reading: Annotated[
         Reading,
         _choice("Read each model as rate equations (default), as random reactions, or as both rivals."),
     ] = Reading.deterministic,
     error: Annotated[
-        float | None, _choice("The standard error wanted of each log evidence. Default: 0.15.")
+        float | None, _choice("Give the standard error wanted of each log evidence. The default is 0.15.")
     ] = None,
-    evaluations: Annotated[int | None, _choice("The budget of likelihoods for each model.")] = None,
-    steps: Annotated[int | None, _choice("Steps of each chain. Default: until they converge.")] = None,
+    evaluations: Annotated[int | None, _choice("Give the budget of likelihoods for each model.")] = None,
+    steps: Annotated[
+        int | None, _choice("Set the steps of each chain. By default they go on until they converge.")
+    ] = None,
     no_sensitivity: Annotated[bool, _choice("Skip the run under wider priors.", "--no-sensitivity")] = False,
 ) -> None:
     """Choose among models: several PEtab files, several models and one table, or a family."""

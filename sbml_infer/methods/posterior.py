@@ -78,7 +78,7 @@ class PosteriorRecord(Record):
 
     @cached_property
     def draws(self) -> pd.DataFrame:
-        """A column for each parameter, and a row for each chain and draw."""
+        """It holds the draws by chain, with a column for each parameter."""
         index = pd.MultiIndex.from_product(map(range, self.chains.shape[:2]), names=["chain", "draw"])
         return pd.DataFrame(self.theta, index=index, columns=self.problem.space.ids)
 
@@ -89,23 +89,24 @@ class PosteriorRecord(Record):
 
     @property
     def best(self) -> pd.Series:
-        """The point seen that a fit would rank first."""
+        """It holds the point seen that a fit would rank first."""
         return pd.Series(self.best_theta, self.problem.space.ids, name="best")
 
     @property
     def rhat(self) -> pd.Series:
-        """Each parameter's rank-normalised split R-hat."""
+        """It holds each parameter's rank-normalised split R-hat."""
         return pd.Series(self.diagnosis.rhat, self.problem.space.ids, name="R-hat")
 
     @property
     def ess(self) -> pd.Series:
-        """Each parameter's effective sample size. Draws that may miss part of the posterior have none."""
+        """It holds each parameter's effective sample size. Draws that may miss part of the posterior have
+        none."""
         return pd.Series(np.nan if self.doubts else self.diagnosis.ess, self.problem.space.ids, name="ESS")
 
     @property
     def converged(self) -> bool:
-        """Whether the chains met their goal, or the particles are worth enough independent draws, and no
-        check has found signs of missing mass."""
+        """It says whether the chains met their goal, or the particles are worth enough independent draws, and
+        no check has found signs of missing mass."""
         if self.doubts:
             return False
         if self.goal is None:
@@ -164,7 +165,7 @@ class PosteriorRecord(Record):
         return Calibration(self.problem, self.best_theta, self.log_likelihood, self.theta)
 
     def to_arviz(self) -> xarray.DataTree:
-        """The draws, data, predictive draws and pointwise log-likelihood in ArviZ's layout."""
+        """Return the draws, data, predictive draws and pointwise log-likelihood in ArviZ's layout."""
         from sbml_infer.methods.inference_data import data_tree
 
         return data_tree(self.problem, self.chains, self.log_likelihoods)

@@ -77,7 +77,7 @@ class Estimate(Record):
 
     @property
     def best(self) -> pd.Series:
-        """The best point, by id."""
+        """It holds the best point, by id."""
         return pd.Series(self.theta, index=self.problem.space.ids, name="estimate", copy=True)
 
     def calibration(self) -> Calibration:

@@ -27,7 +27,7 @@ from sbml_infer.model.validation import validated_equations, valueless_ids
 
 
 class Model:
-    """An SBML model. It never changes: values are given to each simulation.
+    """This is an SBML model. It never changes: values are given to each simulation.
 
     `Model(m.sbml, m.name, m.path, m.imports)` rebuilds `m` and reads no file.
     """

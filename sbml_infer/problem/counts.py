@@ -159,7 +159,7 @@ class NegativeBinomial(CountFamily):
 
 @dataclass(frozen=True)
 class Binomial(CountFamily):
-    """Successes among `trials`, which is a number or the column that holds each row's.
+    """Each value counts the successes among `trials`, which is a number or the column that holds them.
 
     The observable is their mean, so `trials` times the chance of one.
     """

@@ -23,8 +23,9 @@ Periods = tuple[Period, ...]
 
 @dataclass(frozen=True)
 class Experiment:
-    """Changes to a model, each a number or a formula over the values just before it. Those in `before` hold
-    from the very start, through any equilibration. `at` holds changes by time, which act as events do."""
+    """An experiment changes a model. Each change is a number or a formula over the values just before it.
+    Those in `before` hold from the very start, through any equilibration. `at` holds changes by time, which
+    act as events do."""
 
     before: Stated = field(default_factory=dict)
     at: Mapping[float, Stated] = field(default_factory=dict)
@@ -41,7 +42,7 @@ class Experiment:
 
     @classmethod
     def parse(cls, text: str) -> Experiment:
-        """From the short spelling: `ks = 0.2 * ks; L = 0 @ 30; Drug = Drug + 5 @ 0, 12, 24`."""
+        """Read the short spelling: `ks = 0.2 * ks; L = 0 @ 30; Drug = Drug + 5 @ 0, 12, 24`."""
         found: dict[float | None, dict[str, float | str]] = {}
         for part in filter(str.strip, text.split(";")):
             change, is_timed, when = part.partition("@")

@@ -177,7 +177,8 @@ class LaplaceNoise(NoiseFamily):
 
 @dataclass(frozen=True)
 class StudentT(NoiseFamily):
-    """Student's t with `nu` degrees of freedom, times the width. A gross outlier has hardly any pull."""
+    """The noise is Student's t with `nu` degrees of freedom, times the width. A gross outlier has hardly any
+    pull."""
 
     nu: float = 4.0
 
@@ -225,7 +226,7 @@ class StudentT(NoiseFamily):
 
 @dataclass(frozen=True)
 class BoxDraper(NormalNoise):
-    """Normal noise whose variance, one for each series, is integrated out (Box and Draper 1965).
+    """The noise is normal, and its variance, one for each series, is integrated out (Box and Draper 1965).
 
     Each variance has an inverse-gamma prior worth `nu` points with a residual of `s0`. A series of N points
     with squared error SSE then has a density proportional to (SSE + nu s0^2)^(-(N + nu) / 2).

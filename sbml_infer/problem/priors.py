@@ -146,7 +146,7 @@ class LogUniform(Uniform):
 
 @dataclass(frozen=True)
 class Normal(Prior):
-    """A normal distribution, cut off at any bounds."""
+    """This is a normal distribution, cut off at any bounds."""
 
     mean: float
     sd: float
@@ -178,7 +178,7 @@ class Normal(Prior):
 
 @dataclass(frozen=True)
 class LogNormal(Normal):
-    """`mean` and `sd` are those of the natural logarithm."""
+    """The natural logarithm is normal, with this `mean` and `sd`."""
 
     lower: float = 0.0
     logarithmic = True
@@ -186,7 +186,7 @@ class LogNormal(Normal):
 
 @dataclass(frozen=True)
 class Laplace(Prior):
-    """A Laplace distribution, cut off at any bounds."""
+    """This is a Laplace distribution, cut off at any bounds."""
 
     location: float
     scale: float
@@ -210,7 +210,7 @@ class Laplace(Prior):
 
 @dataclass(frozen=True)
 class LogLaplace(Laplace):
-    """`location` and `scale` are those of the natural logarithm."""
+    """The natural logarithm has a Laplace distribution, with this `location` and `scale`."""
 
     lower: float = 0.0
     logarithmic = True

@@ -120,8 +120,8 @@ class Problem:
         return twin
 
     def log_likelihood(self, theta: Theta, measured: Floats | None = None) -> Any:
-        """The log density of the data, with all constants, and with any individuals' effects integrated out.
-        `measured` gives each row data of its own."""
+        """Return the log density of the data, with all constants, and with any individuals' effects
+        integrated out. `measured` gives each parameter set data of its own."""
         by_rows, of_block = self.predictor.by_rows, self.predictor.of_block
         if self.has_individuals:
             if measured is not None:
@@ -131,16 +131,16 @@ class Problem:
         return by_rows(lambda rows, data: (self.likelihood(*of_block(rows), data),), theta, measured)[0]
 
     def predict(self, theta: Theta) -> Floats:
-        """The model's value for each measurement, in the order of `description.measurements`."""
+        """Return the model's value for each measurement, in the order of `description.measurements`."""
         return self.predictor.by_rows(lambda rows, _: self.predictor.of_block(rows)[:1], theta)[0]
 
     def residuals(self, theta: Theta) -> Floats:
-        """Measured minus predicted values, in units of their noise."""
+        """Return measured minus predicted values, in units of their noise."""
         by_rows, of_block = self.predictor.by_rows, self.predictor.of_block
         return by_rows(lambda rows, _: (self.likelihood.residuals(*of_block(rows)),), theta)[0]
 
     def gradient(self, theta: Theta) -> Floats:
-        """The derivatives of the log-likelihood."""
+        """Return the derivatives of the log-likelihood."""
         self._refuse_individuals("gradient")
         by_rows, differentiate = self.predictor.by_rows, self.predictor.differentiate
         return by_rows(lambda rows, _: (self.likelihood.gradient(*differentiate(rows)),), theta, slopes=True)[
@@ -148,7 +148,7 @@ class Problem:
         ]
 
     def jacobian(self, theta: Theta) -> Floats:
-        """Derivatives of the predictions: (points, parameters) for each row."""
+        """Return the derivatives of the predictions: (points, parameters) for each set."""
         by_rows, differentiate = self.predictor.by_rows, self.predictor.differentiate
         return by_rows(lambda rows, _: (differentiate(rows)[2][0].dense(),), theta, slopes=True)[0]
 

@@ -18,7 +18,7 @@ from sbml_infer.problem.space import Space
 
 @dataclass(frozen=True, eq=False)
 class Stochastic:
-    """The same model, priors and data, with amounts as numbers of molecules and rate laws as propensities.
+    """This reads a problem's amounts as numbers of molecules and its rate laws as propensities.
 
     Each simulated data set is one run of each experiment. There is no likelihood, so only ABC applies.
     """

@@ -26,7 +26,7 @@ MANY_FAILURES = 0.01
 
 
 class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
-    """Rival models' probabilities. Errors are Monte Carlo standard errors."""
+    """It holds rival models' probabilities. Errors are Monte Carlo standard errors."""
 
     @classmethod
     def from_record(cls, record: Record) -> Choice:
@@ -39,8 +39,8 @@ class Choice(ChoiceRecord[Posterior], PredictsFromDraws):
 
     @property
     def bayes_factors(self) -> pd.DataFrame:
-        """Of the winner over each other model, the closest rival first. One with an infinite error is a
-        lower bound."""
+        """It holds those of the winner over each other model, the closest rival first. One with an infinite
+        error is a lower bound."""
         logs, errors = self.log_evidence, self.log_evidence_errors
         log_factor = (logs[self.winner] - logs.drop(self.winner)).sort_values(kind="stable")
         error = np.hypot(errors[self.winner], errors[log_factor.index])

@@ -9,7 +9,7 @@ from sbml_infer.results.result import Result
 
 
 class Comparison(ComparisonRecord, Result):
-    """Fits to the same data, ranked by information criteria."""
+    """It holds fits to the same data, ranked by information criteria."""
 
     def verdict(self) -> list[str]:
         weights = self.weights()
@@ -31,7 +31,7 @@ class Comparison(ComparisonRecord, Result):
 
 
 class LikelihoodRatio(LikelihoodRatioRecord, Result):
-    """A test of one fit against another."""
+    """This is a test of one fit against another."""
 
     def verdict(self) -> list[str]:
         null, alternative = self.problems

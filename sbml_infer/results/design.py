@@ -12,7 +12,7 @@ LITTLE = 0.02  # nats
 
 
 class Design(DesignRecord, Result):
-    """Candidate measurements, ranked by what they are expected to tell."""
+    """It holds candidate measurements, ranked by what they are expected to tell."""
 
     def verdict(self) -> list[str]:
         ranking, chosen = self.ranking, self.chosen

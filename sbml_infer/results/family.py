@@ -18,7 +18,7 @@ READINGS = {
 
 
 class FamilyComparison(SurveyRecord, Result):
-    """A family's models, ranked by an information criterion."""
+    """It holds a family's models, ranked by an information criterion."""
 
     def verdict(self) -> list[str]:
         name, criterion = self.winner, self.criterion

@@ -20,7 +20,7 @@ from sbml_infer.results.prediction import PredictsFromFit
 
 
 class Fit(FitRecord, PredictsFromFit):
-    """The best point, and where each search ended."""
+    """It holds the best point, and where each search ended."""
 
     def verdict(self) -> list[str]:
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", self._confirmation()]
@@ -81,7 +81,7 @@ class Fit(FitRecord, PredictsFromFit):
 
 
 class Profiles(ProfilesRecord, PredictsFromFit):
-    """The best fit for each value of each profiled parameter."""
+    """It holds the best fit for each value of each profiled parameter."""
 
     def verdict(self) -> list[str]:
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", *self.misfit]
@@ -106,7 +106,7 @@ class Profiles(ProfilesRecord, PredictsFromFit):
 
 
 class Bootstrap(BootstrapRecord, PredictsFromFit):
-    """Fits to data sets that were simulated from the best fit."""
+    """It holds fits to data sets that were simulated from the best fit."""
 
     def verdict(self) -> list[str]:
         classes = list(self.intervals()["identifiability"])

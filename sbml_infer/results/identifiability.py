@@ -18,7 +18,7 @@ _KNOWN: WeakKeyDictionary[Problem, Structure] = WeakKeyDictionary()
 
 
 class Identifiability(IdentifiabilityRecord, Result):
-    """Which parameters the measured curves would determine if they had no noise and no gaps."""
+    """It says which parameters the measured curves would determine if they had no noise and no gaps."""
 
     def verdict(self) -> list[str]:
         found, table = self.structure, self.structural
@@ -47,7 +47,7 @@ class Identifiability(IdentifiabilityRecord, Result):
         return {"Structural identifiability": table}
 
     def groups(self) -> list[list[str]]:
-        """The undetermined parameters, with those together that make up for each other."""
+        """Return the undetermined parameters, with those together that make up for each other."""
         ids, labels = np.array(self.problem.space.ids), self.structure.groups
         return [ids[labels == label].tolist() for label in dict.fromkeys(labels[labels >= 0])]
 

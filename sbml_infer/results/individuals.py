@@ -51,8 +51,8 @@ class PredictsIndividuals(Result):
         draws: int = 1000,
         seed: int = 0,
     ) -> Prediction:
-        """As `Fit.predict`, for the "typical" individual, a "new" one, or a measured one by its label. That
-        one has its own doses and covariates, unless `like` or `experiment` names others."""
+        """Predict as `Fit.predict` does, for the "typical" individual, a "new" one, or a measured one by its
+        label. That one has its own doses and covariates, unless `like` or `experiment` names others."""
         if not (isinstance(draws, Integral) and draws > 1):
             raise Error(f"draws={draws!r}: give a whole number, 2 or more.")
         problem, who = deterministic(self.calibration().problem), str(individual).removesuffix(".0")
@@ -75,7 +75,7 @@ class PredictsIndividuals(Result):
 
 
 class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
-    """The typical values and spreads of a population, and each individual's own values."""
+    """It holds the typical values and spreads of a population, and each individual's own values."""
 
     def verdict(self) -> list[str]:
         cohort, classes = self.problem.cohort, list(self.intervals()["identifiability"])
@@ -105,7 +105,8 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
 
 
 class PopulationPosterior(PopulationPosteriorRecord, PredictsIndividuals, Posterior):
-    """Draws of a population's typical values and spreads, each with the effects of all individuals."""
+    """It holds draws of a population's typical values and spreads, each with the effects of all
+    individuals."""
 
     def verdict(self) -> list[str]:
         return [*super().verdict(), *_about(self.problem.cohort, self.shrinkage)]

@@ -23,7 +23,7 @@ GAP = 0.2
 
 
 class Posterior(PosteriorRecord, PredictsFromDraws):
-    """Equally weighted draws: from Markov chains, or resampled particles, which form one chain."""
+    """It holds equally weighted draws: from Markov chains, or resampled particles, which form one chain."""
 
     def verdict(self) -> list[str]:
         lines = [*self._convergence(), *self.notes]

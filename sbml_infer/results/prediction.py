@@ -34,7 +34,7 @@ _CONTRASTS: dict[str, Callable[[Floats, Floats], Floats]] = {"-": np.subtract, "
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """Simulations of what was asked, with the uncertainty that the result leaves."""
+    """It holds simulations of what was asked, with the uncertainty that the result leaves."""
 
     answer: Answer
     description: Description
@@ -59,7 +59,7 @@ class Prediction:
 
     @property
     def failed(self) -> float:
-        """The share of the draws that the bands leave out."""
+        """It holds the share of the draws that the bands leave out."""
         return self.answer.simulations.failed
 
     @cached_property
@@ -71,8 +71,8 @@ class Prediction:
         return replace(plain, points=self._labelled(plain.points), values=values, noisy=values * np.nan)
 
     def bands(self, level: float | None = None) -> pd.DataFrame:
-        """The centre, and the lower and upper end of the band for the model's true curve: by default 95% for
-        a fit and 90% for a posterior. A posterior adds its predictive band, for a new measurement."""
+        """Return the centre, and the lower and upper end of the band for the model's true curve: by default
+        95% for a fit and 90% for a posterior. A posterior adds its predictive band, for a new measurement."""
         level = self._level(level)
         if self.answer.kind == "credible":
             return self.simulations.bands(level)
@@ -81,7 +81,7 @@ class Prediction:
         return self._bands[level].copy()
 
     def derive(self, quantity: Quantity, level: float | None = None) -> pd.DataFrame:
-        """Each curve's "peak", "peak_time", "auc" or "ec50", or a function of it as a Series, with its
+        """Return each curve's "peak", "peak_time", "auc" or "ec50", or a function of it as a Series, with its
         interval. After `difference` or `ratio`, it is the difference or ratio of those quantities."""
         level, (derivation, answer) = self._level(level), self._derivation(quantity)
         intervals = answer.intervals(lambda values: self._compared(derivation(values)), level)
@@ -94,15 +94,17 @@ class Prediction:
         return Quantities(grid.predict, grid.on_points.jacobian, lambda values: self._compared(read(values)))
 
     def difference(self, reference: str | None = None) -> Prediction:
-        """Each other experiment minus the reference (by default the first), under the same parameters."""
+        """Return each other experiment minus the reference (by default the first), under the same
+        parameters."""
         return self._against("-", reference)
 
     def ratio(self, reference: str | None = None) -> Prediction:
-        """Each other experiment over the reference (by default the first), under the same parameters."""
+        """Return each other experiment over the reference (by default the first), under the same
+        parameters."""
         return self._against("/", reference)
 
     def rhat(self) -> pd.Series:
-        """Each point's R-hat: NaN where all draws agree, as at time 0."""
+        """Return each point's R-hat: NaN where all draws agree, as at time 0."""
         return self._draws().rhat()
 
     def rhat_by_step(self, lengths: int = 10) -> pd.DataFrame:
@@ -110,7 +112,7 @@ class Prediction:
         return self._draws().rhat_by_step(lengths)
 
     def plot(self, measurements: pd.DataFrame | None = None, level: float | None = None) -> Figure:
-        """The bands, beside any `measurements` with the columns output, time and value."""
+        """Return the bands, beside any `measurements` with the columns output, time and value."""
         from sbml_infer.report.plots.forecast import forecast
 
         if measurements is not None and not {"output", "value"} <= {*getattr(measurements, "columns", ())}:
@@ -125,7 +127,7 @@ class Prediction:
         )
 
     def experiments(self) -> list[str]:
-        """Sentences that say which experiments these are, and where their changes act."""
+        """Say which experiments these are, and where their changes act."""
         return list(self.answer.question.shown(self.description))
 
     def cautions(self) -> list[str]:
@@ -207,10 +209,10 @@ class PredictsFromFit(Result):
         like: str | None = None,
         instead: bool = False,
     ) -> Prediction:
-        """The best curves of observables or formulas, with confidence bands. `experiment` is a measured one's
-        name, an `Experiment` that adds to the one named by `like` (or else the first), or a dict of either.
-        `values` change ids from its start, and a list of them is a scan. With `instead`, an `Experiment`
-        takes the place of the measured one's doses and timed changes."""
+        """Return the best curves of observables or formulas, with confidence bands. `experiment` is a
+        measured one's name, an `Experiment` that adds to the one named by `like` (or else the first), or a
+        dict of either. `values` change ids from its start, and a list of them is a scan. With `instead`, an
+        `Experiment` takes the place of the measured one's doses and timed changes."""
         problem = deterministic(self.calibration().problem)
         answer = self._answer(Question.of(problem, times, outputs, experiment, values, like, instead=instead))
         return simulated(Prediction(answer, problem.description, tuple(self.cautions())))
@@ -233,8 +235,8 @@ class PredictsFromDraws(Result):
         draws: int = 1000,
         seed: int = 0,
     ) -> Prediction:
-        """As `Fit.predict`, with credible and predictive bands from about `draws` draws. A choice shares them
-        among its models by their probabilities."""
+        """Predict as `Fit.predict` does, with credible and predictive bands from about `draws` draws. A
+        choice shares them among its models by their probabilities."""
         if not (isinstance(draws, Integral) and draws > 0):
             raise Error(f"draws={draws!r}: give a whole number, 1 or more.")
         problem, posteriors = deterministic(self.calibration().problem), self._posteriors(draws)

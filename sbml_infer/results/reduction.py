@@ -10,7 +10,7 @@ from sbml_infer.results.result import Result
 
 
 class Reduction(ReductionRecord, Result):
-    """A smaller problem that fits as well, and the steps that lead to it."""
+    """It holds a smaller problem that fits as well, and the steps that lead to it."""
 
     def verdict(self) -> list[str]:
         steps, count = self.steps, len(self.whole.space)

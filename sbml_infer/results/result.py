@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Result(Record):
-    """What every run and analysis returns.
+    """Every run and analysis returns a result.
 
     Each kind also derives from the record that holds its numbers.
     """
@@ -33,11 +33,11 @@ class Result(Record):
 
     @abstractmethod
     def verdict(self) -> list[str]:
-        """What a reader must know first, in plain sentences."""
+        """Say what a reader must know first, in plain sentences."""
 
     @abstractmethod
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Tables by title, the main one first."""
+        """Return the tables by title, the main one first."""
 
     def shown_tables(self) -> dict[str, pd.DataFrame]:
         """The tables for a reader, without the columns that say nothing. A program can count on them all."""
@@ -59,7 +59,7 @@ class Result(Record):
         return [f"Incomplete: this run was stopped before its end.{remedy}", *self.run.warnings]
 
     def summary(self) -> str:
-        """The verdict and the tables, as text."""
+        """Return the verdict and the tables, as text."""
         parts = ["\n".join([*self.cautions(), *self.verdict()])]
         for title, table in self.shown_tables().items():
             parts.append(f"{title}\n{table.to_string(float_format=rounded)}")
@@ -74,7 +74,8 @@ class Result(Record):
         return notebook(self.cautions(), self.verdict(), self.shown_tables())
 
     def to_dict(self) -> dict[str, Any]:
-        """The summary for JSON. Tables go by title, row and column; None is any number that is not finite."""
+        """Return the summary for JSON. Tables go by title, row and column; None is any number that is not
+        finite."""
         tables = {title: _by_row(table) for title, table in self.tables().items()}
         plain = {
             "verdict": [*self.cautions(), *self.verdict()],
@@ -99,7 +100,7 @@ class Result(Record):
         return Export(Estimates(self, [*self.cautions(), *self.verdict()], self.report), path, **options)
 
     def plot(self, name: str | None = None, **options: Any) -> Figure:
-        """The figure of that name, or the main one. Its `savefig` writes PDF, SVG or PNG."""
+        """Return the figure of that name, or the main one. Its `savefig` writes PDF, SVG or PNG."""
         from sbml_infer.report.catalog import draw
 
         return draw(self, name, **options)

@@ -8,7 +8,7 @@ from sbml_infer.results.result import Result
 
 
 class Sensitivity(SensitivityRecord, Result):
-    """How the predictions respond to each parameter, at the best fit."""
+    """It says how the predictions respond to each parameter, at the best fit."""
 
     def verdict(self) -> list[str]:
         return _influence(self.relative.abs(), "Near this fit")
@@ -18,7 +18,7 @@ class Sensitivity(SensitivityRecord, Result):
 
 
 class Sobol(SobolRecord, Result):
-    """Shares of each observable's variance over the prior, summed over its measurements."""
+    """It holds the shares of each observable's variance over the prior, summed over its measurements."""
 
     def verdict(self) -> list[str]:
         lines = [*_influence(self.total, "Over the prior"), f"Monte Carlo error: up to {self.error:.2g}."]

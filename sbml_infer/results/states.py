@@ -17,8 +17,8 @@ OPEN = 1e-3  # a gap that is this share of its state's size, or more, has not cl
 
 
 class SegmentedFit(SegmentedFitRecord, Fit):
-    """A fit of a chaotic or unstable system. `segments` has the states from which each segment starts, and
-    `predicted` the segments' value for each measurement."""
+    """This is a fit of a chaotic or unstable system. `segments` has the states from which each segment
+    starts, and `predicted` the segments' value for each measurement."""
 
     def verdict(self) -> list[str]:
         lines = [
@@ -38,10 +38,11 @@ class SegmentedFit(SegmentedFitRecord, Fit):
 
 
 class KalmanPosterior(KalmanRecord, Posterior):
-    """The unscented Kalman filter's approximate posterior, with the courses of all states."""
+    """It holds the unscented Kalman filter's approximate posterior, with the courses of all states."""
 
     def states(self, level: float = 0.95) -> pd.DataFrame:
-        """The smoothed mean of each state at the measured times, and the lower and upper end of its band."""
+        """Return the smoothed mean of each state at the measured times, and the lower and upper end of its
+        band."""
         require_level(level)
         mean, half = self.courses["mean"], NormalDist().inv_cdf((1 + level) / 2) * self.courses["sd"]
         return pd.DataFrame({"mean": mean, "lower": mean - half, "upper": mean + half})

@@ -80,11 +80,10 @@ def python_api():
 
 
 def options(function, left_out=()):
-    yield from ["| Option | Meaning |", "|---|---|"]
-    for name, argument in inspect.signature(function).parameters.items():
+    own = {name: x for name, x in inspect.signature(function).parameters.items() if name not in left_out}
+    yield from ["| Option | Meaning |", "|---|---|"] * bool(own)
+    for name, argument in own.items():
         kind, info = typing.get_args(argument.annotation)
-        if name in left_out:
-            continue
         flags = [x for x in (info.default, *(info.param_decls or ())) if isinstance(x, str)]
         is_option = isinstance(info, typer.models.OptionInfo)
         flag = ", ".join(flags) or (f"--{name.replace('_', '-')}" if is_option else "")
@@ -93,7 +92,7 @@ def options(function, left_out=()):
         value = choices or info.metavar or ("" if bool in kinds else "N" if is_option else name.upper())
         default = argument.default
         is_shown = info.show_default and default not in (None, False, argument.empty)
-        note = f" Default: {default}." * is_shown
+        note = f" The default is {default}." * is_shown
         yield row(f"`{f'{flag} {value}'.strip()}`", (info.help or "") + note)
     yield ""
 
@@ -120,8 +119,10 @@ def page():
             "",
             "## Python",
             "",
-            "After `import sbml_infer as si`. `**options` are those of [a run](runs.md) or of",
+            "These names follow `import sbml_infer as si`. `**options` are those of [a run](runs.md) or of",
             "[an export](export.md), and `**experiment` those of [a table](data.md). `help()` says more.",
+            "The *cost* is what [a fit](fitting.md) minimises, and a *descent* is one local minimisation.",
+            "The [glossary](glossary.md) has the other terms.",
             "",
             *python_api(),
             "## Commands",

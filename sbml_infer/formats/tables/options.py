@@ -152,7 +152,8 @@ def _has_columns(data: Any) -> bool:
 
 
 class Dataset:
-    """One of several tables of a problem. It takes the same options, which add to those of the problem."""
+    """This is one of several tables of a problem. It takes the same options, which add to those of the
+    problem."""
 
     def __init__(self, data: Data, **options: Any) -> None:
         Options().updated(options)

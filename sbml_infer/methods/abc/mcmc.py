@@ -39,7 +39,7 @@ class AbcChains:
 
 @dataclass(frozen=True, kw_only=True)
 class AbcMcmc:
-    """Metropolis-Hastings in which a move also needs a simulation within `tolerance`.
+    """This is Metropolis-Hastings, in which a move also needs a simulation within `tolerance`.
 
     A short ABC-SMC run finds the starts and shapes the moves, and sets the tolerance if none is given.
     Each chain then takes `steps` after its warm-up. The other settings are those of `AbcSmc`.

@@ -224,7 +224,7 @@ class AbcSmc(Selector[Generative, AbcState]):
 
 @dataclass(frozen=True, kw_only=True)
 class AbcRejection(AbcSmc):
-    """Draws from the prior until `particles` of them come within the tolerance.
+    """It draws from the prior until `particles` of them come within the tolerance.
 
     Without `tolerances`, it halves the share accepted while `simulations` last and the result gains.
     """

@@ -33,7 +33,7 @@ LONE = (
 
 @dataclass(frozen=True, kw_only=True)
 class FlowMcmc(Settings, Selector[Tractable, Courses]):
-    """Searches for all basins, learns a proposal from them with `particles` chains, and freezes it. Then
+    """It searches for all basins, learns a proposal from them with `particles` chains, and freezes it. Then
     `chains` chains draw from the posterior, and the weights of their proposals give the evidence.
 
     A run ends once it meets `until`, its checks for missing mass pass, and the log evidence's error is at

@@ -93,13 +93,13 @@ class PopulationFitRecord(FitRecord):
 
     @property
     def individuals(self) -> pd.DataFrame:
-        """Each individual's likeliest values, and its effects as `eta_<id>`."""
+        """It holds each individual's likeliest values, and its effects as `eta_<id>`."""
         return individual_values(self.problem, self.theta[None], self.effects[None])
 
     @property
     def shrinkage(self) -> pd.Series:
-        """By how much the individuals' estimates scatter less than the population: 0 where each one's data
-        tell its value, and 1 where they tell nothing."""
+        """It says by how much the individuals' estimates scatter less than the population: 0 where each one's
+        data tell its value, and 1 where they tell nothing."""
         return shrinkage(self.problem.cohort, self.theta, self.effects)
 
     def misfit(self) -> list[str]:
@@ -142,7 +142,7 @@ class Climbing:
 
 @dataclass(frozen=True)
 class MixedEffects:
-    """Maximises the marginal likelihood of a problem with individuals.
+    """It maximises the marginal likelihood of a problem with individuals.
 
     Pooled fits from `starts` points give the starts, from which Newton's method climbs Laplace's
     approximation (FOCE with interaction). Importance sampling, with up to `draws` draws for each individual,

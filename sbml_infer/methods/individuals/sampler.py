@@ -45,12 +45,12 @@ class PopulationPosteriorRecord(PosteriorRecord):
 
     @property
     def individuals(self) -> pd.DataFrame:
-        """The medians of each individual's values, and of its effects as `eta_<id>`."""
+        """It holds the medians of each individual's values, and of its effects as `eta_<id>`."""
         return individual_values(self.problem, self.theta, np.concatenate(self.effects))
 
     @property
     def shrinkage(self) -> pd.Series:
-        """As that of a fit, from the posterior means."""
+        """It is defined as for a fit, from the posterior means."""
         return shrinkage(self.problem.cohort, self.theta.mean(axis=0), self.effects.mean(axis=(0, 1)))
 
     @property
@@ -85,7 +85,8 @@ class Chains:
 
 @dataclass(frozen=True)
 class HierarchicalMcmc:
-    """Metropolis within Gibbs for a problem with individuals, until `until` holds or for `steps` sweeps.
+    """It runs Metropolis within Gibbs for a problem with individuals, until `until` holds or for `steps`
+    sweeps.
 
     Each sweep moves theta once and all individuals twice, in all `chains` at once.
     """

@@ -64,7 +64,7 @@ class Tracks:
 
 @dataclass(frozen=True)
 class UnscentedKalman:
-    """A normal approximation to the posterior of the parameters and the hidden states.
+    """It gives a normal approximation to the posterior of the parameters and the hidden states.
 
     `process_noise` is the SD that a state gains in a unit of time: one number for all, or numbers by id.
     `passes=1` is the classic filter and smoother. Further passes repeat them with sigma points around the

@@ -41,7 +41,7 @@ class MetropolisWalkers:
 
 @dataclass(frozen=True, kw_only=True)
 class AdaptiveMetropolis(Sampler):
-    """A Gaussian random walk that learns the posterior's covariance, and tunes its scale to `acceptance`.
+    """A Gaussian random walk learns the posterior's covariance, and tunes its scale to `acceptance`.
 
     The proposal is diagonal for the first `learning` steps. Then it follows the covariance of every
     `covariance_thin`-th step. The chains share one proposal, or each has its own if not `pooled`.

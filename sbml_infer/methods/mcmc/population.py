@@ -30,7 +30,7 @@ class PopulationWalkers:
 
 @dataclass(frozen=True, kw_only=True)
 class PopulationMcmc(Sampler):
-    """Chains that propose from what all of them have seen, after `exploration` steps of tempering."""
+    """The chains propose from what all of them have seen, after `exploration` steps of tempering."""
 
     chains: int = 16
     until: Convergence | None = field(default_factory=Convergence)

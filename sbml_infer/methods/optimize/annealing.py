@@ -19,7 +19,7 @@ LEVELS = 200  # temperatures at most, should the cost have no floor
 
 @dataclass(frozen=True)
 class Annealing(PopulationMethod):
-    """Population annealing (Hukushima and Iba 2003), down to the temperature of the likelihood itself.
+    """It anneals populations (Hukushima and Iba 2003), down to the temperature of the likelihood itself.
 
     Each drop in temperature is as large as the walkers' costs allow, and the walkers are resampled by their
     Boltzmann weights. They then make `sweeps` Metropolis moves along the differences between other walkers,

@@ -19,7 +19,8 @@ BY_COST = 0.45  # the chance that a pair with a member out of bounds is still co
 
 @dataclass(frozen=True)
 class EvolutionStrategy(PopulationMethod):
-    """The stochastic ranking evolution strategy (Runarsson and Yao 2000, with their variation of 2005).
+    """This is the stochastic ranking evolution strategy (Runarsson and Yao 2000, with their variation of
+    2005).
 
     The best seventh of each generation has `offspring` children, whose step sizes adapt themselves. The
     bounds are the constraints: a child beyond them has the cost of the nearest point inside, and a penalty.
@@ -74,7 +75,8 @@ def rank_stochastically(cost: Floats, penalty: Floats, rng: np.random.Generator)
 
 @dataclass(frozen=True)
 class CmaEs(PopulationMethod):
-    """CMA-ES from the `cma` library, restarted with a population that doubles (Auger and Hansen 2005).
+    """This is CMA-ES from the `cma` library, restarted with a population that doubles (Auger and Hansen
+    2005).
 
     The library's state cannot be stored, so each run of up to `generations` is one step.
     """

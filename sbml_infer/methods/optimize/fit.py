@@ -88,19 +88,19 @@ class FitRecord(Estimate):
 
     @property
     def optima(self) -> pd.DataFrame:
-        """The best point and other optima that fit about equally well, by their rise in cost."""
+        """It holds the best point and other optima that fit about equally well, by their rise in cost."""
         found = self._optima
         index = pd.Index(found.rises, name="rise")
         return pd.DataFrame([one.best for one in found.curvatures], index, self.problem.space.ids)
 
     @property
     def ensemble(self) -> pd.DataFrame:
-        """Good points, best first. They show what else fits, but are not draws from a posterior."""
+        """It holds good points, best first. They show what else fits, but are not draws from a posterior."""
         return pd.DataFrame(self.good, columns=self.problem.space.ids, copy=True)
 
     @property
     def repeats(self) -> int:
-        """How many independent searches reached the best value."""
+        """It says how many independent searches reached the best value."""
         return int((self.costs <= self.costs[0] + SAME).sum())
 
     @cached_property
@@ -113,19 +113,21 @@ class FitRecord(Estimate):
         return Optima([self.curvature, *others], np.array([0, *(rise for _, rise, _ in self.others)], float))
 
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Confidence intervals from the curvature at each of the `optima`. An open end lies on the bound."""
+        """Return confidence intervals from the curvature at each of the `optima`. An open end lies on the
+        bound."""
         (lower, upper), classes = self._optima.intervals(level)
         sd = np.where(np.array(classes) == NOT_IDENTIFIABLE, np.nan, np.sqrt(np.diag(self.covariance())))
         return self.best.to_frame().assign(sd=sd, lower=lower, upper=upper, identifiability=classes)
 
     def covariance(self) -> pd.DataFrame:
-        """The inverse of the cost's curvature, in the model's units."""
+        """Return the inverse of the cost's curvature, in the model's units."""
         space = self.problem.space
         stretch = space.stretch(self.theta)
         return pd.DataFrame(self.curvature.covariance * np.outer(stretch, stretch), space.ids, space.ids)
 
     def spectrum(self) -> pd.DataFrame:
-        """The Fisher information's eigenvalues for relative changes, stiffest first, and their directions."""
+        """Return the Fisher information's eigenvalues for relative changes, stiffest first, and their
+        directions."""
         space = self.problem.space
         size = np.where(space.log_scale, 1, np.where(self.theta, np.abs(self.theta), units(space)))
         values, vectors = np.linalg.eigh(self.information * np.outer(size, size))

@@ -96,7 +96,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Multistart:
-    """Gauss-Newton descents from `starts` draws from the prior, `together` at a time."""
+    """It makes Gauss-Newton descents from `starts` draws from the prior, `together` at a time."""
 
     starts: int = field(default=200, metadata=BUDGET)
     together: int = 64
@@ -132,7 +132,8 @@ class SearchState:
 
 @dataclass(frozen=True)
 class Search:
-    """Multistart with basin hopping (Wales and Doye 1997), for at most `descents` descents.
+    """It descends from fresh starts, and hops on from good ends (Wales and Doye 1997), for at most `descents`
+    descents.
 
     It stops once `repeats` lineages agree on the best value. A lineage is a start and all hops that descend
     from it, and lineages never mix, so their agreement is independent evidence. The default budget falls

@@ -87,7 +87,8 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def log_evidence(self) -> pd.Series:
-        """Each model's log marginal likelihood; for ABC, its log probability of meeting the tolerance.
+        """It holds each model's log marginal likelihood; for ABC, its log probability of meeting the
+        tolerance.
 
         For the models in `bounded` it is a lower bound, and its error is infinite.
         """
@@ -95,22 +96,22 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def log_evidence_errors(self) -> pd.Series:
-        """The standard errors of `log_evidence`."""
+        """It holds the standard errors of `log_evidence`."""
         return self.column("error").rename("log evidence error")
 
     @property
     def probabilities(self) -> pd.Series:
-        """Each model's posterior probability."""
+        """It holds each model's posterior probability."""
         return self._probabilities("log", "error")["probability"]
 
     @property
     def probability_errors(self) -> pd.Series:
-        """The standard errors of `probabilities`."""
+        """It holds the standard errors of `probabilities`."""
         return self._probabilities("log", "error")["error"]
 
     @property
     def winner(self) -> str:
-        """The name of the most probable model."""
+        """It holds the name of the most probable model."""
         if self.left_open:
             raise Error(
                 f"This run has no winner: the evidence of '{self.left_open[0]}' is only a lower bound. "
@@ -122,17 +123,17 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def posteriors(self) -> dict[str, Draws]:
-        """Of each model that has particles."""
+        """It holds the posterior of each model that has particles."""
         return {name: one.posterior for name, one in self.evidence.items() if one.posterior}
 
     @property
     def posterior(self) -> Draws:
-        """The winner's posterior."""
+        """It holds the winner's posterior."""
         return self.posteriors[self.winner]
 
     @property
     def populations(self) -> pd.DataFrame:
-        """ABC's model probabilities at each tolerance."""
+        """It holds ABC's model probabilities at each tolerance."""
         if self.population_evidence is None:
             raise Error("Only ABC has populations.")
         shares = normalised(
@@ -142,7 +143,7 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def sensitivity(self) -> pd.DataFrame:
-        """The probabilities with all priors half as wide, as given, and twice as wide."""
+        """It holds the probabilities with all priors half as wide, as given, and twice as wide."""
         wider = self._probabilities("wider", "wider_error")
         columns = {
             "half as wide": self._probabilities("narrower", "error")["probability"],
@@ -154,12 +155,12 @@ class ChoiceRecord(Rivals, Generic[Draws]):
 
     @property
     def inclusion(self) -> pd.Series:
-        """For each mechanism of a family, the probability that the true model estimates it."""
+        """For each mechanism of a family, it holds the probability that the true model estimates it."""
         return (self._has_mechanisms @ self.probabilities).rename("inclusion")
 
     @property
     def inclusion_errors(self) -> pd.Series:
-        """The standard errors of `inclusion`."""
+        """It holds the standard errors of `inclusion`."""
         errors = self.log_evidence_errors.where(np.isfinite(self.log_evidence), 0).replace(np.inf, np.nan)
         slopes = self._has_mechanisms.sub(self.inclusion, axis=0) * self.probabilities
         return ((slopes**2 @ errors**2) ** 0.5).rename("error")

@@ -73,7 +73,8 @@ class Shots:
 
 @dataclass(frozen=True)
 class MultipleShooting:
-    """Fits `segments` short pieces of each experiment, each from states of its own, and pulls them together.
+    """It fits `segments` short pieces of each experiment, each from states of its own, and pulls them
+    together.
 
     It descends from `start=`, or else the model's own values, and from `starts` draws from the prior: by
     default until three agree on the best value. By default a segment holds up to four measured times.
