@@ -85,7 +85,7 @@ class ManagedEngine(ABC):
         with self._lock:
             solvers = leader._guard and leader._guard.solvers
             if solvers is not (self._guard and self._guard.solvers):
-                self._guard = solvers and self._behind(solvers)
+                self._guard = self._behind(solvers) if solvers else None
         self.tally, self._lock = leader.tally, leader._lock
 
     def _behind(self, solvers: Solvers, limit: float | None = None) -> Guard:

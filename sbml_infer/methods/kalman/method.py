@@ -141,7 +141,7 @@ class UnscentedKalman:
         hidden = Hidden(problem, self.process_noise, plain.noise.mean)
         try:
             with np.errstate(all="ignore"):
-                near = hidden.before(Gaussian(scores[~is_noise], np.linalg.inv(precision)))
+                near = hidden.before(Gaussian(scores[~is_noise], np.asarray(np.linalg.inv(precision), float)))
                 return plain, replace(plain, around=sweep(hidden, near).smoothed)
         except (Lost, np.linalg.LinAlgError):
             return (plain,)

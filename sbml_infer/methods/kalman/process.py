@@ -100,7 +100,7 @@ class Hidden:
         problem, space, size = self.problem, self.problem.space, len(self.noise)
         squares = np.empty(len(self._data))
         outputs = np.empty((problem.task.offsets[-1], self.pieces.outputs))
-        for step in np.flatnonzero(self.pieces.slot >= 0):
+        for step in np.flatnonzero(self.pieces.slot >= 0).tolist():
             line, _, outputs[self.pieces.slot[step]] = self._predicted(step, smoothed[step])
             expected, points = line(smoothed[step]), self.points[step]
             squares[points] = (self._data[points] - expected.mean) ** 2 + expected.sd**2

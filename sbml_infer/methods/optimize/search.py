@@ -228,7 +228,8 @@ def _advance(target: Differentiable, block: tuple[Descent, Floats, float]) -> tu
     gain = 2 * np.subtract(halfway.cost, end.cost, out=np.zeros(len(end)), where=solved)
     rows = np.flatnonzero(solved & (gain < STUCK) & _ends(end, gain, block[2]))
     position, cost = off_plateaus(objective, end.position[rows])
-    rows, position, cost = (x[cost < end.cost[rows] - SAME] for x in (rows, position, cost))
+    better = cost < end.cost[rows] - SAME
+    rows, position, cost = rows[better], position[better], cost[better]
     end.position[rows], end.cost[rows], end.radius[rows], end.stalls[rows] = position, cost, 0.5, 0
     gain[rows] = np.inf
     return end, gain

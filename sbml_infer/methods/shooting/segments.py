@@ -84,7 +84,7 @@ class Segments:
         """`sizes` are the states' typical ones."""
         problem, pieces, count = self.problem, self.pieces, len(theta)
         space, states = problem.space, len(sizes)
-        affects = np.concatenate([problem.measurement.binding.affects.any(axis=0), np.ones(states), [0]]) > 0
+        affects = np.append(problem.measurement.binding.affects.any(axis=0), [True] * states + [False])
         bounds = np.hstack([space.bounds, np.outer([-np.inf, np.inf], np.ones(states + 1))])
         floors = np.concatenate([space.least_sizes, sizes, [0]])
         longest = Experiment((), np.arange(self._lengths.max(), dtype=float))
