@@ -17,6 +17,7 @@ from sbml_infer.problem.space import Parameter, Space
 
 SCALE_DECADES = 4
 SCALE_PROBES = 24
+HUGE = 2.0**200  # a factor beside which any background is lost in rounding
 
 
 def scale_parameter(name: str, ratio: float, nominal: float = math.nan) -> Parameter:
@@ -40,12 +41,18 @@ def centred_scales(
     problem = Problem(description, engine="roadrunner")
     space, measured = problem.space, np.abs(problem.measured)
     theta = np.vstack([_probes(space), space.nominal])
-    predicted, ratios, unlike = np.abs(problem.predict(theta)), {}, np.zeros(len(theta))
+    # A background is no part of what a factor scales, and would hide a faint signal.
+    is_scale, outputs = np.isin(space.ids, list(scales)), problem.engine.solve(theta).values
+    with np.errstate(all="ignore"):
+        huge, none = (
+            problem.measurement.moments(np.where(is_scale, x, theta), outputs)[0] for x in (HUGE, 0)
+        )
+        predicted, ratios, unlike = np.abs(huge - none) / HUGE, {}, np.zeros(len(theta))
     for name, members in scales.items():
         rows = points.get_indexer(members)
         curves, data = predicted[:, rows], measured[rows]
         with np.errstate(all="ignore"):
-            ratio = theta[:, space.index(name)] * data.sum() / curves.sum(axis=1)
+            ratio = data.sum() / curves.sum(axis=1)
             unlike += np.fmin(1 - (curves @ data) ** 2 / np.vecdot(curves, curves) / (data @ data), 1)
         ratios[name] = np.where((ratio > 0) & (ratio < np.inf), ratio, data.max())
     is_alike = unlike[:-1] <= 2 * unlike[:-1].min() + 0.01 * len(scales)

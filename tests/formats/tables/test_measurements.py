@@ -71,6 +71,19 @@ def test_groups_hold_through_an_equilibration_and_a_blank_stimulus_is_the_models
     assert problem.predict([2, 3, 1]) == pytest.approx((1 + dose * (1 - np.exp(-k * time))) / k)
 
 
+@pytest.mark.parametrize("amount", [1e-18, 1e-3, 1e3])
+def test_a_background_does_not_move_the_prior_of_a_scale(amount):
+    model = si.Model.from_antimony(f"species S = {amount}; S -> ; k * S; k = 0.5")
+    data = {"gel": ["a"] * 4, "time": [0, 1, 2, 4], "S": [950, 600, 380, 170]}
+    plain, with_background = (
+        si.Problem(model, data, ["k"], scale_per="gel", noise="lognormal", **more).space
+        for more in ({}, {"offset_per": "gel"})
+    )
+    lower, upper = with_background.bounds[:, with_background.index("scale_S_a")]
+    assert [lower, upper] == plain.bounds[:, plain.index("scale_S_a")].tolist()
+    assert 1e3 * lower < 900 / amount < upper / 1e3
+
+
 def test_scales_offsets_and_sds_by_gel_for_some_observables():
     time, gel = np.tile(TIME, 2), np.repeat([0, 1], 4)
     data = {"time": time, "S": left(0.4, time), "P": 3 + time, "gel": gel}
