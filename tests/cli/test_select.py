@@ -58,7 +58,7 @@ def test_both_readings_by_abc(capsys):
         (f"select {FILES} --method abc-smc --tolerances 3,5", "numbers that fall"),
         (f"select {FILES} --method tempering --steps 0", "steps=0"),
         (f"select {FILES} --method smc --reading stochastic", "no likelihood"),
-        ("sample first.ant data.csv --method abc-mcmc --tolerance 3,2", "give one number"),
+        ("sample first.ant data.csv --method abc-mcmc --tolerance 3,2", "give a number"),
         ("demo jakstat --full", "--full does not apply"),
         ("demo erbb1 --particles 10", "--particles does not apply"),
         ("demo jakstat --engine fast", "not an engine"),

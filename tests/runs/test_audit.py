@@ -1,12 +1,13 @@
 """A run mends what the solver would have made it get wrong. All data are synthetic."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import sbml_infer as si
 from sbml_infer.engines.batch import engine as batch
-from sbml_infer.engines.task import Rows
 from sbml_infer.runs import driver
 from sbml_infer.runs.audit import Finding
 
@@ -52,7 +53,9 @@ def test_an_engine_that_is_wrong_only_at_the_result_is_left(monkeypatch):
     problem, solve = spring(), batch.BatchEngine.solve
     assert problem.engine.name == "batch"
     monkeypatch.setattr(
-        batch.BatchEngine, "solve", lambda self, rows, *rest: solve(self, Rows(rows.theta + 1e-3), *rest)
+        batch.BatchEngine,
+        "solve",
+        lambda self, rows, *rest: solve(self, replace(rows, theta=rows.theta + 1e-3), *rest),
     )
     fit = si.fit(problem, si.Multistart(starts=2), **OPTIONS)
     assert fit.best.w == pytest.approx(3, abs=1e-5)

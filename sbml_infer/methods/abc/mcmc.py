@@ -1,7 +1,6 @@
 """ABC by Markov chains."""
 
 from dataclasses import dataclass, field, replace
-from numbers import Real
 
 import numpy as np
 
@@ -57,8 +56,6 @@ class AbcMcmc:
 
     def __post_init__(self) -> None:
         require_counts(self, chains=1, steps=1)
-        if not isinstance(self.tolerance, Real | None):
-            raise Error(f"tolerance={self.tolerance!r}: give one number.")
         self._searcher()
 
     def _searcher(self) -> AbcSmc:
