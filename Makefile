@@ -8,7 +8,7 @@ demo: $(VENV)/.has-base
 	$(BIN)/sbml-infer demo jakstat --out out/jakstat
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 # The oldest releases that pyproject.toml allows. PYTHON must be 3.11, for which they all exist.
 test-lowest: $(VENV)/.has-dev

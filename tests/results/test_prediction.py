@@ -132,13 +132,13 @@ def test_a_scan_gives_a_dose_response_curve_and_its_ec50(lowest):
     assert [axes.get_xlabel() for axes in prediction.plot().axes] == ["L", "L"]
 
 
-def with_one_parameter(text):
+def with_one_parameter(text, engine="roadrunner"):
     data = pd.DataFrame({"time": TIMES, "x": 1.0, "x_sd": 1})
-    return certain(si.Problem(si.Model.from_antimony(text), data, ["k"], engine="roadrunner"))
+    return certain(si.Problem(si.Model.from_antimony(text), data, ["k"], engine=engine))
 
 
 def test_derived_quantities_find_the_models_own_pulses_and_fast_waves():
-    posterior = with_one_parameter("x' = -k * x; x = 0; k = 5; at time > 70.3: x = 1")
+    posterior = with_one_parameter("x' = -k * x; x = 0; k = 5; at time > 70.3: x = 1", "batch")
     prediction = posterior.predict([0, 100], ["x", "sin(6 * time)^2"])
     assert prediction.derive("peak")["median"].tolist() == pytest.approx([1, 1], rel=5e-3)
     assert prediction.derive("auc")["median"].tolist() == pytest.approx([0.2, 50.004], rel=2e-3)
