@@ -49,9 +49,8 @@ def _moves(problem: Problem, theta: Floats, parameters: Ints, ends: Floats) -> B
     is_moved = np.eye(len(theta), dtype=bool)[parameters]
     with np.errstate(all="ignore"):
         (low, noise), (high, _) = (problem.predictor.moments(np.where(is_moved, x, theta)) for x in ends)
-        return (np.abs(high - low) > NO_EFFECT * np.nan_to_num(noise) + SOLVER_ERROR * np.abs(low)).any(
-            axis=1
-        )
+        least = NO_EFFECT * np.nan_to_num(noise) + SOLVER_ERROR * np.abs(low)
+        return np.asarray((np.abs(high - low) > least).any(axis=1))
 
 
 def why_not_finite(problem: Problem) -> str:
