@@ -3,7 +3,7 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.methods.target import by_name
-from tests.runs.cases import ALGORITHMS, rivals, run_algorithm
+from tests.runs.cases import rivals, run_algorithm, subject_of
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def problems():
 )
 def test_a_record_names_the_points_on_which_it_rests_for_each_problem(problems, name):
     record = run_algorithm(name, problems, workers=1)
-    subject = by_name(problems if ALGORITHMS[name][1] else problems["free"])
+    subject = by_name(subject_of(name, problems))
     assert record.targets() == subject and record.support().keys() == subject.keys()
     for key, rows in record.support().items():
         assert rows.ndim == 2 and np.isfinite(subject[key].log_likelihood(rows)).all()

@@ -1,4 +1,4 @@
-"""`python -m tests.runs.kill_and_resume DIR` runs each algorithm in DIR/<name>, and kills it again and again.
+"""`python -m tests.runs.kill_and_resume DIR NAME...` runs each algorithm in DIR/NAME, and kills it often.
 
 It forks, so that no attempt pays for imports, and picks the moments by counting calls and returns, so that a
 busy machine changes nothing. It prints the step of the checkpoint that each kill left.
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from sbml_infer.formats.runs import folder
 from sbml_infer.results.result import Result
-from tests.runs.cases import ALGORITHMS, rivals, run_algorithm
+from tests.runs.cases import rivals, run_algorithm, subject_of
 
 
 def run_until(moment, name, problems, out):
@@ -38,7 +38,7 @@ def steps_at_kills(name, problems, out, chance):
         if (status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) == 0:
             break
         assert status == -signal.SIGKILL
-        if checkpoint := folder.Folder(out).read_checkpoint(problems):
+        if checkpoint := folder.Folder(out).read_checkpoint(subject_of(name, problems)):
             steps.append(checkpoint.step)
     return steps
 
@@ -47,4 +47,4 @@ if __name__ == "__main__":
     folder.SHORTEST_INTERVAL, folder.SHARE = 0, float("inf")
     Result.report = lambda _, path: path
     problems, chance, out = rivals(), random.Random(0), Path(sys.argv[1])
-    print(json.dumps({name: steps_at_kills(name, problems, out / name, chance) for name in ALGORITHMS}))
+    print(json.dumps({name: steps_at_kills(name, problems, out / name, chance) for name in sys.argv[2:]}))

@@ -19,14 +19,25 @@ from sbml_infer.formats.runs.codec import classes_of, our_modules
 from sbml_infer.formats.runs.folder import OpenFolder
 from sbml_infer.runs.cluster import Cluster
 from sbml_infer.studies.files import DATA
-from tests.runs.cases import ALGORITHMS, PriorDraws, content, decay, run_algorithm
+from tests.runs.cases import (
+    ALGORITHMS,
+    SPREAD,
+    STEPWISE,
+    PriorDraws,
+    content,
+    decay,
+    run_algorithm,
+    subject_of,
+)
 
-every_algorithm = pytest.mark.parametrize("name", ALGORITHMS)
+
+def bits(name, rivals, **options):
+    return content(run_algorithm(name, rivals, **options), subject_of(name, rivals))
 
 
 @pytest.fixture(scope="module")
 def unbroken(rivals):
-    return functools.cache(lambda name: content(run_algorithm(name, rivals, workers=1), rivals))
+    return functools.cache(lambda name: bits(name, rivals, workers=1))
 
 
 @pytest.fixture(scope="module")
@@ -44,9 +55,10 @@ def client():
 
 
 @pytest.fixture(scope="module")
-def killed(tmp_path_factory):
+def killed(tmp_path_factory, request):
     out = tmp_path_factory.mktemp("killed")
-    command = [sys.executable, "-m", "tests.runs.kill_and_resume", out]
+    names = [test.callspec.params["name"] for test in request.session.items if "killed" in test.fixturenames]
+    command = [sys.executable, "-m", "tests.runs.kill_and_resume", out, *names]
     return out, json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2], timeout=900))
 
 
@@ -60,7 +72,13 @@ def test_no_algorithm_is_left_out():
     assert methods == {type(method) for method, _, _ in ALGORITHMS.values()}
 
 
-@every_algorithm
+@pytest.mark.parametrize("name", sorted({*ALGORITHMS} - {*STEPWISE}))
+def test_a_run_without_steps_is_stored_as_it_is(name, rivals, unbroken, tmp_path, no_report):
+    made, stored = (bits(name, rivals, workers=2, out=tmp_path) for _ in range(2))
+    assert made == stored == unbroken(name)
+
+
+@pytest.mark.parametrize("name", STEPWISE)
 def test_two_workers_stopped_and_resumed_equal_one_unbroken(
     name, rivals, unbroken, tmp_path, monkeypatch, no_report
 ):
@@ -71,22 +89,22 @@ def test_two_workers_stopped_and_resumed_equal_one_unbroken(
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(OpenFolder, "save_if_due", stop_after_one_step)
         run_algorithm(name, rivals, workers=2, out=tmp_path)
-    assert content(run_algorithm(name, rivals, workers=2, out=tmp_path), rivals) == unbroken(name)
+    assert bits(name, rivals, workers=2, out=tmp_path) == unbroken(name)
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@every_algorithm
+@pytest.mark.parametrize("name", STEPWISE)
 def test_a_run_killed_at_random_moments_equals_the_unbroken_one(name, rivals, unbroken, killed, no_report):
     out, steps = killed
     assert steps[name], "no kill came after a checkpoint"
-    assert content(run_algorithm(name, rivals, out=out / name), rivals) == unbroken(name)
+    assert bits(name, rivals, out=out / name) == unbroken(name)
 
 
 @pytest.mark.slow
-@every_algorithm
+@pytest.mark.parametrize("name", ALGORITHMS)
 def test_a_cluster_equals_one_worker(name, rivals, unbroken, client):
-    assert content(run_algorithm(name, rivals, workers=client), rivals) == unbroken(name)
+    assert bits(name, rivals, workers=client) == unbroken(name)
 
 
 def where(target, _):
@@ -143,7 +161,7 @@ def die_once_then(target, job):
 
 
 @pytest.mark.slow
-@every_algorithm
+@pytest.mark.parametrize("name", SPREAD)
 def test_a_worker_killed_at_work_changes_nothing(name, rivals, unbroken, client, tmp_path, monkeypatch):
     def spread(self, function, blocks):
         marker = tmp_path / "died"
@@ -153,5 +171,5 @@ def test_a_worker_killed_at_work_changes_nothing(name, rivals, unbroken, client,
 
     original = Cluster.spread
     monkeypatch.setattr(Cluster, "spread", spread)
-    assert content(run_algorithm(name, rivals, workers=client), rivals) == unbroken(name)
+    assert bits(name, rivals, workers=client) == unbroken(name)
     assert (tmp_path / "died").exists()
