@@ -24,6 +24,7 @@ from sbml_infer.problem.space import Space
 CYCLES = 8  # in a round
 REMEMBERED = 14  # rounds
 REBUILT_AT = (0, 4, 16, 64)  # ages of the flow at which it is ordered and trained afresh
+WORN = 0.35  # and the share of its best acceptance below which it is, as long training can spoil it
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
 RESCUES = 16  # rounds in which a witness must reach the proposal
@@ -45,6 +46,7 @@ class Learning:
     overlaps: tuple[Overlap, ...] = ()  # of each round
     stickiness: float = np.inf  # the independent proposals that it takes to leave 99% of the states
     acceptance: float = 0.0
+    best_acceptance: float = 0.0  # since the flow was last built
     solves: int = 0  # in the view, where each may take several of the model
 
     @classmethod
@@ -104,6 +106,7 @@ class Learning:
             overlaps=(*self.overlaps, overlap),
             stickiness=float(np.exp(min(worst, 50))),
             acceptance=acceptance,
+            best_acceptance=max(taught.best_acceptance, acceptance),
             solves=self.solves + path.solves,
         )
 
@@ -161,7 +164,12 @@ class Learning:
             imitation = replace(imitation, mixture=mixture_of(space, seen.position, rng))
         if self.trainer or learning.warm_rounds or (self.rounds > 1 and self.stickiness > EASY):
             trainer, stints = self.trainer, 1
-            if trainer is None or self.flow_age in REBUILT_AT:
+            if (
+                trainer is None
+                or self.flow_age in REBUILT_AT
+                or self.acceptance < WORN * self.best_acceptance
+            ):
+                learning = replace(learning, best_acceptance=0.0)
                 flow = Flow.untrained(seen.position, space.position_bounds, space.log_scale, rng)
                 trainer, stints = Trainer.of(flow), min(2 + self.flow_age // 4, 6)
             log_density = space.log_prior(seen.position) + learning.beta * seen.log_likelihood
