@@ -76,12 +76,24 @@ class LikelihoodRatioRecord(Rivals):
         return len(self.thetas[1]) - len(self.thetas[0])
 
     @property
+    def freed_spreads(self) -> list[str]:
+        """Those among individuals that the null model has at 0, which is the end of their range."""
+        problems = [x.description for x in map(problem_of, self.problems.values()) if x]
+        if len(problems) < 2 or not problems[1].population:
+            return []
+        (null, alternative), spreads = problems, [x.spread for x in problems[1].population.effects]
+        nonzero = {*null.given_ids} - {name for name, value in null.fixed.items() if not value}
+        return [x for x in spreads if x not in nonzero and x not in alternative.fixed]
+
+    @property
     def p_value(self) -> float:
         """It is the chance of so large a gain if the null model is true."""
         if self.simulated is None:
             from scipy.special import chdtrc
 
-            return float(chdtrc(self.degrees_of_freedom, max(self.statistic, 0)))
+            # Half of the time, such a spread stays at 0 and gains nothing.
+            degrees = self.degrees_of_freedom - np.arange(1 + bool(self.freed_spreads))
+            return float(chdtrc(degrees, self.statistic).mean()) if self.statistic > 0 else 1.0
         return float((1 + (self.simulated >= self.statistic - TIE).sum()) / (1 + len(self.simulated)))
 
     def calibration(self) -> Calibration:

@@ -76,6 +76,8 @@ def draws_of_fit(fit: PopulationFitRecord, count: int, rng: np.random.Generator)
     widening = fit.curvature.multiplier(0.95)[0] / 1.96
     moves = rng.standard_normal((count, len(space))) @ (vectors * np.sqrt(np.maximum(values, 0))).T
     moves[0] = 0
+    downwards, upwards = fit.curvature.errors
+    moves *= upwards / downwards  # which differ for a spread near 0
     return fit.problem.cohort.possible(
         space.theta(space.reflected(space.position(fit.theta) + widening * moves))
     )

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +67,8 @@ class Cohort:
         self.width = measurement.width + math.prod(self.shape)  # how many numbers a row needs
         self._sums, self._fixed = Sums(group(self.individual)), description.fixed
         self._experiments = description.experiments
+        measured, owners = {*self.names}, self.population.of(description.experiments)
+        self.unmeasured = [x for x in dict.fromkeys(owners) if x and x not in measured]  # but dosed
         self._index = {p.id: i for i, p in enumerate(description.parameters)}
         # The optimiser's weights for absolute errors are unbounded at a mode.
         self._reweigh = all(x.family.power != 1 for x in description.observables.values())
@@ -74,16 +77,24 @@ class Cohort:
         """Of an estimated or fixed parameter, in each row."""
         return theta[:, self._index[name]] if name in self._index else np.full(len(theta), self._fixed[name])
 
+    def holding(self, name: str, value: float) -> Cohort:
+        """With this value for a spread, whatever theta says."""
+        held = copy(self)
+        held._index = {other: i for other, i in self._index.items() if other != name}
+        held._fixed = self._fixed | {name: value}
+        return held
+
     def uses(self, name: str) -> Bools:
-        """For each individual, whether its experiments or observables have this typical value."""
+        """For each individual, and then each unmeasured one, whether it has this typical value."""
+        names = [*self.names, *self.unmeasured]
         if any(effect.typical == (effect.id,) == (name,) for effect in self.population.effects):
-            return np.ones(len(self.names), bool)
+            return np.ones(len(names), bool)
         users = {
             self.population.individuals[label]
             for label, periods in self._experiments.items()
             if name in symbols(*(x for period in periods for x in period.changes.values()))
         }
-        return np.array([x in users for x in self.names])
+        return np.array([x in users for x in names])
 
     def spreads(self, theta: Floats) -> Floats:
         return np.column_stack([self.values(theta, effect.spread) for effect in self.population.effects])

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 import numpy as np
@@ -32,6 +32,7 @@ ON_A_PAGE = 12
 DENSE = 150  # with more points, a trace's markers are small and pale, so that its curve shows
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
 
+Item = TypeVar("Item")
 Places = dict[Trace, tuple[slice, Floats]]
 
 
@@ -76,7 +77,7 @@ def key_color(layout: Layout) -> str:
     return style.GREY if any(x.label for panel in layout.panels for x in panel.traces) else style.BLUE
 
 
-def _page(panels: list[Panel], page: int | None) -> list[Panel]:
+def on_page(panels: list[Item], page: int | None) -> list[Item]:
     count = math.ceil(len(panels) / ON_A_PAGE)
     if page is not None and page not in range(1, count + 1):
         raise Error(f"page={page!r}: this figure has {count} page(s). Give a number from 1 to {count}.")
@@ -93,7 +94,7 @@ def draw(
     layout: Layout, places: Places, model: Callable[[Pen], None], keys: dict[str, Artist], page: int | None
 ) -> Figure:
     """`keys` explain in the legend what `model` draws."""
-    panels = _page(layout.panels, page)
+    panels = on_page(layout.panels, page)
     figure, grid = _sheet(len(panels))
     # Where a few labels serve all panels, each keeps its colour, and one legend is enough.
     labels = _rising([*dict.fromkeys(x.label for panel in layout.panels for x in panel.traces if x.label)])

@@ -60,14 +60,17 @@ class _Sheet:
 
     def __init__(self) -> None:
         self.shapes: dict[tuple[type, str, float], list[Floats]] = defaultdict(list)
-        self.dots: list[Floats] = []
+        self.dots: dict[tuple[str, str], list[Floats]] = defaultdict(list)  # by marker and colour
         self.texts: list[tuple[float, float, str, dict[str, Any]]] = []
 
     def draw(self) -> None:
         for (kind, color, linewidth), shapes in self.shapes.items():
             self.axes.add_collection(kind(shapes, color=color, linewidth=linewidth, in_layout=False), False)
-        if self.dots:
-            self.axes.plot(*np.vstack(self.dots).T, "o", color=style.BLACK, markersize=2, mew=0)
+        for (marker, color), dots in self.dots.items():
+            look: dict[str, Any] = (
+                {"markersize": 2, "mew": 0} if marker == "o" else {"mfc": "none", "mew": 0.7}
+            )
+            self.axes.plot(*np.vstack(dots).T, marker, color=color, **look)
         for x, y, text, look in self.texts:
             self.axes.text(x, y, text, in_layout=False, **look)
 
@@ -98,7 +101,10 @@ class Tile:
         self._sheet.shapes[PolyCollection, color, linewidth].append(self._placed(x, y))
 
     def scatter(self, x: Any, y: Any, **_: Any) -> None:
-        self._sheet.dots.append(self._placed(x, y))
+        self.mark(x, y, "o", style.BLACK)
+
+    def mark(self, x: Any, y: Any, marker: str, color: str) -> None:
+        self._sheet.dots[marker, color].append(self._placed(x, y))
 
     def imshow(self, values: Floats, extent: Any, **look: Any) -> Any:
         (left, bottom), (right, top) = self._placed(extent[:2], extent[2:])

@@ -36,7 +36,15 @@ class LikelihoodRatio(LikelihoodRatioRecord, Result):
     def verdict(self) -> list[str]:
         null, alternative = self.problems
         p = self.p_value
-        if self.simulated is None:
+        if spreads := self.freed_spreads:
+            degrees = self.degrees_of_freedom
+            basis = (
+                f"That is by equal parts of chi-square({degrees - 1}) and chi-square({degrees}), as {null} "
+                f"has {listing(spreads)} at 0."
+                + " For several spreads it errs on the high side."
+                * (len(spreads) > 1)
+            )
+        elif self.simulated is None:
             basis = (
                 f"That is by chi-square({self.degrees_of_freedom}), right if {null} is {alternative} "
                 "with some parameters fixed inside their ranges. If not, use the bootstrap."

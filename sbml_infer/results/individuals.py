@@ -60,16 +60,20 @@ class PredictsIndividuals(Result):
             problem.cohort,
             experiment.values() if isinstance(experiment, Mapping) else [experiment],
         )
-        if who in cohort.names:
+        if who in (everyone := [*cohort.names, *cohort.unmeasured]):
             remark = f"For the individual {who}."
             if like is None and not all(isinstance(x, str) for x in asked):
-                row = cohort.individual.tolist().index(cohort.names.index(who))
-                like = problem.description.measurements["experiment"].iloc[row]
+                names = [*problem.description.measurements["experiment"], *problem.description.experiments]
+                like = names[cohort.population.of(names).index(who)]
+            if who not in cohort.names:
+                who, remark = NEW, f"{remark} It has no measurement, so the bands span the population."
         elif who in (TYPICAL, NEW):
             remark = f"For a {who} individual." + " The bands span the population." * (who == NEW)
         else:
-            raise unknown(who, [TYPICAL, NEW, *cohort.names], "an individual of the problem")
+            raise unknown(who, [TYPICAL, NEW, *everyone], "an individual of the problem")
         question = Question.of(problem, times, outputs, experiment, values, like, instead=instead)
+        if held := [x.id for x in cohort.population.effects if x.id in question.values and who != TYPICAL]:
+            remark += f" In {listing(held)} nobody differs here, as values= sets that for all."
         answer = self._for(question, who, draws, seed)
         return simulated(Prediction(answer, problem.description, (*self.cautions(), remark)))
 

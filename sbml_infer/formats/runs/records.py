@@ -170,7 +170,7 @@ SCHEMAS = [
         {"folds": "residual_curvature"},
         upgrades=(lambda old: old | {"others": ()},),
     ),
-    _FIT.extended("population fit", PopulationFitRecord, "effects log_likelihood_error"),
+    _FIT.extended("population fit", PopulationFitRecord, "effects log_likelihood_error ceilings"),
     _FIT.extended("segmented fit", SegmentedFitRecord, "segments predicted gap growth"),
     _POSTERIOR := Schema(
         "posterior",

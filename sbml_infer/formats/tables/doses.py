@@ -26,6 +26,34 @@ MOST_DOSES = 10_000  # of one row
 INSTANT = 1e-9  # the share of its time by which a dose follows a sample that was taken just before it
 
 
+def with_unmeasured(table: Table, subjects: list[str], treatments: list[str]) -> Table:
+    """With a point that has no value for each individual that was never measured, so that its doses make an
+    experiment. Its rows must state all that the measured ones do, and name none but their groups and ids."""
+    rows = table.conditions.replace("", np.nan).infer_objects().rename_axis(None)
+    who = rows.groupby(subjects, sort=False).ngroup()
+    rows = rows[who.notna() & ~who.isin(who.iloc[table.points["row"]])]
+    each = rows.groupby(who[rows.index])
+    stated, measured = each.first(), pd.concat([table.settings, table.groups], axis=1)
+    is_clear = each.nunique()[[*table.settings, *treatments]].le(1).all(axis=1)
+    for name, cells in table.settings.items():
+        is_number = pd.to_numeric(stated[name], errors="coerce").abs() < np.inf
+        is_clear &= is_number | stated[name].isin(cells.unique())
+    if treatments:
+        known = pd.MultiIndex.from_frame(measured[treatments])
+        is_clear &= pd.MultiIndex.from_frame(stated[treatments]).isin(known)
+    if not is_clear.any():
+        return table
+    stated, firsts = stated[is_clear], rows.index.to_series().groupby(who).first()[is_clear]
+    points = table.points.iloc[[0] * len(stated)].assign(
+        row=firsts.to_numpy(), time=np.nan, value=np.nan, reference=""
+    )
+    added = {"points": points, "settings": stated[table.settings.columns]}
+    added["groups"] = stated[table.groups.columns].astype(object).fillna("")
+    return replace(
+        table, **{key: pd.concat([getattr(table, key), x], ignore_index=True) for key, x in added.items()}
+    )
+
+
 def read_doses(
     table: Table, columns: Mapping[str, str], labels: pd.Series, shared: Collection[str], may_idle: bool
 ) -> tuple[Table, dict[str, pd.DataFrame]]:
@@ -36,7 +64,8 @@ def read_doses(
     """
     sheet, stated = table.sheet, table.conditions[list(shared)]
     doses = pd.concat([_rows(table, *pair) for pair in columns.items()], ignore_index=True)
-    _refuse_others(table, doses)
+    measured = replace(table, points=table.points.dropna(subset="time"))
+    _refuse_others(measured, doses)
     points, found, is_used = table.points.copy(), {}, np.zeros(len(doses), bool)
     cells = stated.iloc[doses["row"]]
     asked = pd.concat([table.settings, table.groups], axis=1)[list(shared)]
@@ -56,7 +85,7 @@ def read_doses(
         given = sorted(
             x for at, some in by_cells.items() for x in some.get(tuple(wanted[own[0], list(at)]), ())
         )
-        is_used[given] = True
+        is_used[given] |= not np.isnan(times[own]).all()
         if len({*kinds[given]}) < len(given):
             why = (
                 "is a second dose at that time. If it is another subject's, name the column of subjects 'ID'."
@@ -67,12 +96,12 @@ def read_doses(
         if not {*starts[rows]}.isdisjoint(times[own]):
             found[str(label)], times[own] = _in_order(each.take(rows), points.iloc[own])
     points["time"] = times
-    _refuse_returning(table, [x for x in shared if plain(x) in map(plain, SUBJECTS)], list(shared), doses)
+    _refuse_returning(measured, [x for x in shared if plain(x) in map(plain, SUBJECTS)], list(shared), doses)
     if not is_used.any():
         raise Error(f"{sheet.name}: no dose belongs to rows with measurements. Give both the same labels.")
     if count := doses["row"][~is_used].nunique():
         (table.notes if may_idle else table.warnings).append(
-            f"{sheet.name}: {count:,} rows of doses belong to no measurement, and are not used."
+            f"{sheet.name}: {count:,} rows of doses belong to no measurement, and are not used in a fit."
         )
     if (doses["time"].isin(table.points["time"]) & (doses["rate"] == 0)).any() or doses["repeats"].any():
         table.notes.append(

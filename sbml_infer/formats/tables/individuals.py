@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from sbml_infer.arrays import as_list
-from sbml_infer.errors import Error, unknown
+from sbml_infer.errors import Error, listing, unknown
 from sbml_infer.formats.tables.estimates import freed, is_pattern
 from sbml_infer.formats.tables.options import Options
 from sbml_infer.model.editing import Ids
+from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.population import Effect, Population, not_for_individuals
@@ -82,6 +83,8 @@ class Variation:
             return description
         _refuse(description, individuals, [x for name in self.spreads for x in (name, *copies.get(name, ()))])
         missing = [name for name in self.spreads if name not in description.given_ids and name not in copies]
+        for name in self.spreads.keys() - copies.keys():
+            _refuse_overriding(description, name, self.spreads)
         added = with_estimated(description, freed(description, dict.fromkeys(missing))).parameters
         parameters = sorted(added, key=lambda p: p.id not in missing)
         effects, spreads = [], []
@@ -111,9 +114,31 @@ def _spread(name: str, logarithmic: bool, typical: list[Parameter]) -> Parameter
     return Parameter(name, Uniform(0, float(f"{size:.2g}")), float(f"{size / 20:.2g}"), False)
 
 
+def _refuse_overriding(description: Description, name: str, varied: Collection[str]) -> None:
+    """A typical value would take the place of the model's formula for the id, or give way to a column."""
+    equations = description.model.equations
+    starts = [periods[0].changes for periods in description.experiments.values()]
+    if all(name in changes and name not in symbols(changes[name]) for changes in starts):
+        raise Error(
+            f"Every experiment sets '{name}', so it cannot vary too. To let it scatter about those values, "
+            f"write it in the model as a product, such as F * {name}_given, and vary F."
+        )
+    if name not in equations.initial:
+        return
+    others = {x for changes in starts for x in changes}
+    if name not in description.given_ids:
+        others |= {*description.given_ids, *varied}
+    others -= {name, equations.compartments.get(name, name)}
+    if lost := others.intersection(symbols(equations.at_start({x: symbol(x) for x in others})[name])):
+        raise Error(
+            f"The model computes '{name}' from {listing(sorted(lost))}, and a typical value would replace "
+            f"that formula. Vary a constant in it instead, such as the {name}_pop of {name}_pop * WT / 70."
+        )
+
+
 def _refuse(description: Description, individuals: Mapping[str, str], varied: list[str]) -> None:
-    if len({*individuals.values()}) < 2:
-        raise Error("The column in individuals= has one label, but a spread needs two individuals or more.")
+    if len({individuals[x] for x in description.measurements["experiment"].unique()}) < 2:
+        raise Error("One label in individuals= has measurements, but a spread needs two individuals or more.")
     for observable in description.observables.values():
         if observable.family.integrates_width:
             raise not_for_individuals(f"{observable.family.name.title()} noise", "Use normal noise.")

@@ -17,7 +17,7 @@ from sbml_infer.formats.sheets.sheet import plain
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.columns import find_column
 from sbml_infer.formats.tables.design import Changes
-from sbml_infer.formats.tables.doses import NONMEM, SUBJECTS, as_experiment, read_doses
+from sbml_infer.formats.tables.doses import NONMEM, SUBJECTS, as_experiment, read_doses, with_unmeasured
 from sbml_infer.formats.tables.limits import MONOLIX, ends_of, with_ranges
 from sbml_infer.formats.tables.noises import Noise, noise_of
 from sbml_infer.formats.tables.options import Options
@@ -57,7 +57,7 @@ class Names:
 class Part:
     name: str
     options: Options
-    table: Table  # whose points without a value are those of references
+    table: Table  # whose points without a value are those of references, or of unmeasured individuals
     formulas: dict[str, Expr]
     noises: dict[str, Noise]
     labels: pd.Series  # each point's experiment
@@ -122,6 +122,7 @@ def read_part(
         list(dict.fromkeys([*treatments, *subjects])),
         declared,
     )
+    _refuse_twins(table, [*treatments, *subjects])
     subjects = subjects or [column for column in table.groups if options.doses and _holds_subjects(column)]
     for column, known in labelled.items():
         cells = table.conditions[column]
@@ -150,6 +151,8 @@ def read_part(
             table = with_references(
                 table, x, relative_to, sources, [*treatments, *subjects], aliases, names.ids
             )
+    if options.individuals and options.doses and not options.inputs:
+        table = with_unmeasured(table, subjects, treatments)
     index = pd.RangeIndex(first, first + len(table.points))
     frames: dict[str, Any] = {x: getattr(table, x).set_axis(index) for x in ("points", "settings", "groups")}
     table = replace(table, **frames)
@@ -196,6 +199,15 @@ def _holds_subjects(column: str) -> bool:
     return plain(column) in map(plain, SUBJECTS)
 
 
+def _refuse_twins(table: Table, columns: list[str]) -> None:
+    """The labels 1 and 1.0 would give their experiments one name."""
+    for column in columns:
+        cells = table.conditions[column]
+        why = "is {}, and other rows have that label without the '.0'. Write them alike, or tell them apart."
+        is_twin = cells.isin([f"{label}.0" for label in cells.unique()])
+        table.sheet.refuse(is_twin, find_column(table.sheet, column), why)
+
+
 def _refuse_changing(table: Table, subjects: list[str], columns: list[str], shown: list[str]) -> None:
     """Each value would become an experiment that has had it, and all doses, from the start."""
     for name in columns if subjects else ():
@@ -231,6 +243,7 @@ def _read(
         treatments,
         replace(options.reading, title=f"the table '{name}'") if name else options.reading,
         numbers=[column for column in numbers if isinstance(column, str)] + list(options.doses.values()),
+        amounts=list(options.doses.values()),
         optional=[column for column in (*MONOLIX, *NONMEM * bool(options.doses)) if column not in numbers],
         labels=blots,
         may_lack=[column for column in (*blots, *numbers) if name and isinstance(column, str)],

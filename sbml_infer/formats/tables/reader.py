@@ -86,7 +86,8 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     given_ids = [*fixed, *(parameter.id for parameter in parameters)]
     experiments, labels = _experiments(model, parts, given_ids, infusions)
     measurements = _measurements(parts, labels, observation)
-    in_use = {*measurements["experiment"].unique()}
+    individuals = _individuals(parts, labels)
+    in_use = {*measurements["experiment"].unique(), *individuals}
     equations = original.equations  # measured inputs hold still by themselves
     is_timed = any(part.before for part in parts) and has_operation(
         [*stated_math(equations), *equations.algebraic], "time"
@@ -126,7 +127,6 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     if scales or observation.backgrounds:
         parameters, _ = choose_parameters(model, requests, own, taken, names.copies)
         description = replace(description, parameters=tuple(parameters))
-    individuals = _individuals(parts, labels)
     return variation.added_to(description, individuals, names.copies, priors_of_spreads, held_spreads)
 
 
@@ -254,7 +254,7 @@ def _measurements(parts: Sequence[Part], labels: pd.Series, observation: Observa
 
 def _references(part: Part, labels: pd.Series, experiments: Experiments) -> dict[str, tuple[Simulated, ...]]:
     table = part.table
-    points = table.points[table.points["value"].isna()]
+    points = table.points[table.points["value"].isna() & (table.points["reference"] != "")]
     times: dict[str, dict[tuple[Expr, str], list[float]]] = {}
     columns = ["reference", "observable", "time", "follows"]
     for row, name, observable, time, follows in points.reindex(columns=columns).itertuples():

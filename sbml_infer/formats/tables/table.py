@@ -73,6 +73,7 @@ def read_table(
     subjects: Collection[str] = (),
     may_set: Collection[str] = (),
     may_lack: Collection[str] = (),
+    amounts: Collection[str] = (),
 ) -> Table:
     """`observed` are names beside the model's ids. The other arguments name the columns that options use.
 
@@ -81,6 +82,7 @@ def read_table(
     and so are those of `optional` that the table has and the model does not. Those of `subjects` that it
     has, and that have no other use, are groups. The labels in `may_set` also set a constant of that name,
     if they are numbers. Those of `numbers` and `labels` that are in `may_lack` need not be there.
+    A row with a dose in one of `amounts`, which are among `numbers`, need not hold a measurement.
     """
     require_unit(reading.time_unit)
     vocabulary = Vocabulary(model, observed)
@@ -146,7 +148,8 @@ def read_table(
         why = "is {}, which often means no value. Say so with --missing, or add a digit if it is one."
         sheet.refuse(_are_placeholders(values[column]), column, why)
     points, notes = read_points(sheet, layout, names, values, marks)
-    left_out["missing values"] += int(points["value"].isna().sum())
+    is_dose = sum((values[read[name]] > 0 for name in amounts), np.zeros(len(sheet), bool))
+    left_out["missing values"] += int((points["value"].isna() & ~is_dose[points["row"]]).sum())
     points = points.dropna(subset="value").reset_index(drop=True)
     if points.empty:
         raise Error(f"{sheet.name} has no measurements.")

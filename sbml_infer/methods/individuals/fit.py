@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -13,6 +14,7 @@ import pandas as pd
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.individuals.ascent import Ascent, Integral, covariance
+from sbml_infer.methods.individuals.ceilings import ceilings
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.curvature import Curvature
 from sbml_infer.methods.optimize.descent import Descent, descend
@@ -37,6 +39,7 @@ class AmongIndividuals(Curvature):
     variance of a normal sample of that size."""
 
     target: Hierarchical
+    ceilings: Mapping[str, float] = field(default_factory=dict)  # as those of a record
 
     @property
     def freedom(self) -> None:
@@ -48,16 +51,25 @@ class AmongIndividuals(Curvature):
         is_correlation = np.isin(self.space.ids, list(self.target.cohort.population.correlations))
         return super().precision + np.diag(0.1 * is_correlation)
 
+    @cached_property
+    def errors(self) -> Floats:
+        """(2, parameters): standard errors downwards and upwards. The latter lead `ends` to any ceilings."""
+        errors = np.tile(np.sqrt(np.diag(self.covariance)) * self.space.stretch(self.best), (2, 1))
+        widening = _widening(len(self.target.cohort.names), 0.975)
+        for name, top in self.ceilings.items():
+            best = self.best[i := self.space.index(name)]
+            errors[1, i] = (top - best) / max(1.96, best * widening / (top + best))
+        return errors
+
     def ends(self, multiplier: Floats) -> Floats:
         """A variance counts as chi-square once the noise's share is added, which its error reveals."""
-        from scipy.special import chdtri, ndtri, stdtr
+        from scipy.special import ndtri, stdtr
 
         space, cohort, best, sides = self.space, self.target.cohort, self.best, np.array([[-1], [1]])
-        count, error = len(cohort.names), np.sqrt(np.diag(self.covariance)) * space.stretch(best)
+        count, error = len(cohort.names), self.errors
         tails = stdtr(count - 1, sides * multiplier * math.sqrt(1 - 1 / count))
-        widening = math.sqrt(2 * count) * (count / chdtri(count - 1, tails) - 1)
-        own = np.sqrt(np.maximum(best**2 + best * error * widening, 0))
-        own[1] = np.maximum(own[1], best + ndtri(tails[1]) * error)  # next to 0, where that fails
+        own = np.sqrt(np.maximum(best**2 + best * error * _widening(count, tails), 0))
+        own[1] = np.maximum(own[1], best + ndtri(tails[1]) * error[1])  # next to 0, where that fails
         own = np.where(sides * own < sides * space.bounds, space.position(own), sides * np.inf)
         return np.where(
             np.isin(space.ids, [x.spread for x in cohort.population.effects]), own, super().ends(multiplier)
@@ -70,6 +82,13 @@ class AmongIndividuals(Curvature):
         return stdtrit(count - 1, (1 + level) / 2) * np.sqrt(count / (count - 1)), count
 
 
+def _widening(count: int, tails: Floats | float) -> Floats:
+    """From the variance of a normal sample to the ends of its interval, in halves of its standard error."""
+    from scipy.special import chdtri
+
+    return math.sqrt(2 * count) * (count / chdtri(count - 1, tails) - 1)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PopulationFitRecord(FitRecord):
     """`log_likelihood` is the marginal one, and `information` the observed one."""
@@ -77,10 +96,11 @@ class PopulationFitRecord(FitRecord):
     problem: Hierarchical
     effects: Floats  # (individuals, effects): the likeliest, given each one's data
     log_likelihood_error: float  # its Monte Carlo standard error
+    ceilings: dict[str, float] = field(default_factory=dict)  # upper 95% limits of the spreads near 0
 
     @cached_property
-    def curvature(self) -> Curvature:
-        return AmongIndividuals(self.problem, self.theta, self.information)
+    def curvature(self) -> AmongIndividuals:
+        return AmongIndividuals(self.problem, self.theta, self.information, self.ceilings)
 
     @cached_property
     def _optima(self) -> Optima:
@@ -108,8 +128,10 @@ class PopulationFitRecord(FitRecord):
 
 
 def individual_values(target: Hierarchical, theta: Floats, effects: Floats) -> pd.DataFrame:
-    """The medians over rows. An individual that is in several groups has a value in each."""
+    """The medians over rows. An individual that is in several groups has a value in each, and one that was
+    never measured has the typical ones."""
     cohort, columns = target.cohort, {}
+    effects = np.pad(effects.astype(float), [(0, 0), (0, len(cohort.unmeasured)), (0, 0)])
     for effect, eta in zip(cohort.population.effects, np.moveaxis(effects, -1, 0), strict=True):
         for name in effect.typical:
             typical = cohort.values(theta, name)[:, None]
@@ -117,7 +139,7 @@ def individual_values(target: Hierarchical, theta: Floats, effects: Floats) -> p
             columns[name] = np.where(cohort.uses(name), values, np.nan)
     for effect, eta in zip(cohort.population.effects, np.median(effects, axis=0).T, strict=True):
         columns[f"eta_{effect.id}"] = eta
-    return pd.DataFrame(columns, pd.Index(cohort.names, name="individual"))
+    return pd.DataFrame(columns, pd.Index([*cohort.names, *cohort.unmeasured], name="individual"))
 
 
 def shrinkage(cohort: Cohort, theta: Floats, effects: Floats) -> pd.Series:
@@ -231,6 +253,9 @@ class MixedEffects:
             log_likelihood=value,
             log_likelihood_error=error,
             effects=effects,
+            ceilings=ceilings(subject, replace(best, effects=effects), state.integral)
+            if state.is_done
+            else {},
             ends=space.theta(np.repeat([x.position for x in ends], counts, axis=0)),
             costs=cost + np.repeat(excess, counts),
             good=np.array([theta, *(other[0] for other in others)]),
@@ -251,11 +276,7 @@ def climb(target: Hierarchical, state: Climbing, rng: np.random.Generator, sprea
     kept: list[tuple[Ascent, bool]] = []
     for ascent, is_over in everyone:
         for i, (better, has_ended) in enumerate(kept):
-            apart = ascent.position - better.position
-            if (
-                apart @ np.linalg.solve(covariance(target.space, better.position, better.information), apart)
-                < 1
-            ):
+            if _are_same(target, ascent, better):
                 kept[i] = replace(better, searches=better.searches + ascent.searches), has_ended
                 break
         else:
@@ -264,6 +285,14 @@ def climb(target: Hierarchical, state: Climbing, rng: np.random.Generator, sprea
     return Climbing(
         tuple(x for x, is_over in kept if not is_over), tuple(x for x, is_over in kept if is_over)
     )
+
+
+def _are_same(target: Hierarchical, one: Ascent, better: Ascent) -> bool:
+    """Within a standard error, or else level and apart only in what matters to neither."""
+    apart = one.position - better.position
+    wide = covariance(target.space, better.position, better.information)
+    rises = [one.cost - better.cost, *(apart @ x.information @ apart / 2 for x in (one, better))]
+    return bool(apart @ np.linalg.solve(wide, apart) < 1 or np.max(rises) < SAME)
 
 
 def _from_pooled_fits(target: Hierarchical, count: int, rng: np.random.Generator) -> tuple[Ascent, ...]:

@@ -104,6 +104,39 @@ def test_a_spread_of_zero_is_bounded_above_only():
     assert si.compare({"both": fit, "start": simpler}).winner == "start"
 
 
+@pytest.mark.parametrize("seed", [0, 2, 5])
+def test_the_upper_limit_of_a_spread_near_zero_is_that_of_its_profile(seed):
+    table = lines(20, spreads=(1, 0), seed=seed)
+    fit = si.fit(of_lines(table), **QUIET)
+    parts = [(z, y) for z, y, *_ in each_line(table, SOME)]
+
+    def cost(others, spread):
+        x, b, sd, first = others
+        total = 0
+        for z, y in parts:
+            v, r = z * [first**2, spread**2] @ z.T + sd**2 * np.eye(len(y)), y - z @ [x, b]
+            total += (r @ np.linalg.solve(v, r) + np.linalg.slogdet(2 * np.pi * v)[1]) / 2
+        return total
+
+    upper = fit.intervals().loc["omega_b", "upper"]
+    rise = optimize.minimize(cost, fit.theta[:4], args=upper, tol=1e-2).fun + fit.log_likelihood
+    ratio = 20 / stats.chi2.ppf(0.025, 19)  # the exact limit of a sample's variance, and its rise
+    assert rise == pytest.approx(10 * (np.log(ratio) + 1 / ratio - 1), rel=0.1)
+
+
+def test_the_test_of_a_spread_allows_for_its_bound():
+    table = lines(20, spreads=(1, 0.15))
+    null, alternative = (si.fit(of_lines(table, vary=vary), **QUIET) for vary in (["x"], ["x", "b"]))
+    test = si.likelihood_ratio_test(null, alternative)
+    assert test.p_value == pytest.approx(stats.norm.sf(np.sqrt(test.statistic)))
+
+
+def test_a_parameter_without_effect_makes_no_second_optimum():
+    model = si.Model.from_antimony("x' = b; x = 1; b = 1; u' = -c * u; u = 1; c = 1")
+    problem = si.Problem(model, lines(8), WIDE | {"c": (0.01, 100)}, individuals="who", vary=["x", "b"])
+    assert not si.fit(problem, **QUIET).others
+
+
 def test_perfectly_correlated_effects_leave_the_other_intervals():
     table = lines(15, spreads=(0, 0), seed=3)
     table["x"] += np.random.default_rng(0).normal(size=15)[table["who"].factorize()[0]] * (

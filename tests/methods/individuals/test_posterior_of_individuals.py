@@ -24,7 +24,7 @@ def errors(posterior, name, grid, log_density):
     return np.abs(found - levels).max(initial=0) / np.sqrt(0.25 / min(posterior.diagnosis.ess))
 
 
-def test_the_posterior_of_a_linear_model_is_the_closed_form():
+def test_the_posterior_of_a_linear_model_is_the_closed_form(tmp_path):
     table, known = lines(6), {"sd_x": 0.4, "omega_x": 1.0, "omega_b": 0.5}
     posterior = si.sample(of_lines(table, set=known), **QUIET)
     parts = list(each_line(table, known))
@@ -42,6 +42,7 @@ def test_the_posterior_of_a_linear_model_is_the_closed_form():
     values = posterior.predict([2], individual="p2", draws=2000).values
     assert values.mean() == pytest.approx(at @ (rest @ mean + gain @ y), abs=4 * sd / np.sqrt(400))
     assert values.std() == pytest.approx(sd, rel=4 / np.sqrt(800))
+    assert posterior.export(tmp_path / "each.csv", table="individuals").exists()
 
 
 @pytest.mark.parametrize("is_broken", [False, pytest.param(True, marks=pytest.mark.slow)])

@@ -38,6 +38,71 @@ def test_an_individual_with_doses_alone_changes_nothing(fit):
     assert problem.log_likelihood(fit.best) == fit.problem.log_likelihood(fit.best)
 
 
+def test_an_individual_with_doses_alone_is_predicted_by_its_label(tmp_path):
+    model = si.Model.from_antimony("A' = -k * WT * A; A = 10; k = 0.5; WT = 1")
+    more = {"ID": [99, 99, 98, 97], "time": [0, 1, 0, 0], "AMT": 7, "WT": [2, 2, 1, np.nan]}
+    table = pd.concat([pd.DataFrame(more | {"sex": ["m", "m", "x", "f"]}), dosed().assign(WT=1.0)])
+    table["sex"] = table["sex"].fillna(table["ID"].mod(2).map({0: "f", 1: "m"}))
+    options = {"individuals": "ID", "vary": "k", "doses": {"A": "AMT"}, "per": {"k": "sex"}}
+    problem = si.Problem(model, table, noise="lognormal", **options)
+    assert "missing" not in problem.summary()
+    si.fit(problem, out=tmp_path / "run", **QUIET)
+    fit = si.load(tmp_path / "run")
+    # The rows of 98 and 97 name an unknown group, and lack a covariate.
+    assert list(fit.individuals.index) == [*"12345678", "99"]
+    k = fit.best["k_m"]
+    assert fit.individuals.loc["99", "k_m"] == k
+    bands = fit.predict([2], individual=99).bands().iloc[0]
+    assert bands["estimate"] == pytest.approx(17 * np.exp(-4 * k) + 7 * np.exp(-2 * k), rel=1e-4)
+    faster = k * np.exp(1.96 * fit.best["omega_k"])
+    assert bands["lower"] < 17 * np.exp(-4 * faster) + 7 * np.exp(-2 * faster)
+
+
+def test_doses_that_reach_nobody_who_was_measured_are_refused():
+    table = dosed()
+    with pytest.raises(si.Error, match="no dose belongs"):
+        of_dosed(table.assign(ID=table["ID"] + 100 * (table["AMT"] > 0)))
+
+
+@pytest.mark.parametrize(
+    ("statements", "options", "message"),
+    [
+        ("k = pop * WT", {}, "computes 'k' from WT"),
+        ("k = pop * WT", {"priors": {"k": (0.1, 1)}}, "computes 'k' from WT"),
+        ("k = 2 * pop", {"priors": ["pop"]}, "computes 'k' from pop"),
+        ("k = 1", {"set": {"k": "WT"}}, "Every experiment sets 'k'"),
+    ],
+)
+def test_varying_erases_no_formula_or_column(statements, options, message):
+    model = si.Model.from_antimony(f"A' = -k * A; A = 10; pop = 0.5; WT = 1; {statements}")
+    with pytest.raises(si.Error, match=message):
+        si.Problem(model, decays(3, 0.1, 0.1).assign(WT=[1, 2, 3]), individuals="ID", vary="k", **options)
+
+
+def test_labels_that_differ_by_a_zero_are_refused(tmp_path):
+    (tmp_path / "data.csv").write_text("ID,time,A\n1,1,5\n1.0,1,6\n2,1,4\n")
+    with pytest.raises(si.Error, match=r"row 3.*Write them alike"):
+        si.Problem(DECAY, tmp_path / "data.csv", individuals="ID", vary="k")
+
+
+def test_a_value_that_silences_an_effect_is_named(fit):
+    assert "In k nobody differs" in str(fit.predict([1], values={"k": 1}, individual="new", draws=2))
+
+
+def test_figures_drop_no_individual_and_no_observable(monkeypatch):
+    monkeypatch.setattr("sbml_infer.report.plots.individuals.MOST_PANELS", 50)
+    names, rng = [f"y{i}" for i in range(38)], np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(6, 0.1, (2, 38)), columns=names).assign(ID=[1, 2], time=1)
+    options = {"observe": dict.fromkeys(names, "A"), "set": {f"sd_{x}": 0.1 for x in names}}
+    fit = si.fit(si.Problem(DECAY, table, individuals="ID", vary="k", **options), **QUIET)
+    assert [x.get_title() for x in fit.plot("vpc", page=4).axes] == names[36:]
+    [sheet] = fit.plot("individuals").axes
+    assert sum(len(x.get_xdata()) for x in sheet.lines) == 76
+    assert "y37 of 1 to 2" in [x.get_text() for x in sheet.texts]
+    with pytest.raises(si.Error, match="not an individual"):
+        fit.plot("individuals", labels=[])
+
+
 def test_a_known_individual_has_its_own_doses(fit):
     found = fit.predict([3], individual=4, draws=10).bands()["estimate"].iloc[0]
     assert found == pytest.approx(30 * np.exp(-3 * fit.individuals.loc["4", "k"]), rel=1e-4)
