@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,7 @@ MOST_POINTS = 8  # at which flat directions are compared, to name what they leav
 ANALYTIC = ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "atan")
 
 POINTS, TIMES = 8, 40  # of the numerical method: parameter sets, and times along each curve
+MOST_MOVES, DECADES = 24, 3  # along flat directions, to where a weak effect would show
 STEP, RTOL = 2e-3, 1e-11
 BIAS = 1e-8  # of the solver, which may vary smoothly with a parameter, and then hides from the differences
 MARGIN = 5.0  # times the error of the derivatives, below which an effect counts as none
@@ -224,13 +226,14 @@ def numerical(problem: Problem, rng: np.random.Generator) -> Structure:
     for theta in space.theta(centres + shares * (space.position(space.draw_starts(rng, POINTS)) - centres)):
         if point := _flat_at(dense, curves, theta):
             found.append(point)
-            if not len(point[1]):
+            if not len(point.flat):
                 break
     if not found:
         raise Error("The model cannot be solved near its nominal values. Give it better ones, from a fit.")
-    fewest = min(len(flat) for _, flat, _ in found)
-    found = [point for point in found if len(point[1]) == fewest]
-    linked = np.any([own for _, _, own in found], axis=0)
+    found += _followed(dense, curves, min(found, key=lambda point: len(point.flat)))
+    fewest = min(len(point.flat) for point in found)
+    found = [point for point in found if len(point.flat) == fewest]
+    linked = np.any([point.linked for point in found], axis=0)
     loose = linked.any(axis=0)
 
     def unchanged(directions: list[Floats]) -> Floats:
@@ -242,8 +245,36 @@ def numerical(problem: Problem, rng: np.random.Generator) -> Structure:
         whole = np.round(rows * 12) / 12
         return whole[np.abs(rows - whole).max(axis=1) < 5e-3]
 
-    products, sums = unchanged([flat / theta for theta, flat, _ in found]), unchanged([x[1] for x in found])
+    products, sums = unchanged([x.flat / x.theta for x in found]), unchanged([x.flat for x in found])
     return _structure(problem, linked, fewest, products, sums)
+
+
+class _Point(NamedTuple):
+    theta: Floats
+    flat: Floats  # directions, as rows
+    linked: Bools  # the pairs of parameters that they join
+
+
+def _followed(dense: Problem, curves: Ints, best: _Point) -> list[_Point]:
+    """Points far along the flat directions. A symmetry holds there too, but an effect that was only weak,
+    like that of a rate which is too fast to matter, grows on one side."""
+
+    def ends(point: _Point) -> list[Floats]:
+        rows = echelon(np.linalg.qr((point.flat / _sizes(dense, point.theta)).T).Q.T)
+        factors = [10 ** (sign * DECADES * row / np.abs(row).max()) for row in rows for sign in (1, -1)]
+        return [np.clip(point.theta * factor, *dense.space.bounds) for factor in factors]
+
+    found, waiting = [], ends(best) if len(best.flat) else []
+    for _ in range(MOST_MOVES):
+        if waiting and (point := _flat_at(dense, curves, waiting.pop())):
+            found.append(point)
+            if len(point.flat) < len(best.flat):
+                best, waiting = point, ends(point) if len(point.flat) else []
+    return found
+
+
+def _sizes(problem: Problem, theta: Floats) -> Floats:
+    return np.maximum(np.abs(theta), problem.space.least_sizes)
 
 
 def _dense(problem: Problem) -> tuple[Problem, Ints]:
@@ -266,9 +297,9 @@ def _dense(problem: Problem) -> tuple[Problem, Ints]:
     return Problem(stated, problem.settings[0], RTOL, problem.settings[2]), points["curve"].to_numpy()
 
 
-def _flat_at(dense: Problem, curves: Ints, theta: Floats) -> tuple[Floats, Floats, Bools] | None:
-    """Theta, its flat directions, and which pairs of parameters they link. None where the solver fails."""
-    count, sizes = len(theta), np.maximum(np.abs(theta), dense.space.least_sizes)
+def _flat_at(dense: Problem, curves: Ints, theta: Floats) -> _Point | None:
+    """None where the solver fails."""
+    count, sizes = len(theta), _sizes(dense, theta)
     moves = np.multiply.outer(STEP * np.array([1, -1, 2, -2, 3, -3]), np.diag(sizes)).reshape(-1, count)
     values = np.hstack(dense.predictor.moments(theta + moves))
     usable = np.asarray(np.isfinite(values).all(axis=0))
@@ -293,7 +324,7 @@ def _flat_at(dense: Problem, curves: Ints, theta: Floats) -> tuple[Floats, Float
     loose = np.linalg.norm(flat, axis=0) > tilt
     flat = flat * loose
     lengths = np.where(loose, np.linalg.norm(flat, axis=0), 1)
-    return theta, flat / unit * sizes, np.abs(flat.T @ flat) / np.outer(lengths, lengths) > 0.01
+    return _Point(theta, flat / unit * sizes, np.abs(flat.T @ flat) / np.outer(lengths, lengths) > 0.01)
 
 
 def _structure(problem: Problem, linked: Bools, flat: int, products: Floats, sums: Floats) -> Structure:

@@ -26,7 +26,7 @@ class Identifiability(IdentifiabilityRecord, Result):
             lines = ["Perfect measurements of these observables would determine every parameter."]
         else:
             lines = [
-                f"No amount of these data would determine {listing(list(table.index[~table]))}.",
+                _hopeless(list(table.index[~table]), self.exact) + ".",
                 *(_group(names, self.exact) for names in self.groups()),
                 *[f"They would determine {', '.join(found.combinations)}."] * bool(found.combinations),
                 f"Fix {found.flat} of these parameters, or add an observable or an experiment.",
@@ -50,6 +50,13 @@ class Identifiability(IdentifiabilityRecord, Result):
         """Return the undetermined parameters, with those together that make up for each other."""
         ids, labels = np.array(self.problem.space.ids), self.structure.groups
         return [ids[labels == label].tolist() for label in dict.fromkeys(labels[labels >= 0])]
+
+
+def _hopeless(names: list[str], is_exact: bool) -> str:
+    """A numerical test can show an effect, but cannot show that there is none."""
+    if is_exact:
+        return f"No amount of these data would determine {listing(names)}"
+    return f"Even perfect data of this kind would probably not determine {listing(names)}"
 
 
 def _group(names: list[str], is_exact: bool) -> str:
@@ -77,7 +84,6 @@ def prospects(problem: Target, open_ids: Sequence[str]) -> list[str]:
     hopeful = [name for name in open_ids if name not in hopeless]
     basis = "by a numerical test" if found.obstacle else "structurally"
     return [
-        *[f"No amount of these data would determine {listing(hopeless)}: {basis}, not identifiable."]
-        * bool(hopeless),
+        *[f"{_hopeless(hopeless, not found.obstacle)}: {basis}, not identifiable."] * bool(hopeless),
         *[f"More or better data would help with {listing(hopeful)}: {basis}, identifiable."] * bool(hopeful),
     ]

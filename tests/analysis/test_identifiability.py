@@ -149,6 +149,15 @@ def test_a_model_that_is_not_rational_gets_a_numerical_answer_and_says_so():
     result = si.identifiability(one)
     assert result.structural.to_dict() == {"a": False, "b": False, "n": True, "T": True}
     assert not result.exact and result.combinations == ["a * b"] and "ONLY NUMERICAL" in result.summary()
+    assert "probably not determine a, b" in result.summary() and "No amount" not in result.summary()
+
+
+def test_a_rate_too_fast_to_see_is_followed_to_where_it_shows():
+    """A fit may leave it there. The product a * b is a symmetry, and stays one."""
+    model = si.Model.from_antimony("x' = -k * x; y' = a * b - y^1.5; x = 1; y = 0.2; k = 1e6; a = 1; b = 2")
+    table = pd.DataFrame({"time": [1, 5], "x": 1.0, "x_sd": 0.1, "y": 1.0, "y_sd": 0.1})
+    result = si.identifiability(si.Problem(model, table, {"k": (1e3, 1e10), "a": (0.1, 10), "b": (0.1, 10)}))
+    assert result.groups() == [["a", "b"]] and result.combinations == ["a * b"]
 
 
 @pytest.mark.parametrize("engine", ["batch", "roadrunner"])
