@@ -33,7 +33,8 @@ def suggestion(name: object, known: Sequence[str]) -> str:
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    separator = "; " if any(", " in name for name in names[:most]) else ", "
+    return separator.join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def quoted(value: object) -> str:

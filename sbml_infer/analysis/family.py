@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from sbml_infer.analysis.idle import idled
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error, unknown
 from sbml_infer.methods.method import Kind, Method, Progress, Spread
@@ -96,6 +97,25 @@ class Family(Mapping[str, Problem]):
     def estimated(self, member: Member) -> list[str]:
         held = self.held(member)
         return [name for name in self.whole(member).space.ids if name not in held]
+
+    def idle(self, member: Member) -> list[str]:
+        """The ids that it estimates in vain, as they belong to mechanisms that are off. No criterion counts
+        them, except for PEtab Select's models, whose files say what counts."""
+        suspects = self._suspects[member[0]]
+        return [x for x in idled(self.whole(member), self.held(member)) if x in suspects] if suspects else []
+
+    @cached_property
+    def _suspects(self) -> list[set[str]]:
+        """For each subspace, what is idle with every mechanism off."""
+        firsts = ((i, *[0] * len(subspace.options)) for i, subspace in enumerate(self.subspaces))
+        return [
+            set() if subspace.name else set(idled(self.whole(first), self.held(first)))
+            for subspace, first in zip(self.subspaces, firsts, strict=True)
+        ]
+
+    def counted(self, member: Member) -> list[str]:
+        idle = self.idle(member)
+        return [name for name in self.estimated(member) if name not in idle]
 
     def variant(self, member: Member) -> Problem:
         return self.whole(member).variant(self.held(member))

@@ -36,7 +36,8 @@ def expanded(target: Target, names: Iterable[str]) -> list[str]:
             found.append(name)
             continue
         try:
-            _expression(target, name)
+            if not symbols(_expression(target, name)):
+                raise _no_formula(name)
             found.append(name)
         except Error:
             if matches := [x for x in ids if fnmatchcase(x, name)]:
@@ -52,7 +53,8 @@ def formula_quantities(target: Target, texts: Sequence[str]) -> Quantities:
     ids, evaluate = target.space.ids, Evaluator(_expression(target, text) for text in texts)
 
     def read(theta: Floats) -> Floats:
-        return np.column_stack(evaluate(dict(zip(ids, theta.T, strict=True))))
+        values = evaluate(dict(zip(ids, theta.T, strict=True)))  # one number, where a rival holds the id
+        return np.column_stack([np.broadcast_to(x, len(theta)) for x in values])
 
     return Quantities(np.asarray, lambda theta: np.tile(np.eye(len(ids)), (len(theta), 1, 1)), read)
 
@@ -74,6 +76,10 @@ def _expression(target: Target, text: str) -> Expr:
         expression = parse(text, ids)
     for name in symbols(expression):
         target.space.index(name)
-    if not symbols(expression) or has_operation([expression], "delay", "rate"):
-        raise Error(f"'{text}' is no formula of estimated parameters, so it has no profile.")
+    if has_operation([expression], "delay", "rate"):
+        raise _no_formula(text)
     return expression
+
+
+def _no_formula(text: str) -> Error:
+    return Error(f"'{text}' is no formula of estimated parameters, so it has no profile.")

@@ -23,6 +23,7 @@ from sbml_infer.methods.optimize.search import Search
 from sbml_infer.methods.records import Calibration
 from sbml_infer.methods.target import AllFailed, Named
 from sbml_infer.problem.problem import Problem
+from sbml_infer.runs.driver import HOPELESS
 
 BATCH = 8  # models in a step
 PATIENCE = 32  # models in a row that do not improve on a lineage's best, after which it ends
@@ -93,7 +94,7 @@ class SurveyRecord(ComparisonRecord):
 
     @cached_property
     def _estimated(self) -> dict[str, list[str]]:
-        return {name: self.family.estimated(self.family.member(name)) for name in self.log_likelihoods}
+        return {name: self.family.counted(self.family.member(name)) for name in self.log_likelihoods}
 
 
 def filled(whole: Problem, held: dict[str, float], theta: Floats) -> Floats:
@@ -214,7 +215,7 @@ class Surveying:
             for name, member, row in zip(names[:KEPT], members, fitted.rows, strict=False)
             for ids in [family.whole(member).space.ids]
         }
-        is_lone = (fitted.efforts == THOROUGH) & (fitted.repeats < 2)
+        is_lone = (fitted.efforts == THOROUGH) & (fitted.repeats < 2) & np.isfinite(fitted.log_likelihoods)
         return SurveyRecord(
             problems=dict(subject),
             thetas=thetas,
@@ -283,7 +284,7 @@ class Surveying:
         found = spread(_fitted, blocks)
         values = np.array([value for _, value, _ in found])
         scores = [
-            self._scores(family.whole(member), np.isnan(family.held_rows(np.array([member]))), value)[0]
+            self._scores(family.whole(member), _among(family, member, family.counted(member))[None], value)[0]
             - 2 * np.log(self.odds.models.get(family.name(member), 1))
             for member, value in zip(members, values, strict=True)
         ]
@@ -313,9 +314,14 @@ class Surveying:
         members = np.vstack([singles, rng.permutation(swaps)[:SWAPS]])
         held = family.held_rows(members)
         rows, gains = _promises(whole, row[: len(whole.space)], held)
-        scores = self._scores(whole, np.isnan(held), value + gains)
+        counted = np.isnan(held) & ~_among(family, member, family.idle(member))
+        scores = self._scores(whole, counted, value + gains)
         best = np.argsort(scores, kind="stable")[:PATIENCE]
         return Models.of(family, members[best].tolist(), list(rows[best]), scores[best])
+
+
+def _among(family: Family, member: Member, ids: list[str]) -> Bools:
+    return np.isin(family.whole(member).space.ids, ids)
 
 
 def _promises(whole: Problem, row: Floats, held: Floats) -> tuple[Floats, Floats]:
@@ -385,6 +391,8 @@ def _fitted(
     starts = np.vstack([np.clip(np.nan_to_num(rows), *space.bounds), redrawn])
     if effort == QUICK or not len(space):
         (theta, value), repeats = descended(variant, starts), REPEATS
+    elif _is_hopeless(variant, np.vstack([space.typical, starts]), rng):
+        theta, value, repeats = space.typical, -np.inf, 0
     else:
         search = Search(descents=16 if effort == ROUGH else None)
         state = search.init(variant, rng, np.vstack([space.typical, starts]))
@@ -396,6 +404,14 @@ def _fitted(
         except AllFailed:
             theta, value, repeats = space.typical, -np.inf, 0
     return filled(whole, held, theta), value, repeats
+
+
+def _is_hopeless(problem: Problem, starts: Floats, rng: np.random.Generator) -> bool:
+    """As a run gives up, if all its first rows fail."""
+    return not (
+        np.isfinite(problem.log_likelihood(starts)).any()
+        or np.isfinite(problem.log_likelihood(problem.space.draw_starts(rng, HOPELESS))).any()
+    )
 
 
 def descended(problem: Problem, starts: Floats, tolerance: float = 1e-3) -> tuple[Floats, float]:

@@ -1,6 +1,7 @@
 """What to measure next, from any result."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Unpack
 
@@ -73,7 +74,7 @@ def design(
             "Name fewer times, outputs or experiments."
         )
     label, target = (
-        (MODEL, None) if rivals or (is_choice and about is None) else _target(about, derive, problem)
+        (MODEL, None) if rivals or (is_choice and about is None) else _target(about, derive, basis)
     )
     sds, notes = _noise(problem, question, theta, noise or {})
     is_fit = not isinstance(result, ChoiceRecord | PosteriorRecord)
@@ -120,7 +121,7 @@ def _basis(result: Result, rivals: list[str], draws: int) -> Basis:
 
 
 def _target(
-    about: str | Sequence[str] | Prediction | None, derive: Quantity | None, problem: Problem
+    about: str | Sequence[str] | Prediction | None, derive: Quantity | None, basis: Basis
 ) -> tuple[str, Callable[[Problem], Quantities] | None]:
     if about is None:
         return PARAMETERS, None
@@ -130,8 +131,18 @@ def _target(
         return label, lambda own: about.quantities(own, derive)
     if not (names := as_list(about)) or not all(isinstance(name, str) for name in names):
         raise Error("about= takes parameters, formulas or rival models by name, or a prediction.")
-    names = expanded(problem, names)
+    problems = [problem for problem, _, _ in basis.values()]
+    names = list(dict.fromkeys(x for name in names for x in _in_any(problems, name)))
     return listing(names), lambda own: formula_quantities(own, names)
+
+
+def _in_any(problems: list[Problem], name: str) -> list[str]:
+    """What one rival estimates, another may hold."""
+    found: list[str] = []
+    for problem in problems:
+        with suppress(Error):
+            found += expanded(problem, [name])
+    return found or expanded(problems[0], [name])
 
 
 def _noise(

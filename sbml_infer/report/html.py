@@ -17,7 +17,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, listing
 from sbml_infer.host import as_path, replacing
 from sbml_infer.methods.records import Record, Run
 from sbml_infer.methods.target import ALONE, problem_of
@@ -55,7 +55,7 @@ def report(
         PAGE_ROWS,
         cautions=cautions,
         verdict=verdict,
-        title=": ".join(filter(None, [_kind(result), ", ".join(problems)])),
+        title=": ".join(filter(None, [_kind(result), listing(list(problems))])),
         figures=figures,
         facts=_facts(result.run) if result.run else {},
         problems={name: _overview(problem) for name, problem in problems.items()},

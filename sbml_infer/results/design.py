@@ -51,4 +51,4 @@ class Design(DesignRecord, Result):
         if self.about == MODEL:
             return f", of the {self.most:.3g} that would settle it"
         what = "the volume of their joint region" if self.about == PARAMETERS else "an interval"
-        return f", which shrinks {what} to about {100 * math.exp(-nats):.2g}%"
+        return f", which shrinks {what} to about {float(f'{100 * math.exp(-nats):.2g}'):g}%"

@@ -1,5 +1,7 @@
 """Which of a family's mechanisms the data need."""
 
+import math
+
 import pandas as pd
 
 from sbml_infer.analysis.survey import SurveyRecord
@@ -31,9 +33,11 @@ class FamilyComparison(SurveyRecord, Result):
         )
         lines = [
             f"{criterion} prefers '{name}', at {value:.3f} and with a weight of {weight:.3f}.{which}",
-            *inclusion_sentences(self.inclusion),
+            *self._mechanism_sentences(),
             f"Inclusion is the summed {criterion} weight of the fitted models that have the mechanism.",
         ]
+        if idle := self.family.idle(self.family.member(name)):
+            lines.append(f"Without effect in '{name}', and so not counted: {listing(idle)}.")
         if self.unconfirmed:
             lines.append(
                 f"Best fit found only once, so perhaps underrated: {listing(list(self.unconfirmed))}."
@@ -49,9 +53,23 @@ class FamilyComparison(SurveyRecord, Result):
         tables = {
             "Inclusion": self.inclusions(),
             title: self.criteria.head(SHOWN),
-            "The best model": estimates,
+            "The best model": estimates.loc[self._estimated[self.winner]],
         }
         return {title: table for title, table in tables.items() if len(table)}
+
+    def _mechanism_sentences(self) -> list[str]:
+        """The data say nothing of a mechanism if only the solver ruled out the models with it, or without."""
+        unsolved = [name for name, found in self.log_likelihoods.items() if found == -math.inf]
+        if not unsolved:
+            return inclusion_sentences(self.inclusion)
+        solved = [ids for name, ids in self._estimated.items() if name not in unsolved]
+        untested = [x for x in self.family.mechanisms if len({x in ids for ids in solved}) < 2]
+        return [
+            *inclusion_sentences(self.inclusion.drop(untested)),
+            *[f"NO VERDICT on {listing(untested)}."] * bool(untested),
+            f"The solver failed at all values tried for {listing([repr(x) for x in unsolved])}. "
+            "Such a model has no weight. Look for a held value that gives 0 / 0.",
+        ]
 
 
 def inclusion_sentences(inclusion: pd.Series) -> list[str]:

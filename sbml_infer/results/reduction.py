@@ -2,10 +2,11 @@
 
 import pandas as pd
 
+from sbml_infer.analysis.idle import folded, idled
 from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.reduction import FIX, REMOVE, Cut, ReductionRecord
 from sbml_infer.errors import listing
-from sbml_infer.model.expression import ZERO, substitute, symbol
+from sbml_infer.model.expression import ZERO, symbol
 from sbml_infer.results.result import Result
 
 
@@ -36,9 +37,12 @@ class Reduction(ReductionRecord, Result):
 
     def _sentence(self, cut: Cut) -> str:
         name, followers = cut.parameter, listing(list(cut.followers))
+        before = {x.parameter: x.value for x in self.cuts[: self.cuts.index(cut)]}
+        if name in idled(deterministic(self.whole), before):
+            return f"Hold {name} at {cut.value:.4g}: after the steps above, it has no effect."
         if cut.action == REMOVE:
             rules = deterministic(self.whole).model.equations.expanded_rules
-            rates = zip(rules, substitute(rules.values(), {symbol(name): ZERO}), strict=True)
+            rates = zip(rules, folded(rules.values(), {symbol(name): ZERO}), strict=True)
             stopped = [x for x, rate in rates if rate is ZERO and rules[x] is not ZERO]
             return f"Remove {name}: it can be 0" + (
                 f", which switches off {listing(stopped)}." if stopped else "."

@@ -110,6 +110,19 @@ def test_information_on_the_model_is_that_of_the_mixture_of_predictions(problem)
         assert found["information"] == pytest.approx(truth, abs=4 * found["error"]) and found["error"] < 0.03
 
 
+def test_a_target_may_be_held_by_the_likeliest_rival(problem):
+    level = problem.variant({"b": 0})
+    posteriors = {"level": drawn(level, [2.0], [[0.08]]), "line": drawn(problem)}
+    evidence = {name: Evidence(np.log(p), 0, posteriors[name]) for name, p in (("level", 0.6), ("line", 0.4))}
+    choice = si.Choice(problems={"level": level, "line": problem}, evidence=evidence, estimator="given")
+    ranking = si.design(choice, TIMES, about="b", count=1, seed=0).ranking
+    assert ranking["time"].iloc[[0, -1]].tolist() == [9, 2]  # the two agree at the data's mean time
+
+
+def test_a_useless_measurement_leaves_all_of_an_interval(fit):
+    assert "to about 100%" in si.design(fit, [1], noise={"x": 1e3}, count=1).summary()
+
+
 @pytest.mark.parametrize(
     "options",
     [{"noise": x} for x in ("lognormal", "poisson", "student", "box-draper")] + [{"limits": {"x": 1.5}}],

@@ -197,3 +197,48 @@ def test_mistakes_in_a_model_space_are_named(selection, lines, message):
 def test_mistakes_in_a_call_are_named(call, message):
     with pytest.raises(si.Error, match=message):
         call(si.Problem(MODEL, TABLE, ["a", "b"]))
+
+
+@pytest.mark.parametrize(
+    ("equations", "options", "idle"),
+    [
+        ("x' = 1 - k * x - V * x / (K + x)", {}, ["K"]),
+        ("J: x -> ; W * x / (K + x); -> x; 1 - k * x; W = 2 * V", {}, ["K"]),
+        ("x' = 1 - k * x - V * y; y' = x - K * y; y = 0", {}, ["K"]),
+        ("x' = 1 - k * x - V * y; y' = x - K * y; y = 0", {"observe": {"x": "x + y"}}, []),
+        ("x' = 1 - k * x; y' = x - K * y; y = 0", {"observe": {"x": "x + V * y"}}, ["K"]),
+        ("x' = 1 - k * x / (1 + V * x^K)", {}, ["K"]),
+        ("x' = 1 - k * x - V * x / (K + x)", {"observe": {"x": "K * x"}}, []),
+        ("x' = 1 - k * x - W * x / (K + x); W = V; at time > 1: W = 1", {}, []),
+        ("x' = 1 - k * x - V * x / (K + x); at time > K: x = 0", {}, []),
+        ("x' = 1 - k * x - y * x / (K + x); y' = 1; y = V", {}, []),
+    ],
+)
+def test_the_idle_parameters_are_those_that_no_longer_change_the_likelihood(equations, options, idle):
+    model = si.Model.from_antimony(f"{equations}; x = 0.1; k = 1; V = 1; K = 1")
+    both = si.Problem(model, TABLE, ["k", "V", "K"], engine="roadrunner", **options).variants({"V": 0})
+    assert [both.idle(member) for member in both.members()] == [idle, []]
+    assert (np.ptp(both["none"].log_likelihood([[1, 0.5], [1, 1.5]])) < 1e-4) == bool(idle)
+
+
+SATURATING = si.Model.from_antimony("x' = 1 - V * x / (K + x); x = a; a = 0; V = 0.5; K = 1")
+
+
+def test_a_criterion_does_not_count_what_a_missing_mechanism_leaves_idle(tmp_path, monkeypatch):
+    monkeypatch.setattr(si.Result, "report", lambda _, path: path)
+    table = TABLE.assign(x=Y + 0.65 * T)
+    whole = si.Problem(SATURATING, table, {"a": (0.1, 5), "V": (0.1, 5), "K": (0.1, 5)})
+    si.compare(whole.variants({"V": 0}), seed=0, out=tmp_path)
+    result = si.load(tmp_path)
+    assert result.criteria.loc["none", "AIC"] == pytest.approx(
+        2 - 2 * least_squares(rows(""), table["x"] - T)
+    )
+    assert result.criteria.loc["with V", "parameters"] == 3 and "not counted: K." in result.summary()
+
+
+@pytest.mark.slow
+def test_a_mechanism_is_not_needed_just_because_the_model_without_it_divides_by_zero():
+    text = si.compare(
+        si.Problem(SATURATING, TABLE, {"V": (0.1, 5), "K": (0.1, 5)}).variants({"K": 0}), seed=0
+    ).summary()
+    assert "NO VERDICT on K." in text and "values tried for 'none'" in text and "Needed" not in text

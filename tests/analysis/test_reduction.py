@@ -58,3 +58,10 @@ def test_profiles_are_a_start_and_draw_the_paths_of_the_others():
     [line] = [x for x in profiles.plot("paths").axes[0].lines if x.get_label() == "b"]
     assert np.log(line.get_xdata() * line.get_ydata() / profiles.best["a"]) == pytest.approx(0, abs=0.3)
     assert list(si.reduce(profiles).steps["action"]) == ["fix"]
+
+
+def test_a_saturating_reaction_is_switched_off_and_leaves_its_constant_idle():
+    model = si.Model.from_antimony("-> x; 2; x -> ; x; pump: x -> ; V * x / (K + x); x = 0; V = 0.1; K = 1")
+    table = pd.DataFrame({"time": (t := np.arange(1.0, 5)), "x": 2 - 2 * np.exp(-t), "x_sd": 0.05})
+    text = si.reduce(si.fit(si.Problem(model, table, ["V", "K"]), si.Multistart(2), seed=0)).summary()
+    assert "Remove V: it can be 0, which switches off pump." in text and "it has no effect" in text
