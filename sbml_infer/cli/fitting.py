@@ -69,12 +69,17 @@ def _fitted(
     problem: "si.Problem", running: Running, start: "si.Result | None" = None, subfolder: str = "fit"
 ) -> Any:
     """The fit that an analysis begins from: a new one, or `start`, polished on this problem."""
-    from sbml_infer.problem.population import not_for_individuals
-
-    if problem.has_individuals and subfolder == "fit":
-        raise not_for_individuals("This command", "Use fit, sample or compare.")
     method = None if start is None or problem.has_individuals else si.Multistart(starts=0)
     return running.run(si.fit, problem, method=method, start=start, subfolder=subfolder)
+
+
+def _without_individuals(problem: "si.Problem", command: str) -> "si.Problem":
+    """Refuses before the fit, which may be long."""
+    from sbml_infer.problem.population import not_for_individuals
+
+    if problem.has_individuals:
+        raise not_for_individuals(f"The command {command}", "Use fit, sample or compare.")
+    return problem
 
 
 def _analyse(
@@ -87,7 +92,7 @@ def _analyse(
     """Fit, then run the analysis of that fit and print it."""
     if running.out and (running.out / "run.json").exists() and not (running.out / "fit").exists():
         raise Error(f"{running.out} holds another run. To go on from it, give it in place of the problem.")
-    fit = _fitted(problem, running, start)
+    fit = _fitted(_without_individuals(problem, analysis.__name__), running, start)
     running.show(
         running.run(wraps(analysis)(lambda _, **options: analysis(fit, **settings, **options)), problem)
     )
@@ -159,7 +164,8 @@ def sensitivity(
 ) -> None:
     """Show how much each parameter moves each observable. It fits first, unless it is given a run folder."""
     if sobol is None:
-        _conclude(si.sensitivity(_fitted(source.load(), running, source.start(start))), running)
+        problem = _without_individuals(source.load(), "sensitivity")
+        _conclude(si.sensitivity(_fitted(problem, running, source.start(start))), running)
     elif start is None:
         running.show(running.run(si.sobol, source.load(), samples=sobol))
     else:

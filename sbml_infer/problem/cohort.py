@@ -26,6 +26,8 @@ SETTLED = 0.01  # the gain in log-likelihood, over all individuals, below which 
 # Draws come in fours: three about an individual's mode, so many times as wide as the curvature there says,
 # and one from the population, which keeps every weight bounded.
 WIDTHS = np.array([1.0, 1.0, 2.0])
+FAR = 1.7  # the width in z of a search for modes
+THOROUGH, MOST_STARTS = 32, 512  # its draws for each start where it must be sure: at first, and at most
 FEWEST_DRAWS, MOST_DRAWS, AT_ONCE = 16, 4096, 128  # in one replicate
 # The error in the log-likelihood to aim for: in all, or else for each individual.
 ERROR, ERROR_EACH = 0.03, 0.005
@@ -154,12 +156,24 @@ class Cohort:
         volume = np.log(np.einsum("...ii->...i", root)).sum(axis=-1)
         return Modes(theta, factor, z + step, root, value + np.minimum(gain, 1) + volume)
 
-    def best_effects(self, theta: Floats, effects: Floats, tries: int, rng: np.random.Generator) -> Floats:
-        """For one theta: each individual's best mode, of those near its `effects` and near new draws."""
-        rows = np.tile(theta, (1 + tries, 1))
-        starts = np.concatenate([effects[None], self.new_effects(rows[1:], rng)])
-        found = self.modes(rows, starts, 8)
+    def best_effects(
+        self, theta: Floats, effects: Floats, tries: int, rng: np.random.Generator, among: int = 8
+    ) -> Floats:
+        """For one theta: each individual's best mode, of those near its `effects` and near new starts.
+
+        Each start is the best `among` draws that reach into the tails, as a rhythm has many narrow modes."""
+        rows, starts = np.tile(theta, (1 + tries, 1)), [effects]
+        for _ in range(tries):
+            z = FAR * _even_normals(rng, self.shape, 0, among).swapaxes(0, 1)
+            drawn = z @ self.factor(rows[:1])[0].T
+            values = self.conditional(np.tile(theta, (len(z), 1)), drawn) - np.vecdot(z, z) / 2
+            starts.append(drawn[np.nan_to_num(values, nan=-np.inf).argmax(axis=0), np.arange(self.shape[0])])
+        found = self.modes(rows, np.array(starts), 8)
         best = found.effects[found.laplace.argmax(axis=0), np.arange(self.shape[0])]
+        if THOROUGH <= among < MOST_STARTS and (found.laplace > found.laplace[0] + 3).any():
+            return self.best_effects(
+                theta, best, tries, rng, 4 * among
+            )  # where one mode was missed, more are
         return self.modes(rows[:1], best[None], 30, SETTLED / 100).effects[0]
 
     def marginals(self, modes: Modes, draws: int, seed: int, replicates: int = 2) -> Floats:
@@ -202,7 +216,8 @@ class Cohort:
         values = np.full(len(theta), -np.inf)
         for row in np.flatnonzero(np.isfinite(theta).all(axis=1)):
             if self.is_possible(theta[[row]])[0]:
-                effects = self.best_effects(theta[row], np.zeros(self.shape), 4, np.random.default_rng(0))
+                rng = np.random.default_rng(0)
+                effects = self.best_effects(theta[row], np.zeros(self.shape), 4, rng, THOROUGH)
                 values[row] = self.integrate(theta[row], effects, 0)[0]
         return values
 

@@ -13,7 +13,7 @@ from sbml_infer.methods.method import Spread
 from sbml_infer.methods.optimize.descent import Descent, descend
 from sbml_infer.methods.optimize.objective import Objective, prior_derivatives, units
 from sbml_infer.methods.target import Hierarchical
-from sbml_infer.problem.cohort import pooled
+from sbml_infer.problem.cohort import THOROUGH, pooled
 from sbml_infer.problem.likelihood import Linearization
 from sbml_infer.problem.space import Space
 
@@ -54,7 +54,8 @@ class Ascent:
         """One iteration. Unless `fully`, the curvature keeps its axes, which saves most of the solves."""
         space, cohort = target.space, target.cohort
         theta = space.theta(self.position)
-        effects = cohort.best_effects(theta, self.effects, 3 * (fully or not self.iterations), rng)
+        tries, among = 3 * (fully or not self.iterations), max(min(2 * integral.draws, 4 * THOROUGH), 8)
+        effects = cohort.best_effects(theta, self.effects, tries, rng, among)
         for shrinking in (1, 0.1, 0.01):  # next to where the model fails
             centre, axes = _stencil(space, self.position, self.information, shrinking)
             i, j = np.triu_indices(len(space) * fully, 1)

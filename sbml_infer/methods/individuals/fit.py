@@ -347,6 +347,11 @@ def _ending(state: Climbing) -> str:
         return (
             f"NOT CONVERGED: the likelihood still rose after {MOST_ITERATIONS} iterations. Go on with start=."
         )
+    if best.noise > 5 * NOISE:
+        return (
+            f"NOT CONVERGED: with {draws:,} draws for each individual, other draws would still move the "
+            f"estimates by {best.noise:.1f} standard errors. Give MixedEffects(draws=...) more."
+        )
     found = f"Importance sampling, with {draws:,} draws for each individual, found Laplace's approximation"
     noise = f"Other draws would move that by about {best.noise:.2f}."
     noise += " For less, give MixedEffects(draws=...)." * (best.noise > NOISE)

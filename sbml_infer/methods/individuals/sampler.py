@@ -64,6 +64,7 @@ class Proposal:
     mean: Floats
     root: Floats  # of the covariance of positions
     scale: float = 1.0  # of the random walk
+    steps: int = 1  # from the anchor towards the modes
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,8 @@ class HierarchicalMcmc:
                 state, positions=positions[:, half], effects=effects[:, half], stride=2 * state.stride
             )
         assert state.positions is not None
-        return replace(state, shortfall=self._goal.shortfall(diagnose(state.positions[:, state.kept])))
+        chains = subject.space.theta(state.positions[:, state.kept])  # as the result will judge them
+        return replace(state, shortfall=self._goal.shortfall(diagnose(chains)))
 
     def progress(self, state: Chains) -> Progress:
         done = (state.shortfall < 1 and self.until is not None) or state.sweeps >= self.steps
@@ -175,8 +177,10 @@ class HierarchicalMcmc:
         space, best = target.space, climbing.best
         root = np.asarray(np.linalg.cholesky(covariance(space, best.position, best.information)), float)
         starts = space.reflected(best.position + 2 * rng.standard_normal((self.chains, len(space))) @ root.T)
+        # With sparse data one step misses the modes in the posterior's tails, which chains then seldom enter.
+        is_sparse = np.median(np.bincount(target.cohort.individual)) <= target.cohort.shape[1]
         proposal, u = (
-            Proposal(best.effects, best.position, root),
+            Proposal(best.effects, best.position, root, steps=3 if is_sparse else 1),
             np.zeros((self.chains, *best.effects.shape)),
         )
         starts[~np.isfinite(_Point.at(target, proposal, starts, u).density)] = best.position
@@ -200,7 +204,7 @@ class _Point:
         theta = space.theta(position)
         prior = np.where(cohort.is_possible(theta), space.log_prior(position), -np.inf)
         # Always the same steps from the same place, which makes the modes a function of theta alone.
-        modes = cohort.modes(theta, np.broadcast_to(proposal.anchor, u.shape), 1, 0)
+        modes = cohort.modes(theta, np.broadcast_to(proposal.anchor, u.shape), proposal.steps, 0)
         return cls(position, prior, modes, u, _joint(target, modes, u))
 
     @property
@@ -283,4 +287,5 @@ def _learnt(state: Chains, acceptance: float) -> Proposal:
     old, recent = state.proposal, np.concatenate(state.positions[:, state.positions.shape[1] // 2 :])
     spread = 0.9 * np.atleast_2d(np.cov(recent.T)) + 0.1 * old.root @ old.root.T
     scale = old.scale * math.exp(2 * (acceptance - 0.25))
-    return Proposal(old.anchor, recent.mean(axis=0), np.asarray(np.linalg.cholesky(spread), float), scale)
+    root = np.asarray(np.linalg.cholesky(spread), float)
+    return replace(old, mean=recent.mean(axis=0), root=root, scale=scale)

@@ -228,3 +228,23 @@ def test_a_parameter_of_the_observable_varies_too():
     values = SOME | {"rho_x_b": 0, "c": SOME["x"], "omega_c": SOME["omega_x"]}
     assert problem.log_likelihood(values) == pytest.approx(exact(table, values), abs=1e-4)
     assert problem.fix({"c": 2.5}).log_likelihood(values) == pytest.approx(exact(table, values), abs=1e-4)
+
+
+def test_each_cell_of_a_rhythm_finds_its_own_frequency():
+    """A cell's likelihood has many narrow modes, and one that sits in a wrong one loses over 100."""
+    model, rng = (
+        si.Model.from_antimony("x' = w * y; y' = -w * x; x = 0; y = 1; w = 1"),
+        np.random.default_rng(0),
+    )
+    rows, rates = [], []
+    for name in range(20):
+        rates.append(1.5 * np.exp(0.25 * rng.standard_normal()))
+        times = np.linspace(1, 20, 14) + rng.uniform(0, 1, 14)
+        rows += [(name, t, np.sin(rates[-1] * t) + 0.1 * rng.standard_normal()) for t in times]
+    table = pd.DataFrame(rows, columns=["cell", "time", "x"])
+    fit = si.fit(si.Problem(model, table, {"w": (0.3, 5)}, individuals="cell", vary="w"), **QUIET)
+    assert fit.individuals["w"].to_numpy() == pytest.approx(rates, abs=0.015)
+    (w, sd, spread), z = fit.theta, np.linspace(-5, 5, 4001)
+    terms = stats.norm.logpdf(table[["x"]], np.sin(np.outer(table["time"], w * np.exp(spread * z))), sd)
+    each = np.exp(terms.reshape(20, 14, -1).sum(axis=1)) @ stats.norm.pdf(z) * (z[1] - z[0])
+    assert fit.log_likelihood == pytest.approx(np.log(each).sum(), abs=0.05)
