@@ -64,8 +64,11 @@ class Watched(si.Search):
     watch: Watch = field(default=None, repr=False)
 
     def init(self, subject, rng, start):
+        state = super().init(subject, rng, start)
+        if start is not None:  # an audit repeats the run, from its result
+            return state
         self.watch.began = self.watch.clock()
-        return replace(super().init(subject, rng, start), pool=Pool.of(subject, subject.nominal[None][:0]))
+        return replace(state, pool=Pool.of(subject, subject.nominal[None][:0]))
 
     def progress(self, state):
         now = super().progress(state)

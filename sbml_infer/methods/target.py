@@ -141,7 +141,7 @@ def solve_seconds(target: Target) -> float:
         return 2e-5
     states = len(target.model.equations.evolving)
     solve = 2e-5 + 5e-7 * len(target.task.experiments) * states * (1 + states / 10)
-    return solve * (1 if target.engine.name == "batch" else 10) + 1e-7 * len(target.measured)
+    return solve * (1 if target.engine.name == "batch" else 10) + 4e-8 * len(target.measured)
 
 
 def row_blocks(target: Target, count: int, solves: int = 1, most: int = 256) -> list[Ints]:

@@ -30,7 +30,7 @@ def misfits(problem: Problem, scores: Floats) -> dict[str, str]:
     measurements = problem.description.measurements
     labels, names = measurements["series"].factorize(sort=True)
     order, counts = np.lexsort([measurements["time"], labels]), np.bincount(labels)
-    scores, starts = np.atleast_2d(scores)[:, order], counts.cumsum() - counts
+    scores, starts = np.atleast_2d(scores)[:, order].clip(-1e50, 1e50), counts.cumsum() - counts
     previous = np.roll(scores, 1, axis=1)
     previous[:, starts] = 0
     sums, squares, products = (np.add.reduceat(scores * x, starts, axis=1) for x in (1, scores, previous))

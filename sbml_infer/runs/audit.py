@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,9 @@ from sbml_infer.problem.problem import Problem
 # A point costs about as much as 500 of the run's solves, on both engines, and the audit gets a twentieth.
 SOLVES_PER_POINT, MOST_POINTS = 10_000, 24
 ERROR = 0.05  # in the log-likelihood, which no conclusion notices
+# And the share of its distance below the best by which a row may err. Draws are weighed by their values,
+# while a fit's other points need only keep their rank.
+DRAWS_SHARE, FIT_SHARE = 1e-3, 0.05
 PATIENCE = 10.0  # times the steps that failed rows are given next
 CANDIDATES, RETRIED = 64, 8  # rows among which failures are sought, and how many of those get more steps
 COMPETITIVE = 20.0  # below the best log-likelihood
@@ -32,7 +36,7 @@ class Finding:
     remark: str = ""
 
 
-def audit(problem: Problem, support: Floats, counts: Mapping[str, int]) -> Finding:
+def audit(problem: Problem, support: Floats, counts: Mapping[str, int], is_fit: bool = False) -> Finding:
     """`support` has the rows that carry the result, the best first, and `counts` the run's solves."""
     engine, used = problem.engine, problem.engine.setting
     count = min(1 + counts.get("rows", 0) // SOLVES_PER_POINT, MOST_POINTS)
@@ -45,7 +49,8 @@ def audit(problem: Problem, support: Floats, counts: Mapping[str, int]) -> Findi
             )
         if not len(points):
             return Finding(used)
-        ruling = referee(used, engine.others(), lambda setting: _values(problem, setting, points), _agree)
+        agree = partial(_agree, share=FIT_SHARE if is_fit else DRAWS_SHARE)
+        ruling = referee(used, engine.others(), lambda setting: _values(problem, setting, points), agree)
         # A run only ever gets tighter or leaves its first engine, so that it is repeated a few times at most.
         is_back = ruling.setting.engine != used.engine != engine.decision.setting.engine
         if ruling.setting != used and not is_back:
@@ -72,10 +77,10 @@ def _values(problem: Problem, setting: Setting, theta: Floats) -> Floats:
     return np.where(solution.status == Status.SOLVED, values, np.nan)
 
 
-def _agree(found: Floats, expected: Floats) -> Bools:
+def _agree(found: Floats, expected: Floats, share: float) -> Bools:
     """A row counts for less, the further it lies below the best."""
     below = np.nan_to_num(expected.max(where=np.isfinite(expected), initial=-np.inf) - expected, posinf=0)
-    return np.isclose(found, expected, rtol=3e-5, atol=ERROR + 1e-3 * np.maximum(below, 0))
+    return np.isclose(found, expected, rtol=3e-5, atol=ERROR + share * np.maximum(below, 0))
 
 
 def _spread(problem: Problem, support: Floats, count: int) -> Floats:

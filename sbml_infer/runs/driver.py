@@ -166,11 +166,11 @@ class _Course:
             else total(self._counts, self.now.counts if self.now else {})
         )
         support, changed, self._remarks = result.support() if result else {}, {}, []
+        is_fit = self.plan.method.kind == Kind.OPTIMIZER
         with solving(self.subject, self.settings):
             for name, problem in problems_of(self.subject).items():
-                finding = audit(
-                    problem, support.get(name, np.empty((0, len(problem.space)))), counts.get(name, {})
-                )
+                rows = support.get(name, np.empty((0, len(problem.space))))
+                finding = audit(problem, rows, counts.get(name, {}), is_fit)
                 if finding.remark:
                     self._remarks.append(finding.remark if name == ALONE else f"'{name}': {finding.remark}")
                 if finding.setting != problem.engine.setting:
@@ -180,7 +180,7 @@ class _Course:
         self._tell(" ".join(self._remarks))
         self.settings |= changed
         self._counts = {name: {"rows": own.get("rows", 0)} for name, own in counts.items()} if result else {}
-        if result and self.plan.method.kind == Kind.OPTIMIZER:
+        if result and is_fit:
             self._start = result.starts()
         self._earlier, self.now = self.now, None
         return True

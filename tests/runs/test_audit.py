@@ -75,3 +75,18 @@ def test_rows_that_lack_steps_get_more_if_they_fit(monkeypatch):
     assert best() == pytest.approx(3, rel=0.02)
     without_audit(monkeypatch)
     assert best() < 2.5
+
+
+def test_a_fit_is_not_repeated_for_an_error_that_leaves_a_runner_up_in_its_place(monkeypatch):
+    problem, support = spring(), np.array([[3.0], [3.001]])
+
+    def engine_after(errors, is_fit):
+        def values(_, setting, theta):
+            return (np.array([0.0, -5.0]) + np.array(errors) * (setting.engine == "batch"))[: len(theta)]
+
+        monkeypatch.setattr("sbml_infer.runs.audit._values", values)
+        return driver.audit(problem, support, {"rows": 10**6}, is_fit).setting.engine
+
+    assert engine_after([0, 0.2], is_fit=True) == "batch"
+    assert engine_after([0, 0.2], is_fit=False) == "roadrunner"
+    assert engine_after([0, 2], is_fit=True) == engine_after([0.2, 0], is_fit=True) == "roadrunner"

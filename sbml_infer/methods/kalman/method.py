@@ -21,12 +21,15 @@ from sbml_infer.methods.optimize.search import Multistart, Pool
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.target import AllFailed
 from sbml_infer.methods.weights import effective_size, normalised
-from sbml_infer.problem.misfit import misfits
+from sbml_infer.problem.misfit import FALSE_ALARMS, misfits
 from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.space import Space
 
 STARTS = 48  # of the fit that gives one track its first lines
 SETTLED = 0.02  # SDs by which a parameter's mean or SD may still move in a pass
 UNDAMPED = 4  # passes, after which each goes only halfway, since they may swing
+ASTRAY = 2.0  # a track ends once its evidence is so far below its peak, as it would drift to the prior
+RIVAL, APART = 2.0, 4.0  # a fit within this cost of the best must lie within so many SDs
 LEAST_WORTH = 0.1  # the share of the draws that must remain when they are weighted by the exact posterior
 
 
@@ -52,6 +55,7 @@ class Track:
     passes: int = 0
     change: float = math.inf
     lost: bool = False
+    peak: float = -math.inf  # of the evidence, in the damped passes
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,7 @@ class UnscentedKalman:
             )
         # A track that has settled is as good as one that is ahead of it by chance.
         track = max(tracks, key=lambda x: x.last.log_likelihood + 3 * (x.change < SETTLED) if x.last else 0)
-        return self._record(Hidden(subject, self.process_noise, track.noise.mean), track, state.seed)
+        return self._record(Hidden(subject, self.process_noise, track.noise.mean), track, state)
 
     def _rates(self) -> list[float]:
         return [*rates.values()] if isinstance(rates := self.process_noise, Mapping) else [rates]
@@ -146,11 +150,13 @@ class UnscentedKalman:
         except (Lost, np.linalg.LinAlgError):
             return (plain,)
 
-    def _record(self, hidden: Hidden, track: Track, seed: int) -> KalmanRecord:
+    def _record(self, hidden: Hidden, track: Track, state: Tracks) -> KalmanRecord:
+        from scipy.special import chdtr
+
         assert track.last
         problem, space, last = hidden.problem, hidden.problem.space, track.last
         whole = _parameters(hidden, track)
-        normal = np.random.default_rng(seed).standard_normal((self.draws, len(space)))
+        normal = np.random.default_rng(state.seed).standard_normal((self.draws, len(space)))
         scores = whole.mean + normal @ whole.root().T
         theta, best = theta_of(space, scores), theta_of(space, whole.mean)
         innovations = np.empty(len(problem.measured))
@@ -158,13 +164,16 @@ class UnscentedKalman:
         notes, doubts = list[str](), list[str]()
         if self.passes > 1 and track.change >= SETTLED:
             doubts.append(f"After {track.passes} passes, an estimate still moved by {track.change:.2g} SDs.")
+        if elsewhere := _left_out(space, whole, state.pool):
+            doubts.append(f"Quite other values of {listing(elsewhere)} fit the data about as well.")
         if missed := misfits(problem, innovations):
             listed = listing([f"{name} ({how})" for name, how in missed.items()])
             doubts.append(f"The innovations are not white noise of the expected size in: {listed}.")
         else:
-            notes.append(
-                f"The innovations pass for white noise, with a mean square of {np.mean(innovations**2):.2f}."
-            )
+            squares = innovations @ innovations
+            is_small = chdtr(len(innovations), squares) < FALSE_ALARMS
+            how = "are smaller than the filter expects" if is_small else "pass for white noise"
+            notes.append(f"The innovations {how}, with a mean square of {squares / len(innovations):.2f}.")
         values, value = np.full(self.draws, np.nan), math.nan
         if any(self._rates()):
             notes.append("Predictions and exports simulate the model without process noise.")
@@ -200,12 +209,15 @@ def _pass(problem: Problem, job: tuple[Track, float | Mapping[str, float], bool]
             noise = hidden.best_noise(last.smoothed) if len(hidden.noise) else track.noise
     except (Lost, np.linalg.LinAlgError):
         return replace(track, lost=True)
-    around = last.smoothed
+    if last.log_likelihood < track.peak - ASTRAY:
+        return replace(track, lost=True)
+    around, peak = last.smoothed, track.peak
     if track.around and track.passes >= UNDAMPED:
+        peak = max(peak, last.log_likelihood)
         around = Gaussian(
             (around.mean + track.around.mean) / 2, (around.covariance + track.around.covariance) / 2
         )
-    moved = Track(noise, around, last, track.passes + 1)
+    moved = Track(noise, around, last, track.passes + 1, peak=peak)
     if track.last is None:
         return moved
     old, new = _parameters(hidden, track), _parameters(hidden, moved)
@@ -222,6 +234,18 @@ def _parameters(hidden: Hidden, track: Track) -> Gaussian:
     mean[learnt], covariance[np.ix_(learnt, learnt)] = end.mean[:count], end.covariance[:count, :count]
     mean[~learnt], covariance[np.ix_(~learnt, ~learnt)] = track.noise.mean, track.noise.covariance
     return Gaussian(mean, covariance)
+
+
+def _left_out(space: Space, whole: Gaussian, pool: Pool) -> list[str]:
+    """The parameters in which the approximation covers some of the best fits, but not all.
+
+    Weighting the draws cannot show a mode that none of them reaches.
+    """
+    ends = pool.ended[pool.ended.cost < pool.best + RIVAL]
+    # A fit leaves an idle parameter at its bound, where the score is extreme.
+    scores, mean = (np.clip(x, -2.5, 2.5) for x in (scores_of(space, space.theta(ends.position)), whole.mean))
+    is_far = np.abs(scores - mean) > APART * whole.sd
+    return [space.ids[i] for i in np.flatnonzero(is_far.any(axis=0) & ~is_far.all(axis=0))]
 
 
 def _courses(hidden: Hidden, last: Sweep) -> pd.DataFrame:

@@ -102,7 +102,8 @@ class Hidden:
         outputs = np.empty((problem.task.offsets[-1], self.pieces.outputs))
         for step in np.flatnonzero(self.pieces.slot >= 0).tolist():
             line, _, outputs[self.pieces.slot[step]] = self._predicted(step, smoothed[step])
-            expected, points = line(smoothed[step]), self.points[step]
+            # The line's own error is no noise. Counted as such, it would widen the next pass, and so on.
+            expected, points = replace(line, scatter=0 * line.scatter)(smoothed[step]), self.points[step]
             squares[points] = (self._data[points] - expected.mean) ** 2 + expected.sd**2
         scores = np.zeros(len(space))
         scores[self.learnt] = smoothed.mean[-1, : self.count]

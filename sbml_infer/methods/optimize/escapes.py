@@ -1,16 +1,19 @@
-"""Ways on from where a descent stops although it is no optimum: a plateau, or an edge."""
+"""Ways on from where a descent stops although it is no optimum: a plateau, an edge, or a few
+experiments that lag behind the rest."""
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Bools, Floats
 from sbml_infer.methods.optimize.evolution import adapting
+from sbml_infer.methods.optimize.fit import SAME
 from sbml_infer.methods.optimize.objective import Objective, extent, nuisance_of, spans, units
-from sbml_infer.methods.target import Differentiable
+from sbml_infer.methods.target import Differentiable, solve_seconds
 from sbml_infer.problem.problem import Problem
 
 FLAT = 0.01  # the curvature below which a long step in a parameter hardly changes the cost
 RUNGS = np.array([0.25, 0.5, 0.75])  # shares of its range at which such a parameter is tried
 JAGGED = 1e-6  # a descent that ends with a smaller radius has met an edge, not a smooth floor
+MEMBERS, SECONDS = 48, 5.0  # of CMA-ES, and its most work as `solve_seconds` reckons it
 
 
 def off_plateaus(objective: Objective, position: Floats) -> tuple[Floats, Floats]:
@@ -41,6 +44,35 @@ def over_edges(target: Differentiable, job: tuple[Floats, np.random.Generator]) 
     A sharp rise of a curve makes the cost jump as it passes a measured time, and derivatives cannot see that.
     """
     (start, rng), space = job, target.space
-    generations = adapting(space, Objective(target).cost, start, 0.004, (48, 35 * len(space)), rng)
+    most = min(35 * len(space), 1 + int(SECONDS / MEMBERS / solve_seconds(target)))
+    generations = adapting(space, Objective(target).cost, start, 0.004, (MEMBERS, most), rng)
     bests = ((cost.min(), position[cost.argmin()]) for position, cost in generations)
     return min(bests, key=lambda best: best[0])[1]
+
+
+def local_groups(target: Differentiable) -> list[Bools]:
+    """Sets of parameters that act in some of the experiments alone."""
+    if not isinstance(target, Problem):
+        return []
+    affects = target.measurement.binding.affects.T
+    scopes = [scope for scope in np.unique(affects, axis=0) if scope.any() and not scope.all()]
+    return [affects.any(axis=1) & ~affects[:, ~scope].any(axis=1) for scope in scopes]
+
+
+def crossed(target: Differentiable, job: tuple[Floats, Floats]) -> Floats | None:
+    """The parent, with each of the `local_groups` from the donor that does best there. None if none gains.
+
+    A hop mends some experiments and spoils others. Among many, it is hardly ever better as a whole.
+    """
+    (parent, donors), objective, groups = job, Objective(target), np.array(local_groups(target))
+    trials = np.where(groups[:, None], donors, parent)
+    cost = objective.cost(np.vstack([parent, *trials]))[1]
+    before, costs = cost[0], cost[1:].reshape(trials.shape[:2])
+    if not costs.min() < before - SAME:
+        return None
+    child = parent
+    for i in np.argsort(-costs.min(axis=1), kind="stable"):  # where groups overlap, the greater gain prevails
+        if costs[i].min() < before - SAME:
+            child = np.where(groups[i], donors[costs[i].argmin()], child)
+    position, cost = objective.cost(np.vstack([child, np.concatenate(trials)[costs.argmin()]]))
+    return np.asarray(position[cost.argmin()])

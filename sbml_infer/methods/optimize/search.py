@@ -14,11 +14,11 @@ from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import BLOCK, Descent, descend
-from sbml_infer.methods.optimize.escapes import JAGGED, off_plateaus, over_edges
+from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, off_plateaus, over_edges
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw, extent, spans, units
 from sbml_infer.methods.optimize.rhythm import Rhythm, rhythm_of
-from sbml_infer.methods.target import Differentiable, solve_seconds
+from sbml_infer.methods.target import Differentiable, in_lanes, solve_seconds
 from sbml_infer.problem.misfit import misfits, normal_scores
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
@@ -33,9 +33,11 @@ FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
 CANDIDATES = 8  # a descent starts from the best of these
 WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
 WORK = 600.0  # the default budget, in rough processor seconds
+STEPS = 16  # the fewest among which it is shared, so that a costly problem is saved and can be stopped
 HOPS = 0.6  # the share of descents that start from a shaken optimum
 PARENTS = 40  # the best lineages, whose chances of a hop fall as 1 / rank
 ADAPTING, FINALISTS = 0.04, 4  # the share of steps in which CMA-ES goes on from two of so many best lineages
+DONORS = 12  # the latest ends of a lineage, with which its best is crossed
 # Where the data oscillate:
 SEEKING = 0.1  # the share of steps that look for more oscillators, once the best fit is one. Before, half do
 DRAWS, MOST_BLOCKS = 8192, 4  # in each block of such a step
@@ -157,7 +159,9 @@ class Search:
     def step(
         self, subject: Differentiable, state: SearchState, rng: np.random.Generator, spread: Spread
     ) -> SearchState:
-        pool, together = state.pool, min(self.together, state.affordable // 4)
+        # RoadRunner has no lanes to fill, so more descents would only make its steps last for minutes.
+        together = self.together if in_lanes(subject) else -(-self.together // 4)
+        pool, together = state.pool, min(together, max(state.affordable // STEPS, 12))
         # The pool fills gradually, so that an easy problem shows its answer at once.
         width = min(together, 8 + len(pool.ended) + len(pool.live), self._budget(state) - len(pool.ended))
         count = max(width - len(pool.live), 0)
@@ -176,6 +180,14 @@ class Search:
             if len(rows := np.flatnonzero(rng.random(hops) < RETIMED)):
                 rows = rows[rhythm.swings(parents[rows])]
                 new[rows] = _in_time(rhythm, parents[rows], rng)[:, None]
+        if local_groups(subject):
+            rows = np.unique(chosen, return_index=True)[1]
+            rows = rows[np.isin(chosen[rows], leaders[:FINALISTS])]
+            kin = [
+                (parents[i], pool.ended.position[pool.ended_lineage == lineage[i]][-DONORS:]) for i in rows
+            ]
+            for row, child in zip(rows, spread(crossed, kin), strict=True):
+                new[row] = new[row] if child is None else child
         if len(pool.ended) >= 4 * FEWEST and rng.random() < ADAPTING:
             stuck = [i for i in rng.permutation(leaders[:FINALISTS]) if pool.ended.radius[i] < JAGGED]
             stuck = stuck[: min(hops, 2)]
@@ -241,8 +253,14 @@ def _ends(descents: Descent, gain: Floats, best: float) -> Bools:
 
 
 def descent_seconds(target: Differentiable) -> float:
-    """Roughly, as `solve_seconds` is."""
-    return 25 * (len(target.space) + 6) * solve_seconds(target)
+    """Roughly, as `solve_seconds` is.
+
+    Parameters that share no experiment are moved in one solve, and RoadRunner solves on both sides.
+    """
+    solves = len(target.space)
+    if isinstance(target, Problem):
+        solves = target.measurement.binding.affects.sum(axis=1).max() * (1 if in_lanes(target) else 2)
+    return float(25 * (solves + 6) * solve_seconds(target))
 
 
 def _repeats(state: Pool) -> int:

@@ -141,3 +141,23 @@ def test_the_command_stores_a_result_with_its_states(tmp_path, monkeypatch):
     bands = stored.states().droplevel([0, 1])
     assert (2 * np.exp(-bands.index / 2)).to_series(bands.index).between(bands["lower"], bands["upper"]).all()
     assert "Innovations" in (tmp_path / "run" / "report.html").read_text()
+
+
+def intermediate(points):
+    """The scaled middle of a chain, whose two rates can trade places."""
+    model = si.Model.from_antimony("species A = 10, B = 0; A -> B; k1 * A; B -> ; k2 * B; k1 = 1; k2 = 1")
+    times, noise = np.linspace(0.5, 10, points), np.random.default_rng(2).lognormal(0, 0.1, points)
+    data = {"time": times, "B": 48 * (np.exp(-0.3 * times) - np.exp(-0.8 * times)) * noise, "gel": "a"}
+    return si.Problem(
+        model, data, dict.fromkeys(["k1", "k2"], (0.01, 10)), scale_per="gel", noise="lognormal"
+    )
+
+
+def test_a_mode_that_the_filter_leaves_out_is_named():
+    posterior = filtered(intermediate(30))
+    assert not posterior.converged and "other values of k1, k2" in posterior.summary()
+
+
+def test_passes_on_few_points_do_not_drift_to_the_prior():
+    """The noise is 0.1. A filter that has lost the curve puts it at 1."""
+    assert filtered(intermediate(8)).best["sd_B"] < 0.3

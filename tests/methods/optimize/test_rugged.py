@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import sbml_infer as si
-from sbml_infer.methods.optimize import search
+from sbml_infer.methods.optimize import escapes, search
 from sbml_infer.methods.optimize.descent import refine
-from sbml_infer.methods.optimize.escapes import JAGGED, over_edges
+from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, over_edges
 from sbml_infer.methods.optimize.objective import Objective
 from sbml_infer.methods.optimize.rhythm import rhythm_of, tempo
+from sbml_infer.methods.target import solve_seconds
 from tests.methods.optimize import models
 from tests.methods.optimize.models import fit
 from tests.methods.optimize.targets import Curve
@@ -78,3 +79,35 @@ def test_the_default_seeks_oscillators_while_it_misses_the_period(monkeypatch):
     monkeypatch.setattr(search, "SEEKING", 1)
     result = fit(problem, si.Search(100, together=8), start=[0.01, 0.01, 1])
     assert found and result.log_likelihood > truth - 1
+
+
+def decays(count):
+    """Each experiment has a rate of its own, which is 1."""
+    times = np.tile([0.5, 1, 2], count)
+    data = {"time": times, "x": np.exp(-times), "x_sd": 0.01, "dish": np.repeat([*"abcdefghijkl"[:count]], 3)}
+    return si.Problem(models.model(models.DECAY), data, {"k": (0.01, 100)}, per={"k": "dish"})
+
+
+def test_each_experiment_takes_its_parameters_from_the_end_that_fits_it():
+    problem, parent = decays(3), np.log([1.0, 9, 9])
+    donors = np.log([[50, 1, 50], [50, 50, 1]])
+    assert crossed(problem, (parent, donors)) == pytest.approx([0, 0, 0])
+    assert crossed(problem, (np.zeros(3), donors)) is None
+    assert not local_groups(spring(3 + np.cos(TIMES)))
+
+
+def test_the_budget_follows_the_solves_that_derivatives_take():
+    def solves(problem):
+        before = problem.engine.tally.rows
+        problem.linearize(problem.nominal)
+        return problem.engine.tally.rows - before, search.descent_seconds(problem) / solve_seconds(problem)
+
+    assert solves(decays(12)) == pytest.approx(solves(decays(3)))
+
+
+def test_cma_es_keeps_to_its_work_on_a_costly_problem(monkeypatch):
+    rows = []
+    target = Curve(lambda x: rows.append(len(x)) or x, [1.0, 0.2], 0.01, a=models.WIDE, b=models.WIDE)
+    monkeypatch.setattr(escapes, "solve_seconds", lambda _: 0.02)
+    over_edges(target, (np.array([5.0, 5.0]), np.random.default_rng(0)))
+    assert 0 < 0.02 * sum(rows) < 1.5 * escapes.SECONDS
