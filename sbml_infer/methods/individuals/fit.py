@@ -291,8 +291,8 @@ def _are_same(target: Hierarchical, one: Ascent, better: Ascent) -> bool:
     """Within a standard error, or else level and apart only in what matters to neither."""
     apart = one.position - better.position
     wide = covariance(target.space, better.position, better.information)
-    rises = [one.cost - better.cost, *(apart @ x.information @ apart / 2 for x in (one, better))]
-    return bool(apart @ np.linalg.solve(wide, apart) < 1 or np.max(rises) < SAME)
+    rises = [one.cost - better.cost, *(float(apart @ x.information @ apart) / 2 for x in (one, better))]
+    return bool(apart @ np.linalg.solve(wide, apart) < 1 or max(rises) < SAME)
 
 
 def _from_pooled_fits(target: Hierarchical, count: int, rng: np.random.Generator) -> tuple[Ascent, ...]:

@@ -82,7 +82,7 @@ class _Curve:
     @property
     def places(self) -> tuple[Floats, Floats]:
         """Along the axis: of the lines, and of the measurements."""
-        numbers = np.arange(len(self.rows)) + 1.0
+        numbers = np.arange(1, len(self.rows) + 1).astype(float)
         return (numbers, numbers) if self.times is None else (self.times, self.rows["time"].to_numpy(float))
 
 
