@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
+from scipy.special import logsumexp
 
 import sbml_infer as si
 
@@ -104,6 +105,38 @@ def design(options: argparse.Namespace) -> None:
     print(f"Narrower than the median: the first in {wins[0]} of {trials}, the last in {wins[1]}")
 
 
+def rivals(options: argparse.Namespace) -> None:
+    """One of two feedbacks is true, with rates from the prior. Each candidate is then measured, and gives
+    the true model a Bayes factor."""
+    times, outputs, off = [0.5, 1, 2, 4, 8, 16], ["A", "B", "C"], {"f1": 0.0, "f2": 0.0}
+    ranges = {"k1": (0.3, 3), "k3": (0.3, 3), "k5": (0.3, 3)}
+    priors = {name: ranges | {name: (1, 10)} for name in off}
+    factors = []
+    for seed in range(options.trials or 50):
+        rng, (real, other) = np.random.default_rng(seed), np.roll(list(off), seed).tolist()
+        truth = off | {name: low * (high / low) ** rng.random() for name, (low, high) in priors[real].items()}
+        whole = si.Problem(
+            CASCADE, _synthetic(truth, [2, 16], ["C"], rng), priors[real] | priors[other], engine="batch"
+        )
+        problems = {real: whole.variant({other: 0}), other: whole.variant({real: 0})}
+        choice = si.select(
+            problems, si.TemperedSmc(particles=1000, error=1, sensitivity=False), seed=seed, **QUIET
+        )
+        noise = dict.fromkeys(outputs, 0.02)
+        ranking = si.design(choice, times, outputs, noise=noise, count=1, seed=seed, **QUIET).ranking
+        candidates = list(zip(ranking["output"], ranking["time"], strict=True))
+        true = CASCADE.simulate(times, outputs, truth).unstack()[candidates].to_numpy()
+        measured, logs = true + 0.02 * rng.normal(size=len(true)), {}
+        for name, posterior in choice.posteriors.items():
+            values = off | posterior.draws.iloc[::4].to_dict("list")
+            predicted = CASCADE.simulate(times, outputs, values).unstack("time")[candidates].to_numpy()
+            logs[name] = logsumexp(-0.5 * ((predicted - measured) / 0.02) ** 2, axis=0, b=1 / len(predicted))
+        factors.append(logs[real] - logs[other])
+    table = pd.DataFrame(factors, columns=pd.RangeIndex(1, len(candidates) + 1, name="rank"))
+    wins = table.gt(table.median(axis=1), axis=0).sum()
+    print(pd.DataFrame({"above the median": wins, "mean log factor": table.mean(), "error": table.sem()}))
+
+
 def jakstat(options: argparse.Namespace) -> None:
     """What would best separate two mechanisms of the JAK-STAT study."""
     problems = {name: si.Problem.load(JAKSTAT / f"{name}.yaml") for name in ("cycling", "delay_x4")}
@@ -118,7 +151,7 @@ def jakstat(options: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (cases, search, variants, design, jakstat)}
+    checks = {check.__name__: check for check in (cases, search, variants, design, rivals, jakstat)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--corpora", type=Path, default=os.environ.get("SBML_INFER_CORPORA", "."))

@@ -22,6 +22,7 @@ from sbml_infer.problem.revisions import with_fixed
 REMOVE, LIMIT, FIX = ACTIONS = "remove", "limit", "fix"  # the most telling first
 FOLLOWING = 0.3  # the least share of a parameter's move, in logarithms, by which another one follows it
 NO_LOSS = 0.01
+PLATEAU = 2.0  # the factor that a rate's interval must span, for it to be open and not just near a bound
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Reducing:
             best = profiles.theta, profiles.log_likelihood
             state = ReductionState(*best, profiles.theta, state.suspects, None, (), threshold)
 
-        table, proposals = profiles.intervals(), list(_proposals(profiles))
+        table, proposals = _intervals(profiles), list(_proposals(profiles))
         jobs = [(state.held | {cut.parameter: cut.value}, _refit, starts) for cut, starts in proposals]
         least = max(
             profiles.log_likelihood - threshold,
@@ -185,10 +186,21 @@ def _refit(problem: Problem, starts: Floats) -> tuple[Floats, float]:
     return descended(problem, starts, 1e-6)
 
 
+def _intervals(profiles: ProfilesRecord) -> pd.DataFrame:
+    """A rate that is held at its bound may pin another close to its own, which is no limit of that one."""
+    table, space = profiles.intervals(), profiles.problem.space
+    is_rate = space.log_scale[[space.index(name) for name in table.index]]
+    is_narrow = is_rate & (table["upper"] < PLATEAU * table["lower"])
+    table.loc[is_narrow & table["identifiability"].str.startswith("bounded"), "identifiability"] = (
+        IDENTIFIABLE
+    )
+    return table
+
+
 def _proposals(profiles: ProfilesRecord) -> Iterator[tuple[Cut, Floats]]:
     """Each with starts for the parameters that it leaves."""
     space = profiles.problem.space
-    for name, (estimate, lower, upper, kind) in profiles.intervals().iterrows():
+    for name, (estimate, lower, upper, kind) in _intervals(profiles).iterrows():
         i, path = space.index(str(name)), profiles.path(str(name)).to_numpy()
         low = space.bounds[0, i]
         is_open = kind in (NOT_IDENTIFIABLE, "bounded above only"), kind == "bounded below only"

@@ -29,6 +29,7 @@ def test_a_model_is_reduced_to_what_made_the_data(tmp_path, capsys):
     assert "Remove d: it can be 0, which switches off pair." in capsys.readouterr().out
     reduction = si.load(tmp_path / "run")
     steps = reduction.steps
+    assert isinstance(reduction.problem, si.Problem)
     assert list(steps["action"]) == ["remove", "limit", "fix"] and list(steps["parameter"][:2]) == ["d", "f"]
     assert reduction.cuts[2].followers == tuple({"a", "b"} - {steps["parameter"][3]})
 
@@ -65,3 +66,12 @@ def test_a_saturating_reaction_is_switched_off_and_leaves_its_constant_idle():
     table = pd.DataFrame({"time": (t := np.arange(1.0, 5)), "x": 2 - 2 * np.exp(-t), "x_sd": 0.05})
     text = si.reduce(si.fit(si.Problem(model, table, ["V", "K"]), si.Multistart(2), seed=0)).summary()
     assert "Remove V: it can be 0, which switches off pump." in text and "it has no effect" in text
+
+
+def test_a_fast_equilibrium_keeps_one_rate_for_its_ratio():
+    """The ratio is 1, so the rate that is left ends beside its bound."""
+    model = si.Model.from_antimony("A -> B; f * A; B -> A; r * B; B -> ; B; A = 1; B = 0; f = 100; r = 100")
+    table = pd.DataFrame({"time": T, "A": np.exp(-T / 2) / 2, "A_sd": 0.01})
+    fit = si.fit(si.Problem(model, table, dict.fromkeys("fr", (0.01, 1e4))), si.Multistart(2), seed=0)
+    reduction = si.reduce(fit)
+    assert list(reduction.steps["action"]) == ["limit"] and not reduction.undetermined

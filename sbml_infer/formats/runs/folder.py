@@ -97,7 +97,10 @@ class Folder:
         return archive.digest(self.problem_file)
 
     def _read(self, file: Path, part: str, subject: Subject, method: Method | None) -> Any:
-        return archive.read(file, part, Context(list(by_name(subject).values()), method), self._digest)
+        targets = list(by_name(subject).values())
+        # A problem that the run has made, like a reduced one, is of the class of those that it was given.
+        problem_class = next((type(x) for x in map(problem_of, targets) if x), Problem)
+        return archive.read(file, part, Context(targets, method, problem_class), self._digest)
 
 
 class OpenFolder(Folder):
