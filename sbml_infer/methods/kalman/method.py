@@ -30,6 +30,7 @@ SETTLED = 0.02  # SDs by which a parameter's mean or SD may still move in a pass
 UNDAMPED = 4  # passes, after which each goes only halfway, since they may swing
 ASTRAY = 2.0  # a track ends once its evidence is so far below its peak, as it would drift to the prior
 RIVAL, APART = 2.0, 4.0  # a fit within this cost of the best must lie within so many SDs
+SPARE = 6  # points for each noise parameter, beyond one for each other. With fewer, intervals are 30% short
 LEAST_WORTH = 0.1  # the share of the draws that must remain when they are weighted by the exact posterior
 
 
@@ -83,9 +84,9 @@ class UnscentedKalman:
 
     def __post_init__(self) -> None:
         require_counts(self, passes=1, draws=100)
-        if not all(isinstance(x, Real) and 0 <= float(x) < math.inf for x in self._rates()):
+        if not all(isinstance(x, Real) and 0 <= float(x) < 1e100 for x in self._rates()):
             raise Error(
-                f"process_noise={self.process_noise!r}: give an SD, 0 or more, or a dict of them by id."
+                f"process_noise={self.process_noise!r}: give an SD from 0 to 1e100, or a dict of them by id."
             )
 
     def init(self, subject: Problem, rng: np.random.Generator, start: Floats | None) -> Tracks:
@@ -119,7 +120,7 @@ class UnscentedKalman:
                 raise Error("The filter has not finished a pass, so the run has no result yet.")
             raise Error(
                 "The filter lost the trajectory: the model cannot be solved or measured around its estimate. "
-                "Give narrower priors or some process_noise, or use the default sampler."
+                "Give narrower priors or another process_noise, or use the default sampler."
             )
         # A track that has settled is as good as one that is ahead of it by chance.
         track = max(tracks, key=lambda x: x.last.log_likelihood + 3 * (x.change < SETTLED) if x.last else 0)
@@ -166,6 +167,8 @@ class UnscentedKalman:
             doubts.append(f"After {track.passes} passes, an estimate still moved by {track.change:.2g} SDs.")
         if elsewhere := _left_out(space, whole, state.pool):
             doubts.append(f"Quite other values of {listing(elsewhere)} fit the data about as well.")
+        if len(hidden.noise) and len(innovations) - hidden.count < SPARE * len(hidden.noise):
+            doubts.append("The noise is estimated from so few points that normal tails are far too short.")
         if missed := misfits(problem, innovations):
             listed = listing([f"{name} ({how})" for name, how in missed.items()])
             doubts.append(f"The innovations are not white noise of the expected size in: {listed}.")

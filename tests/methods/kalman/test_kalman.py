@@ -119,6 +119,7 @@ def test_the_innovations_expose_a_wrong_model():
         (lambda: si.Problem(si.Model.from_antimony(MODEL), DATA, ["k"], noise="laplace"), {}, "normal noise"),
         (decay, {"process_noise": {"B": 1}}, "'B'.*state"),
         (decay, {"process_noise": -1}, "process_noise=-1"),
+        (decay, {"process_noise": 1e200}, "process_noise=1e"),
         (decay, {"process_noise": "much"}, "process_noise='much'"),
     ],
 )
@@ -161,3 +162,10 @@ def test_a_mode_that_the_filter_leaves_out_is_named():
 def test_passes_on_few_points_do_not_drift_to_the_prior():
     """The noise is 0.1. A filter that has lost the curve puts it at 1."""
     assert filtered(intermediate(8)).best["sd_B"] < 0.3
+
+
+def test_noise_from_three_points_fails_the_checks():
+    """Student's interval is then over twice the normal one, which weighting the draws does not show."""
+    data = {"time": [2, 2, 2], "A": [0.7, 0.76, 0.72]}
+    posterior = filtered(si.Problem(si.Model.from_antimony(MODEL), data, {"k": (0.01, 10)}))
+    assert not posterior.converged and "so few points" in posterior.summary()
