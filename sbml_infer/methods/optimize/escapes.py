@@ -56,7 +56,7 @@ def local_groups(target: Differentiable) -> list[Bools]:
         return []
     affects = target.measurement.binding.affects.T
     scopes = [scope for scope in np.unique(affects, axis=0) if scope.any() and not scope.all()]
-    return [affects.any(axis=1) & ~affects[:, ~scope].any(axis=1) for scope in scopes]
+    return [np.asarray(affects.any(axis=1) & ~affects[:, ~scope].any(axis=1)) for scope in scopes]
 
 
 def crossed(target: Differentiable, job: tuple[Floats, Floats]) -> Floats | None:

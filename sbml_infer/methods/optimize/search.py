@@ -186,7 +186,7 @@ class Search:
             kin = [
                 (parents[i], pool.ended.position[pool.ended_lineage == lineage[i]][-DONORS:]) for i in rows
             ]
-            for row, child in zip(rows, spread(crossed, kin), strict=True):
+            for row, child in zip(rows.tolist(), spread(crossed, kin), strict=True):
                 new[row] = new[row] if child is None else child
         if len(pool.ended) >= 4 * FEWEST and rng.random() < ADAPTING:
             stuck = [i for i in rng.permutation(leaders[:FINALISTS]) if pool.ended.radius[i] < JAGGED]
