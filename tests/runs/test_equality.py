@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import distributed
 import pytest
 
@@ -48,6 +49,8 @@ def client():
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
     }
     with (
+        # Dask retires a worker that is missing 15 s after it died, as it is when a later test kills it again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **on_loopback) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
