@@ -18,6 +18,7 @@ UNITS = 12  # in each of a network's two hidden layers
 LOGISTICS = 5
 OUTPUTS = 3 * LOGISTICS  # the log weight, the location and the log width of each logistic
 LEAST_EXPLAINED = 0.03  # the share of the remaining variance for which a regression takes another coordinate
+SEPARATE = 0.7  # the gain in mean log density over one normal distribution that marks separate modes
 CHUNK = 256  # points whose intermediate arrays stay in the processor's cache
 FAR = 1e6  # stands for the distance to an infinite bound
 TAIL = 30  # widths beyond which a logistic's tail is exponential, to within rounding
@@ -61,8 +62,9 @@ class Flow:
         emphasis = np.column_stack([np.ones(size), np.where(slopes, 1.5, 0.1).repeat(2, axis=1)])
         spread = 0.7 * allowed * emphasis[:, None] / np.sqrt(allowed.sum(axis=2, keepdims=True))
         first[:, :UNITS] = spread * rng.standard_normal(first[:, :UNITS].shape)
-        first[:, UNITS:, 0] = np.r_[
-            np.zeros(LOGISTICS), np.linspace(-0.7, 0.7, LOGISTICS), [-0.8] * LOGISTICS
+        centred = columns - columns.mean(axis=1, keepdims=True)
+        first[:, UNITS:, 0] = [
+            _first_outputs(x) for x in (centred - slopes @ centred) / variance[:, None] ** 0.5
         ]
         second = rng.normal(0, 0.5 / UNITS**0.5, (size, UNITS, UNITS))
         return cls(
@@ -207,6 +209,11 @@ class Logistics:
         self.log_conditionals = (top + np.log(total))[:, 0]
         self.log_density = self.log_conditionals.sum(axis=0, dtype=float)
 
+    @property
+    def sharpness(self) -> np.ndarray:
+        """(d,): one over the width of the logistics that make the points, on average."""
+        return (self._share * self._sharpness).sum(axis=1).mean(axis=1)
+
     def gradient(self, importance: np.ndarray) -> np.ndarray:
         """Of the sum of the log densities, each times its `importance`, with respect to the outputs."""
         pull = np.tanh(self._value / 2)
@@ -262,6 +269,19 @@ def _quantile(probability: Floats, lower: Floats, upper: Floats) -> Floats:
     low, high = np.exp(np.maximum(lower - shift, -300)), np.exp(np.minimum(upper - shift, 300))
     from_low, from_high = (1 - probability) / (1 + low), probability / (1 + high)
     return shift + np.log((from_low * low + from_high * high) / (from_low + from_high))
+
+
+def _first_outputs(residual: Floats) -> Floats:
+    """Logistics that overlap, or else that sit on separate modes, which gradients seldom tell apart."""
+    values = np.quantile(residual, np.linspace(0.002, 0.998, 500))
+    cuts = np.sort(np.argsort(np.diff(values), kind="stable")[1 - LOGISTICS :]) + 1
+    groups = np.split(values, cuts)
+    share = np.array([len(x) for x in groups]) / len(values)
+    # A group of a few points says little of its width.
+    sd = np.array([x.std() + (0.001 if len(x) > 5 else 0.1) for x in groups])
+    if share @ np.log(share / sd) < SEPARATE:
+        return np.r_[np.zeros(LOGISTICS), np.linspace(-0.7, 0.7, LOGISTICS), [-0.8] * LOGISTICS]
+    return np.r_[np.log(share * LOGISTICS), [x.mean() for x in groups], np.log(0.6 * sd)]
 
 
 def _given(covariance: Floats, known: int) -> Floats:

@@ -13,6 +13,8 @@ from sbml_infer.methods.proposals.flow import Flow, Inputs, Layers, Logistics, P
 STEPS, BATCH = 150, 256
 FEWEST_IN_PART = 7  # coordinates, beside whose arrays the overhead of each NumPy call is small
 RATE = 0.012
+MATURE = 750  # steps after which the gradients' noise is the limit, so batches double and the rate halves
+SHARP = 15.0  # logistics narrower than one over this learn more slowly, or a step would throw them off
 SPARSITY = 0.025  # the pull towards 0 on all weights that lead from one coordinate into a network
 SURPRISE = 3.0  # the most by which a point's log weight changes its importance
 EARLY_TURNS = (1, 4, 10, 25, 50)  # steps at which the bases are renewed, and then every hundredth
@@ -92,7 +94,7 @@ class Trainer:
         importance weights, in which chains would stick. Each part takes on an equal share of the shortfall,
         or together they would overshoot.
         """
-        rows = rng.permutation(len(position))[: STEPS * BATCH // 2]
+        rows = rng.permutation(len(position))[: STEPS * _batch_after(self.steps) // 2]
         position, wanted = position[rows], [None] * len(self.parts)
         if self.steps:  # an untrained flow falls short everywhere
             blocks = [(self.flow, x) for x in np.array_split(position, 2 * len(self.parts))]
@@ -111,6 +113,10 @@ class Trainer:
         return Trainer(replace(self.flow, layers=(first, second, third)), parts, self.steps + STEPS)
 
 
+def _batch_after(steps: int) -> int:
+    return BATCH if steps < MATURE else 2 * BATCH
+
+
 def _log_conditionals(_: object, job: tuple[Flow, Floats]) -> Floats:
     flow, position = job
     return flow.log_conditionals(position)[flow.order]
@@ -125,18 +131,19 @@ def _trained(
     own, (features, *distances) = slice(part.first, part.last + 1), flow.inputs(position)
     rows = [np.ascontiguousarray(x.T) for x in (features[: first.shape[2]], *(x[own] for x in distances))]
     allowed, momenta = inputs_of_each(len(flow.order))[own, :, : first.shape[2]], part.momenta
-    parts = len(flow.order) / len(first)
-    for done, batch in enumerate(rng.integers(len(position), size=(STEPS, BATCH))):
+    parts, count = len(flow.order) / len(first), _batch_after(before)
+    for done, batch in enumerate(rng.integers(len(position), size=(STEPS, count))):
         inputs = Inputs(*(np.ascontiguousarray(x[batch].T) for x in rows))
         networks = Pass((first, second, third), inputs.features)
         logistics = Logistics(networks.outputs, inputs)
-        surprise = np.zeros(BATCH) if wanted is None else parts * (wanted[batch] - logistics.log_density)
-        surprise = (surprise - np.sort(surprise)[BATCH // 2]).clip(-SURPRISE, SURPRISE)
-        importance = ((1 + surprise - surprise.mean()) / BATCH).astype(np.float32)
+        surprise = np.zeros(count) if wanted is None else parts * (wanted[batch] - logistics.log_density)
+        surprise = (surprise - np.sort(surprise)[count // 2]).clip(-SURPRISE, SURPRISE)
+        importance = ((1 + surprise - surprise.mean()) / count).astype(np.float32)
         of_first, *others = networks.gradients(logistics.gradient(importance))
 
         step = before + done + 1
-        rate = RATE * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
+        pace = BATCH / count * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
+        rate = RATE * pace * np.minimum(SHARP / logistics.sharpness, 1)[:, None, None]
         gradients = of_first * allowed, *others
         momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))
         for layer, momentum in zip(layers, momenta, strict=True):
@@ -147,8 +154,8 @@ def _trained(
     return replace(part, momenta=momenta), (first, second, third)
 
 
-def _shrink(weights: np.ndarray, amount: float) -> None:
+def _shrink(weights: np.ndarray, amount: np.ndarray) -> None:
     """The group lasso, in place. Most parameters depend on few others, and spare links only fit noise."""
     squares = np.einsum("duf,duf->df", weights, weights) / weights.shape[1]
     size = np.sqrt((squares[:, ::2] + squares[:, 1::2]) / 2) + 1e-9
-    weights *= np.maximum(1 - amount / size, 1e-3).repeat(2, axis=1)[:, None]
+    weights *= np.maximum(1 - amount[:, 0] / size, 1e-3).repeat(2, axis=1)[:, None]

@@ -72,6 +72,21 @@ def test_training_finds_a_thin_bend(fewest_in_part, monkeypatch):
     assert (truth - trainer.flow.log_density(points)).mean() < 0.3
 
 
+@pytest.mark.parametrize("without", [None, "flow.SEPARATE", "training.SHARP"])
+def test_training_finds_narrow_modes_and_keeps_them(without, monkeypatch):
+    if without:
+        monkeypatch.setattr(f"sbml_infer.methods.proposals.{without}", np.inf)
+    rng, shares = np.random.default_rng(0), np.array([0.1, 0.3, 0.6])
+    mode, offset = rng.choice(3, (4000, 6), p=shares), rng.normal(0, 0.002, (4000, 6))
+    points, truth = mode + offset, (stats.norm.logpdf(offset, 0, 0.002) + np.log(shares[mode])).sum(axis=1)
+    flow = Flow.untrained(points, np.array([[-3] * 6, [5] * 6]), np.ones(6, bool), rng)
+    trainer, losses = training.Trainer.of(flow), []
+    for _ in range(3):
+        trainer = trainer.trained(points, truth, rng, lambda f, blocks: [f(None, x) for x in blocks])
+        losses.append((truth - trainer.flow.log_density(points)).mean())
+    assert (max(losses) < 0.5) == (without is None)
+
+
 @pytest.mark.parametrize("modes", [1, 2, 7, 16])
 def test_each_narrow_mode_gets_a_component(modes):
     rng = np.random.default_rng(modes)
