@@ -5,6 +5,7 @@ and importance sampling weighs those against a mixture fitted to the draws.
 """
 
 import math
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -64,6 +65,7 @@ def second_opinion(target: Tractable, posterior: PosteriorRecord) -> PosteriorRe
     if best - drawn > 10 + len(space):
         doubts.append(f"the best fit beats every draw by {best - drawn:.0f} log units")
     notes = [*posterior.notes, *["The default method, FlowMcmc, draws from all basins."] * bool(doubts)]
+    doubts += rounded_off(space, posterior.theta)
     posterior = replace(posterior, doubts=tuple(doubts), notes=tuple(notes))
     if claim is None or error is None:
         return posterior
@@ -86,6 +88,27 @@ def around(target: Tractable, space: Space, optima: Floats, rng: np.random.Gener
     return ImportanceDensity.of(
         np.full(len(optima), 1 / len(optima)), np.array(centres), np.array(covariances)
     )
+
+
+def rounded_off(space: Space, theta: Floats) -> tuple[str, ...]:
+    """Doubts where the draws reach a spike of a prior that no number can tell from its bound, as half of
+    gamma(0.001) is below 1e-308. The draws next to that part show how much of the posterior it holds."""
+    doubts = []
+    for name, prior, values in zip(space.ids, space.priors, theta.T, strict=True):
+        if prior.flat or prior.logarithmic:
+            continue
+        for end, (bound, inwards) in enumerate([(prior.lower, 1), (prior.upper, -1)]):
+            if not math.isfinite(bound):
+                continue
+            nearest = bound + inwards * max(math.ulp(bound), sys.float_info.min)
+            shares = np.abs(prior.cdf(np.append(nearest, values)) - end)
+            hidden, beside = shares[0], min(shares[0], LEAST_LOST)
+            if (shares[1:] < hidden + beside).mean() * hidden > LEAST_LOST * beside:
+                doubts.append(
+                    f"{100 * hidden:.2g}% of the prior of '{name}' is too close to {bound:g} to be drawn "
+                    "(give it a less spiked prior, or other bounds)"
+                )
+    return tuple(doubts)
 
 
 def _optima(target: Tractable, best: Floats, rng: np.random.Generator) -> Floats:

@@ -16,6 +16,7 @@ from sbml_infer.methods.flow.view import View
 from sbml_infer.methods.mcmc.sampler import from_chains, without_draws
 from sbml_infer.methods.method import Progress, Spread, require_counts, spread_on
 from sbml_infer.methods.posterior import PosteriorRecord
+from sbml_infer.methods.second_opinion import rounded_off
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.selector import Selector, SelectorState, Spaces
 from sbml_infer.methods.target import ALONE, AllFailed, Named, Target, Tractable
@@ -147,9 +148,10 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
             note += " The draws are those of the chains that teach the proposal."
         if course.progress(self).done and (doubts or not posterior.converged):
             note += f" The budget ended first: raise `{limit}`."
-        posterior = replace(posterior, notes=(note,), doubts=(*doubts, *[LONE] * course.is_lone))
+        doubts = (*doubts, *[LONE] * course.is_lone, *rounded_off(view.priors, posterior.theta))
+        posterior = replace(posterior, notes=(note,), doubts=doubts)
         if not view.priors.is_proper:
             return posterior
-        if is_earned and not course.is_lone:
+        if is_earned and not doubts:
             return replace(posterior, log_evidence=overlap.log_evidence, log_evidence_error=overlap.error)
         return replace(posterior, log_evidence=overlap.at_least, log_evidence_error=math.inf)

@@ -3,7 +3,10 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
+from scipy.special import logsumexp
 
 import sbml_infer as si
 from sbml_infer.methods.flow import cycles, learning
@@ -61,6 +64,24 @@ def test_a_proposal_that_lacks_a_basin_of_the_search_earns_no_verdict(monkeypatc
     posterior = sample(problem(), si.FlowMcmc(evaluations=120_000))
     assert not posterior.converged and posterior.ess.isna().all()
     assert "misses a basin" in posterior.summary() and "AT LEAST" in posterior.summary()
+
+
+@pytest.mark.parametrize(("shape", "is_drawable"), [(0.05, True), (0.001, False)])
+def test_a_spike_of_the_prior_is_drawn_or_named(shape, is_drawable):
+    """The synthetic data show no decay. Half of gamma(0.001) lies below the smallest number."""
+    prior, time = stats.gamma(shape, scale=1 / shape), np.array([1.0, 2, 4])
+    table = pd.DataFrame({"time": time, "X": 10.0, "X_sd": 0.3})
+    posterior = sample(
+        si.Problem(si.Model.from_antimony("X = 10; X' = -k * X; k = 1"), table, {"k": prior}), None
+    )
+    rates = prior.ppf((np.arange(2000) + 0.5) / 2000)[:, None]
+    truth = logsumexp(stats.norm.logpdf(10, 10 * np.exp(-rates * time), 0.3).sum(axis=1)) - np.log(2000)
+    assert posterior.converged == is_drawable
+    if is_drawable:
+        assert posterior.log_evidence == pytest.approx(truth, abs=3 * posterior.log_evidence_error)
+    else:
+        assert posterior.log_evidence < truth and posterior.log_evidence_error == np.inf
+        assert "49% of the prior of 'k'" in posterior.summary()
 
 
 def test_a_budget_that_ends_early_gives_a_true_bound_and_no_winner(tmp_path):
