@@ -296,6 +296,18 @@ class SciPyPrior(Prior):
                 return Statement(family, tuple(given[key] for key in keywords), False, is_cut)
         return None
 
+    def log_shape(self, x: Floats) -> Floats:
+        return super().log_shape(np.clip(x, *self._below_spikes))
+
+    @cached_property
+    def _below_spikes(self) -> Floats:
+        """Where a density that is infinite at a bound levels off for a fit, which would chase it forever."""
+        bounds = np.array([self.lower, self.upper], float)
+        with np.errstate(all="ignore"):
+            is_spike = np.isposinf(self._log_pdf(bounds))
+        margin = 1e-12 * np.ptp(self.quantile(np.array([0.1, 0.9]))) if is_spike.any() else 0.0
+        return np.where(is_spike, bounds + np.array([margin, -margin]), [-np.inf, np.inf])
+
     def _title(self) -> str:
         frozen = self.distribution
         arguments = [*map(str, frozen.args), *(f"{key}={value}" for key, value in frozen.kwds.items())]

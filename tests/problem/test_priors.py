@@ -66,3 +66,10 @@ def test_a_fit_counts_a_prior_on_the_scale_on_which_it_is_stated():
 def test_impossible_priors_are_refused(make, message):
     with pytest.raises(si.Error, match=message):
         make()
+
+
+@pytest.mark.parametrize("frozen", [stats.gamma(0.01), stats.beta(0.5, 0.5), stats.weibull_min(0.2)])
+def test_a_fit_sees_a_finite_density_at_a_spike_and_the_true_one_beside_it(frozen):
+    prior, beside = as_prior(frozen, "k"), np.array([1e-6, 0.5, 1 - 1e-6])
+    assert np.isfinite(prior.log_shape(np.array([0.0, 1.0]))).all()
+    assert prior.log_shape(beside) == pytest.approx(frozen.logpdf(beside))

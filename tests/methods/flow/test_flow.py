@@ -37,10 +37,10 @@ def test_they_are_right_with_a_flow_too(make, monkeypatch):
 
 
 @pytest.mark.slow
-def test_control_whose_latent_moves_lack_their_ratio_fails(monkeypatch):
-    honest = cycles.Flow.encode
+def test_control_whose_moves_lack_their_ratio_fails(monkeypatch):
+    honest = cycles.metropolis_step
     monkeypatch.setattr(learning, "HARD", 2)
-    monkeypatch.setattr(cycles.Flow, "encode", lambda *x: (honest(*x)[0], np.full(len(x[1]), 50.0)))
+    monkeypatch.setattr(cycles, "metropolis_step", lambda a, b, ratio, *rest: honest(a, b, 0 * ratio, *rest))
     posterior = sample(target := known.log_scale(), si.FlowMcmc(particles=128, evaluations=150_000))
     assert not posterior.converged or known.worst_error(target, posterior.chains) > LIMIT
 
