@@ -26,7 +26,7 @@ def main():
         petab.Problem.from_yaml(job["yaml"]), output_folder=job["folder"], model_name=job["name"]
     )
     problem = importer.create_problem()
-    optimizer = pypesto.optimize.FidesOptimizer(verbose=logging.CRITICAL)
+    optimizer = pypesto.optimize.FidesOptimizer(options={"maxtime": job["seconds"]}, verbose=logging.CRITICAL)
 
     def descend(start):
         scaled = importer.petab_problem.scale_parameters(start)
