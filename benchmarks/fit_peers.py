@@ -17,7 +17,7 @@ import numpy as np
 
 import sbml_infer as si
 from benchmarks.optima import BEST_KNOWN, SOLVED, Watch, Watched, corpora_argument, path_of
-from benchmarks.peers.worker import environment, interpreter
+from benchmarks.peers.worker import ROOT, environment, interpreter
 from sbml_infer.methods.optimize.objective import draw
 
 PROBLEMS = [
@@ -31,9 +31,8 @@ ALONE = {"workers": 1, "progress": False}
 def peer(options, path, problem, goal, profile_from):
     starts = problem.space.theta(draw(problem.space, np.random.default_rng(0), 1000))
     job = {
-        "yaml": str(path),
-        "name": path.parent.name,
-        "folder": str(Path(options.models, path.parent.name)),
+        "yaml": str(path.absolute()),
+        "folder": str(options.models),
         "starts": [dict(zip(problem.parameter_ids, row, strict=True)) for row in starts],
         "seconds": options.seconds,
         "goal": goal,
@@ -41,9 +40,9 @@ def peer(options, path, problem, goal, profile_from):
         "profile_from": profile_from,
     }
     python = interpreter(options.peers)
-    command = [python, Path(__file__).with_name("fit_pypesto.py")]
+    command = [python, "-m", "benchmarks.fit_pypesto"]
     done = subprocess.run(
-        command, input=json.dumps(job), env=environment(python), capture_output=True, text=True
+        command, input=json.dumps(job), env=environment(python), cwd=ROOT, capture_output=True, text=True
     )
     if done.returncode:
         raise SystemExit(done.stderr[-2000:])

@@ -7,10 +7,10 @@ import sys
 import time
 
 import numpy as np
-import petab.v1 as petab
 import pypesto.optimize
-import pypesto.petab
 import pypesto.profile
+
+from benchmarks.peers.amici_objective import importer_of
 
 
 def processor_time():
@@ -22,9 +22,7 @@ def main():
     job = json.load(sys.stdin)
     logging.disable(logging.CRITICAL)
     began = processor_time()
-    importer = pypesto.petab.PetabImporter(
-        petab.Problem.from_yaml(job["yaml"]), output_folder=job["folder"], model_name=job["name"]
-    )
+    importer = importer_of(job["yaml"], job["folder"])
     problem = importer.create_problem()
     optimizer = pypesto.optimize.FidesOptimizer(options={"maxtime": job["seconds"]}, verbose=logging.CRITICAL)
 

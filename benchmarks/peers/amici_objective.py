@@ -13,15 +13,20 @@ from amici.sim.sundials import SensitivityMethod
 logging.disable(logging.CRITICAL)
 
 
+def importer_of(path, models):
+    name, tables = Path(path).parent.name, petab.Problem.from_yaml(path)
+    if petab.measurement_table_has_timepoint_specific_mappings(
+        tables.measurement_df, allow_scalar_numeric_noise_parameters=True
+    ):
+        petab.flatten_timepoint_specific_output_overrides(tables)
+    return pypesto.petab.PetabImporter(tables, Path(models, name), name, validate_petab=False)
+
+
 class Objective:
     def __init__(self, path, models, ids=None):
         """Rows of theta follow `ids`. `models` is the folder of AMICI's builds."""
-        name, tables = Path(path).parent.name, petab.Problem.from_yaml(path)
-        if petab.measurement_table_has_timepoint_specific_mappings(
-            tables.measurement_df, allow_scalar_numeric_noise_parameters=True
-        ):
-            petab.flatten_timepoint_specific_output_overrides(tables)
-        importer = pypesto.petab.PetabImporter(tables, Path(models, name), name, validate_petab=False)
+        importer = importer_of(path, models)
+        tables = importer.petab_problem
         self.objective = pypesto.Problem(
             importer.create_objective_creator().create_objective(verbose=False),
             tables.lb_scaled,
