@@ -10,7 +10,6 @@ import os
 import subprocess
 import tempfile
 import time
-from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np

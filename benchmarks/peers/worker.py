@@ -36,7 +36,7 @@ class Worker:
     def __init__(self, python, tool):
         self._python, self._tool = python, tool
         self._process = None
-        self.spent = 0.0  # processor seconds, in all calls
+        self.spent = 0.0  # seconds in all calls, on the clock, since compilers and guards are other processes
 
     def load(self, *arguments):
         self._arguments = arguments
@@ -73,11 +73,6 @@ class Worker:
         self._process = None
 
 
-def processor_time():
-    """With that of compilers, which run as children."""
-    return time.thread_time() + sum(os.times()[2:4])
-
-
 def serve(kind):
     answers = os.fdopen(os.dup(1), "wb")
     for stream in (1, 2):  # the solvers print each failure
@@ -87,7 +82,7 @@ def serve(kind):
         method, arguments, limit = pickle.load(sys.stdin.buffer)
         # This ends the process, even inside a solver. It coarsens the process's clock, but not a thread's.
         signal.setitimer(signal.ITIMER_PROF, limit)
-        began = processor_time()
+        began = time.perf_counter()
         try:
             if method == "__init__":
                 tool, answer = kind(*arguments), (None, None)
@@ -95,7 +90,7 @@ def serve(kind):
                 answer = None, getattr(tool, method)(*arguments)
         except Exception as error:
             answer = f"{type(error).__name__}: {' '.join(str(error).split())[:200]}", None
-        pickle.dump((*answer, processor_time() - began), answers)
+        pickle.dump((*answer, time.perf_counter() - began), answers)
         answers.flush()
 
 
