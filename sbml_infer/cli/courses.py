@@ -19,6 +19,12 @@ _TABLES, _PLOTS = (".csv", ".tsv"), (".png", ".pdf", ".svg")
 
 Times = Annotated[str | None, option(None, "Give the times, in the model's unit.", metavar="T,T,...")]
 Outputs = Annotated[Repeated, option(None, "Give an id or a formula to show.", metavar="FORMULA")]
+Like = Annotated[
+    str | None,
+    option(
+        None, "Give the measured experiment that changes add to. The default is the first.", metavar="NAME"
+    ),
+]
 Values = Annotated[
     Repeated,
     option(
@@ -168,14 +174,7 @@ def predict(
             metavar="CHANGES",
         ),
     ] = None,
-    like: Annotated[
-        str | None,
-        option(
-            None,
-            "Give the measured experiment that changes add to. The default is the first.",
-            metavar="NAME",
-        ),
-    ] = None,
+    like: Like = None,
     instead: Annotated[
         bool, option(None, "Changes replace the measured experiment's doses and timed changes.", "--instead")
     ] = False,

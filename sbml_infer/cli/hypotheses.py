@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
-from sbml_infer.cli.courses import SPELLING, Times, Values, given_experiments, given_times, given_values
+from sbml_infer.cli.courses import SPELLING, Like, Times, Values, given_experiments, given_times, given_values
 from sbml_infer.cli.options import Repeated, number, option, pairs
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.cli.running import Running
@@ -42,14 +42,7 @@ def design(
             metavar="CHANGES",
         ),
     ] = None,
-    like: Annotated[
-        str | None,
-        option(
-            None,
-            "Give the measured experiment that changes add to. The default is the first.",
-            metavar="NAME",
-        ),
-    ] = None,
+    like: Like = None,
     values: Values = None,
     sd: Annotated[Repeated, option(None, "Give the noise of an output.", metavar="OUTPUT=SD")] = None,
     count: Annotated[int, option(None, "Say how many measurements to pick. The default is 3.", min=1)] = 3,

@@ -17,7 +17,7 @@ from sbml_infer.methods.mcmc.sampler import from_chains, without_draws
 from sbml_infer.methods.method import Progress, Spread, require_counts, spread_on
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.second_opinion import rounded_off
-from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
+from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence, notes_on_errors
 from sbml_infer.methods.selection.selector import Selector, SelectorState, Spaces
 from sbml_infer.methods.target import ALONE, AllFailed, Named, Target, Tractable
 
@@ -96,16 +96,9 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
         evidence = {name: self._evidence(View(targets[name], spaces[name]), x) for name, x in state.items()}
         if all(one.posterior is None for one in evidence.values()):
             raise AllFailed
-        notes = [
-            f"The error of the log evidence of '{name}' is {one.error:.2g}, "
-            f"above the {self.error:g} asked for. Raise `evaluations` or `steps`."
-            for name, one in evidence.items()
-            if self.error < one.error < math.inf
-        ]
+        notes = notes_on_errors(evidence, self.error, "`evaluations` or `steps`")
         estimator = "bridge sampling from a learnt proposal"
-        return ChoiceRecord(
-            problems=dict(targets), evidence=evidence, estimator=estimator, notes=tuple(notes)
-        )
+        return ChoiceRecord(problems=dict(targets), evidence=evidence, estimator=estimator, notes=notes)
 
     def _evidence(self, view: View, course: Course) -> Evidence:
         target, goal = view.target, self.until or Convergence()

@@ -194,6 +194,16 @@ class ChoiceRecord(Rivals, Generic[Draws]):
         return pd.DataFrame({"probability": shares, "error": errors}, logs.index)
 
 
+def notes_on_errors(evidence: dict[str, Evidence], wanted: float, budgets: str) -> tuple[str, ...]:
+    """One for each evidence that is less precise than `wanted`. A lower bound has its own verdict."""
+    return tuple(
+        f"The error of the log evidence of '{name}' is {one.error:.2g}, "
+        f"above the {wanted:g} asked for. Raise {budgets}."
+        for name, one in evidence.items()
+        if wanted < one.error < math.inf
+    )
+
+
 def probabilities_of(logs: Floats, errors: Floats) -> tuple[Floats, Floats]:
     """With their errors, from independent estimates of the log evidences along the last axis."""
     with np.errstate(invalid="ignore"):

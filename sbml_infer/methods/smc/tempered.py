@@ -16,7 +16,7 @@ from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
 from sbml_infer.methods.second_opinion import around, second_opinion
-from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
+from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence, notes_on_errors
 from sbml_infer.methods.selection.selector import Selector, Spaces
 from sbml_infer.methods.smc.islands import ISLANDS, Draws, GeometricPath, Islands
 from sbml_infer.methods.target import AllFailed, Differentiable, Named, Tractable
@@ -148,15 +148,8 @@ class TemperedSmc(Selector[Tractable, Models]):
         evidence = {name: _evidence(targets[name], spaces[name], state[name], rng) for name in state}
         if all(one.log == -math.inf for one in evidence.values()):
             raise AllFailed
-        notes = [
-            f"The error of the log evidence of '{name}' is {one.error:.2g}, "
-            f"above the {self.error:g} asked for. Raise `evaluations`."
-            for name, one in evidence.items()
-            if self.error < one.error < math.inf
-        ]
-        return ChoiceRecord(
-            problems=dict(targets), evidence=evidence, estimator="tempered SMC", notes=tuple(notes)
-        )
+        notes = notes_on_errors(evidence, self.error, "`evaluations`")
+        return ChoiceRecord(problems=dict(targets), evidence=evidence, estimator="tempered SMC", notes=notes)
 
 
 def _searched(
