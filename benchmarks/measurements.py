@@ -63,17 +63,39 @@ def coverage(count):
         print(f"{noise} noise, {count} data sets, {share:.0%} censored\n{found.mean().to_string()}\n")
 
 
+def relative_problems(seed):
+    """Decays at 12 times, divided by values that are as noisy as the rest."""
+    times, rng = np.linspace(0, 4, 12), np.random.default_rng(seed)
+    blots = np.exp(-TRUTH["k"] * times) + 0.05 * rng.normal(size=(3, 12))
+    ratios, doses = blots / blots[:, :1], np.repeat([0, 1, 2], 12)
+    treated = np.exp(-TRUTH["k"] * np.outer([0, 1, 2], times) + 0.1 * rng.normal(size=(3, 12)))
+    dosed = si.Model.from_antimony("species C = 5; C -> ; k * u * C; k = 1; u = 1")
+    peak = {"time": times, "C": blots[0] / blots[0].max()}
+    means = {
+        "time": times,
+        "C": ratios.mean(axis=0),
+        "C_sd": 0.05 * np.hypot(1, ratios.mean(axis=0)) / 3**0.5,
+    }
+    means["C_sd"][0] = 0
+    control = {"time": np.tile(times, 3), "u": doses, "C": (treated / treated[0]).ravel()}
+    stated = {
+        "scale_per": (DECAY, peak, {"scale_per": "observable"}),
+        "maximum": (DECAY, peak, {"relative_to": "max"}),
+        "start, means of three": (DECAY, means, {"relative_to": 0}),
+        "control at each time": (dosed, control, {"relative_to": {"C": {"u": 0}}, "noise": "lognormal"}),
+    }
+    return {
+        name: si.Problem(x, y, {"k": (0.1, 1.5)}, engine="roadrunner", **z)
+        for name, (x, y, z) in stated.items()
+    }
+
+
 def relative(count):
-    """The coverage of k where the reference is as noisy as the rest."""
-    times, rows = np.linspace(0, 4, 12), []
-    for seed in range(count):
-        values = np.exp(-TRUTH["k"] * times) + 0.05 * np.random.default_rng(seed).normal(size=12)
-        table = pd.DataFrame({"time": times, "C": values / values.max()})
-        readings = {"relative_to": "max", "scale_per": "observable"}
-        problems = {
-            x: si.Problem(DECAY, table, ["k"], engine="roadrunner", **{x: readings[x]}) for x in readings
-        }
-        rows.append({name: covered(x, seed, si.Multistart(2))["k"] for name, x in problems.items()})
+    """The coverage of k."""
+    rows = [
+        {name: covered(x, seed, si.Multistart(2))["k"] for name, x in relative_problems(seed).items()}
+        for seed in range(count)
+    ]
     print(pd.DataFrame(rows).mean().to_string())
 
 

@@ -55,6 +55,7 @@ class Description:
     `series` (a label: the points of one curve from one source) and `override_0`, `override_1`, ..., whose
     cells are numbers, ids of parameters or names of `references`. A reference stands for the largest of its
     simulated values. Where values can be censored, the columns `lower` and `upper` hold their blind ranges.
+    `corrections` are the factors for the errors of measured references. A prediction takes them as 1.
 
     `groups` name the parts of the data that have parameters of their own, such as cell lines. Each gives,
     by id of the model, the parameter that stands for it there. The experiments state the same.
@@ -76,6 +77,7 @@ class Description:
     digests: tuple[str, ...] = ()  # of those
     clock_switch: str = ""
     references: dict[str, tuple[Simulated, ...]] = field(default_factory=dict)
+    corrections: tuple[str, ...] = ()
     groups: dict[str, dict[str, str]] = field(default_factory=dict)
     population: Population | None = None  # with one, a parameter that varies holds the typical value
     display: Display = field(default_factory=Display)

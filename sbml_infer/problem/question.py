@@ -167,6 +167,7 @@ class Question:
         examples = (
             ordered.drop_duplicates("observable").set_index("observable").filter(regex="^series$|^override_")
         )
+        examples = examples.mask(examples.isin(description.corrections), 1.0)
         observables = {}
         for name in self.outputs:
             if not (known := description.observables.get(name)):

@@ -112,7 +112,7 @@ SCHEMAS = [
         "description",
         Description,
         "model parameters observables experiments measurements fixed name time_unit notes sources digests "
-        "clock_switch references groups population display",
+        "clock_switch references corrections groups population display",
         upgrades=(
             _box_draper_to_observables,
             # Before version 3, time ran during every equilibration, and the stored results rest on that.
@@ -120,6 +120,7 @@ SCHEMAS = [
             lambda old: old | {"references": {}, "groups": {}},
             lambda old: old | {"population": None},
             lambda old: old | {"display": Display()},
+            lambda old: old | {"corrections": ()},
         ),
     ),
     Schema("display", Display, "experiments observables charts"),

@@ -32,6 +32,7 @@ class Observation:
     offsets: dict[str, Parameter] = field(default_factory=dict)
     # The offsets of relative data, each with its observable and the formula to which it is added.
     backgrounds: dict[str, tuple[str, Expr]] = field(default_factory=dict)
+    corrections: dict[str, Parameter] = field(default_factory=dict)
     deviations: dict[str, Parameter] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _definitions: dict[str, tuple] = field(default_factory=dict)
@@ -63,7 +64,8 @@ class Observation:
                 self.backgrounds |= dict.fromkeys(sorted({*offsets}), (label, formula))
                 background = placeholder("offset", offsets)
                 formula, reference = formula + background, reference + background
-            formula = formula / reference
+            formula = placeholder("correction", points["correction"]) * formula / reference
+            self.corrections |= {x: _correction(x) for x in points["correction"] if isinstance(x, str)}
         if is_scaled:
             scales = self._by_blot(part, "scale", name, label, points)
             self.scales |= {str(x): members for x, members in sorted(scales.groupby(scales).groups.items())}
@@ -196,6 +198,10 @@ def _trials(table: Table, points: pd.DataFrame, stated: int | str) -> pd.Series:
         points[points["value"] > trials], "column", f"is {{}}, which is more than its trials ({stated})."
     )
     return trials
+
+
+def _correction(name: str) -> Parameter:
+    return Parameter(name, LogUniform(0.1, 10), 1.0, True)
 
 
 def _offset(name: str, values: pd.Series, noise: Noise) -> Parameter:

@@ -73,7 +73,7 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     own: dict[str, Parameter | None] = dict.fromkeys(outside)
     own |= {name: scale_parameter(name, 1.0) for name in observation.scales}
     own |= {name: scale_parameter(name, 1.0) for name in observation.backgrounds}
-    own |= observation.offsets | observation.deviations
+    own |= observation.offsets | observation.corrections | observation.deviations
     copies = [copy for some in names.copies.values() for copy in some]
     require_settable(original, [name for name in set_ids if name not in own and name not in copies])
     for name in fixed.keys() & {name for part in parts for name in part.options.per}:
@@ -110,6 +110,7 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
         ),
         clock_switch=ids.new("clock_running") if is_timed else "",
         references={name: x for part in parts for name, x in _references(part, labels, experiments).items()},
+        corrections=tuple(observation.corrections),
         groups=names.groups,
     )
     files = [table.data for table in tables.values()]

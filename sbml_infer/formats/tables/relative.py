@@ -1,6 +1,9 @@
 """Data that were divided by their maximum, by their value at a time, or by that of a control.
 
 Each reference joins the table as points without a value, so that it gets its experiment as any point does.
+
+A measured reference has an error, which is common to all values that were divided by it. So those values get
+a correction: an estimated factor, which the reference's own value of 1 helps to determine.
 """
 
 from __future__ import annotations
@@ -34,8 +37,8 @@ def with_references(
     aliases: Mapping[str, str],
     ids: Ids,
 ) -> Table:
-    """The points of the observable `name` get the id of their `reference`, and so do that one's new points.
-    Such a point `follows` the time of each measurement, or else has its own.
+    """The points of the observable `name` get their `correction` and the id of their `reference`. That one's
+    new points have the id too. Such a point `follows` the time of each measurement, or else has its own.
 
     The columns `sources` tell blots apart, and `treatments` experiments. `aliases` are ids by their column.
     """
@@ -47,31 +50,25 @@ def with_references(
     if isinstance(relative_to, str) and relative_to in PEAKS:
         targets, sets = design, _peak_sets(points, design, source, relative_to)
         found, what = points["value"].groupby(sets).transform("max"), f"its maximum ({sets.nunique()} in all)"
-        is_trivial, follows = points["sd"] == 0, False
+        is_own, divided_by, follows = points["value"] == found, sets, False
     else:
         moved = _control(table, name, relative_to, design, aliases)
         what = "its value at " + ", ".join(f"{key} = {x}".removesuffix(".0") for key, x in moved.items())
         if "time" in moved:
             moved["time"] = _in_model_unit(table, moved["time"])
         targets = design.assign(**moved)
-        sets = _numbered(targets.assign(**{" source": source}))
+        sets = divided_by = _numbered(targets.assign(**{" source": source}))
         is_own = (design[list(moved)] == pd.Series(moved)).all(axis=1)
         table.refuse(
             points[is_own & is_censored(points)], "column", "is {}, so nothing can be relative to it."
         )
         found = points["value"].where(is_own).groupby(sets).transform("mean")
-        is_trivial = is_own & ~(points["sd"] > 0)
         if follows := "time" not in moved:  # so that it can be predicted between the measured times too
             targets = targets.assign(time=0.0)
             sets = _numbered(targets.assign(**{" source": source}))
     if _are_near_one(found, points["sd"].groupby(sets).transform("max")):
         divisor: pd.Series | float = 1.0
         table.notes.append(f"{name} is taken to be relative to {what}, and is simulated so.")
-        if (off := (found - 1).abs()).max() > 0.05 and points["sd"].isna().all():
-            table.warnings.append(
-                f"{name} is {found[off.idxmax()]:g} at a reference, which is taken for 1 with noise. "
-                "If these are raw values, divide them yourself or use --scale-per."
-            )
     else:
         why = "is {}, so its maximum is not known. Use --scale-per in place of --relative-to."
         is_open = is_censored(points) & (np.isinf(points["upper"]) | (points["value"] == found))
@@ -79,12 +76,7 @@ def with_references(
         divisor = _divisors(table, name, found, what)
     own = points.assign(**{x: points[x] / divisor for x in ("value", "sd", "lower", "upper")})
     own["reference"] = sets.map({x: ids.new(f"reference_{name}") for x in np.unique(sets)})
-    # A value that was divided by itself has no error, and would pull an estimated SD towards 0.
-    is_trivial &= np.isclose(own["value"], 1, ROUNDED)
-    if is_trivial.all():
-        raise Error(f"{table.sheet.name} has no values of '{name}' beside its references.")
-    if is_trivial.any():
-        table.notes.append(f"Values of {name} that are 1 by definition are left out ({is_trivial.sum():,}).")
+    own, is_trivial = _with_errors_of_references(table, own, is_own, divided_by, ids)
 
     targets = targets[~targets.assign(**{" set": sets}).duplicated()]
     added = own.loc[targets.index].assign(value=math.nan, time=targets["time"].astype(float), follows=follows)
@@ -97,6 +89,36 @@ def with_references(
         "groups": [table.groups.loc[kept], table.groups.loc[targets.index].assign(**labels)],
     }
     return replace(table, **{key: pd.concat(parts, ignore_index=True) for key, parts in frames.items()})
+
+
+def _with_errors_of_references(
+    table: Table, points: pd.DataFrame, is_own: pd.Series, sets: pd.Series, ids: Ids
+) -> tuple[pd.DataFrame, pd.Series]:
+    """The points with their corrections, and which of them to leave out. The points of one of `sets` were
+    divided by the same number, and those that are `is_own` measure it."""
+    name, value, sd = points["observable"].iloc[0], points["value"], points["sd"]
+    is_one, has_own = is_own & np.isclose(value, 1, ROUNDED), is_own.groupby(sets).transform("any")
+    if not has_own.all():
+        table.notes.append(f"A reference of {name} that is not in the table counts as exact.")
+    # A single ratio shares its error with no other, so it needs no parameter.
+    is_shared = has_own & (sets.groupby(sets).transform("size") > 2)
+    is_trivial = is_one & ~is_shared
+    if is_trivial.all():
+        raise Error(f"{table.sheet.name} has no values of '{name}' beside its references.")
+    if is_trivial.any():
+        table.notes.append(f"Values of {name} that are 1 by definition are left out ({is_trivial.sum():,}).")
+    sd = np.hypot(sd, value * sd.where(is_trivial).groupby(sets).transform("max").fillna(0))
+    # Replicates that were each divided by their own reference show no scatter there. The SD of a large ratio
+    # is mostly that of its reference, magnified.
+    lacking, others = is_one & ~(sd > 0), (sd / np.maximum(value, 1))[~is_own & ~is_censored(points)]
+    others = others[value[others.index].sort_values().index]
+    has_sds = len(others) and (others > 0).all()
+    sd = sd.mask(lacking, np.interp(1, value[others.index], others) if has_sds else np.nan)
+    if has_sds and (lacking & is_shared).any():
+        table.notes.append(f"A reference of {name} without an SD takes that of the nearest values.")
+    corrections = {x: ids.new(f"correction_{name}") for x in np.unique(sets[is_shared])}
+    cells = pd.Series([corrections.get(x, 1.0) for x in sets], sets.index, object)
+    return points.assign(sd=sd, correction=cells), is_trivial
 
 
 def _in_model_unit(table: Table, time: float) -> float:

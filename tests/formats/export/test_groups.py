@@ -16,9 +16,8 @@ LEFT = 10 * np.exp(-K * TIME)
 
 def fitted(table, theta=(0.25, 0.5), **options):
     data = pd.DataFrame({"time": TIME, "line": LINE} | table)
-    return si.Fit.at(
-        si.Problem(MODEL, data, per={"k": "line"}, engine="roadrunner", **options), np.array(theta)
-    )
+    problem = si.Problem(MODEL, data, per={"k": "line"}, engine="roadrunner", **options)
+    return si.Fit.at(problem, np.append(theta, problem.nominal[len(theta) :]))
 
 
 def test_each_group_gets_a_model_that_gives_its_curve(tmp_path):

@@ -189,25 +189,62 @@ def made(k, time=TIMES, u=U):
 
 
 @pytest.mark.parametrize(
-    ("relative_to", "reference"),
+    ("relative_to", "reference", "sets"),
     [
-        ("max", lambda k: made(k).max()),
-        ("max", lambda k: made(k, 4)),
-        ("series-max", lambda k: made(k, 4)),
-        (1, lambda k: made(k, 1)),
-        (0.7, lambda k: made(k, 0.7)),
-        ({"dose": 1}, lambda k: made(k, u=1)),
-        ({"dose": 2, "time": 3}, lambda k: made(k, 3, 2)),
+        ("max", lambda k: made(k, 4), [0] * 4 + [1] * 4),
+        ("series-max", lambda k: made(k, 4), [0] * 4 + [1] * 4),
+        ("overall-max", lambda k: made(k).max(), [0] * 8),
+        (1, lambda k: made(k, 1), [0] * 4 + [1] * 4),
+        ({"dose": 1, "time": 2}, lambda k: made(k, 2, 1), [0] * 8),
+        (0.7, lambda k: made(k, 0.7), []),
+        ({"dose": 2, "time": 3}, lambda k: made(k, 3, 2), []),
     ],
 )
 @ENGINES
-def test_the_simulation_is_divided_as_the_data_were(relative_to, reference, engine):
+def test_the_simulation_is_divided_as_the_data_were(relative_to, reference, sets, engine):
+    """The points of one of `sets` share a measured reference, and so its error."""
     data = {"time": TIMES, "dose": U, "y": made(0.3) / reference(0.3), "y_sd": 0.1}
     options = {"observe": {"y": "P"}, "set": {"u": "dose"}, "relative_to": {"y": relative_to}}
-    problem = problem_of(data, engine=engine, **options)
-    assert_likelihood(
-        problem, lambda k: stats.norm.logpdf(data["y"], made(k) / reference(k), 0.1).sum(), k=0.5
+
+    def truth(k, *corrections):
+        factor = np.array(corrections)[sets] if sets else 1
+        return stats.norm.logpdf(data["y"], factor * made(k) / reference(k), 0.1).sum()
+
+    corrections = dict([("correction_y", 1.1), ("correction_y_2", 0.8)][: len({*sets})])
+    assert_likelihood(problem_of(data, engine=engine, **options), truth, k=0.5, **corrections)
+
+
+def test_a_single_ratio_takes_the_error_of_its_control_and_no_parameter():
+    problem = problem_of(
+        {"time": TIMES, "u": U, "P": [2] * 4 + [6] * 4, "P_sd": 0.2}, relative_to={"P": {"u": 1}}
     )
+    sd = 3 * np.hypot(0.2 / 2, 0.2 / 6)
+    assert_likelihood(problem, lambda k: stats.norm.logpdf(3, made(k)[4:] / made(k)[:4], sd).sum(), k=0.5)
+
+
+@pytest.mark.parametrize("sd", [0, None])
+def test_a_reference_without_scatter_is_as_noisy_as_its_neighbour(sd):
+    data = {"time": TIME, "P": [1, 2, 3, 4], "P_sd": [sd, 0.2, 0.9, 0.9]}
+
+    def truth(k, correction):
+        ratios = correction * made(k, TIME, 1) / made(k, 0.5, 1)
+        return stats.norm.logpdf(data["P"], ratios, [0.1, 0.2, 0.9, 0.9]).sum()
+
+    assert_likelihood(problem_of(data, relative_to=0.5), truth, k=0.5, correction_P=1.1)
+
+
+def test_an_error_in_the_reference_alone_is_weighed_as_one_error_and_leaves_predictions_pure():
+    time = np.arange(12) / 3
+    values = np.append(1.2, left(0.5, time[1:], 1))
+    data = {"time": time, "S": values / 1.2}
+    relative, scaled = (
+        si.fit(problem_of(data, **x), si.Multistart(2), seed=0, workers=1, progress=False)
+        for x in ({"relative_to": 0}, {"scale_per": "observable"})
+    )
+    ends = [fit.intervals().loc["k", ["lower", "upper"]].tolist() for fit in (relative, scaled)]
+    assert ends[0] == pytest.approx(ends[1], rel=1e-3) and ends[0][0] < ends[0][1]
+    found = relative.predict([0, 2]).bands().iloc[:, 0]
+    assert found.tolist() == pytest.approx([1, left(relative.best["k"], 2, 1)], rel=1e-5)
 
 
 @ENGINES
@@ -233,11 +270,11 @@ def test_raw_data_are_divided_too_with_their_sds_and_limits():
     data = {"time": TIME, "S": [800, 600, 400, "<200"], "S_sd": 40}
     problem = problem_of(data, relative_to="max")
 
-    def truth(k):
-        at = stats.norm(left(k) / left(k)[0], 0.05)
+    def truth(k, correction):
+        at = stats.norm(correction * left(k) / left(k)[0], 0.05)
         return at.logpdf([1, 0.75, 0.5, 0])[:3].sum() + at.logcdf(0.25)[3]
 
-    assert_likelihood(problem, truth, k=0.4)
+    assert_likelihood(problem, truth, k=0.4, correction_S=0.9)
 
 
 @pytest.mark.parametrize(("first", "sd", "divisor"), [(1.4, None, 1.4), (1.1, 0.01, 1.1), (1.3, 0.1, 1)])
@@ -256,6 +293,7 @@ def test_a_background_is_divided_with_the_signal(relative_to, engine):
 
     data = {"time": TIMES, "u": U, "gel": U, "P": ratio(0.3, 1, 2), "P_sd": 0.1}
     problem = problem_of(data, engine=engine, relative_to={"P": relative_to}, offset_per="gel")
+    problem = problem.fix(list(problem.description.corrections))
     assert problem.space.priors[1] == si.LogUniform(1e-4, 1e4)
     assert_likelihood(
         problem,
@@ -268,8 +306,8 @@ def test_a_background_is_divided_with_the_signal(relative_to, engine):
 
 def test_the_time_of_a_reference_is_in_the_unit_of_its_table():
     problem = problem_of({"time (min)": [10, 70, 130], "S": [80, 40, 20]}, relative_to=10, time_unit="h")
-    assert problem.measured.tolist() == [0.5, 0.25]
-    assert problem.predict([0.5, 1]) == pytest.approx(left(0.5, np.array([1, 2]), 1))
+    assert problem.measured.tolist() == [1, 0.5, 0.25]
+    assert problem.predict([0.5, 1, 1]) == pytest.approx(left(0.5, np.arange(3), 1))
 
 
 def test_tables_in_different_units_of_time_need_the_models():
