@@ -27,8 +27,9 @@ from sbml_infer.results.result import Result
 from sbml_infer.runs.checkpoint import UNSAVED_RESULT, Plan
 from sbml_infer.runs.cores import local_count
 from sbml_infer.runs.display import is_interactive, say
-from sbml_infer.runs.driver import drive, terminable
+from sbml_infer.runs.driver import drive
 from sbml_infer.runs.subject import adopt_audit, probed_engines
+from sbml_infer.runs.termination import Termination
 
 if TYPE_CHECKING:
     from sbml_infer.formats.runs.folder import Numbered, OpenFolder
@@ -73,8 +74,8 @@ def run(
         from sbml_infer.formats.runs.folder import open_folder
 
         opened = open_folder(out, subject, plan, seed is not None)
-    with opened as folder, terminable():
-        record, stop = drive(plan, subject, folder, workers, progress, deadline)
+    with opened as folder, Termination() as termination:
+        record, stop = drive(plan, subject, folder, workers, progress, deadline, termination)
         adopt_audit(subject, record.run if record else None)
         result = present(record) if record else None
         try:
@@ -82,6 +83,7 @@ def run(
                 _report(result, folder.report_file, progress)
         except (KeyboardInterrupt, SystemExit) as late:
             stop = late
+    stop = termination.stop or stop
     if stop is None or (result and isinstance(stop, KeyboardInterrupt) and is_interactive()):
         return result
     stop.result = result  # type: ignore[union-attr]

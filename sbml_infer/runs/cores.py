@@ -62,6 +62,7 @@ class Cores:
         with self._undo:
             if kind is not None:
                 self._solvers.abort()
+                self.stop_at(-math.inf)  # or other threads would finish their blocks, however long
             self._threads.shutdown(cancel_futures=True)
 
     def spread(self, function: Callable[[Any, Any], Any], blocks: Sequence[Any]) -> list[Any]:

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -24,6 +19,7 @@ from sbml_infer.runs.checkpoint import Checkpoint, Plan, versions
 from sbml_infer.runs.cores import Cores, is_client, local_count
 from sbml_infer.runs.display import progress_bar, say
 from sbml_infer.runs.subject import Counts, problems_of, require_solves, solving, total
+from sbml_infer.runs.termination import Termination
 
 HOPELESS = 5000  # rows that all failed, after which a run gives up
 GRACE = 2.0  # seconds beyond the time limit, within which a step may still finish
@@ -55,7 +51,8 @@ def drive(
     store: Store | None,
     workers: Any,
     progress: bool,
-    deadline: float = math.inf,
+    deadline: float,
+    termination: Termination,
 ) -> tuple[Record | None, Stop | None]:
     """The result, and the signal that ended the run early. A run that is stopped may have no result yet.
 
@@ -69,7 +66,7 @@ def drive(
         while True:
             try:
                 with solving(subject, course.settings), _team(workers, subject, cores) as team:
-                    course.advance(team)
+                    course.advance(team, termination)
                 assert course.now
                 result = course.now.result(subject, cores, store.path if store else None)
             except AllFailed:
@@ -117,7 +114,7 @@ class _Course:
         self._earlier: Checkpoint | None = None  # the attempt that an audit has rejected
         self._start, self._remarks = self.plan.start, list[str]()
 
-    def advance(self, team: Cores) -> None:
+    def advance(self, team: Cores, termination: Termination) -> None:
         plan, store = self.plan, self.store
         team.stop_at(self._deadline + GRACE)
         resumed_at = self.now.step if self.now else None
@@ -135,6 +132,8 @@ class _Course:
                         plan, 0, state, counts, seconds, versions(), notes, dict(self.settings)
                     )
                 while not (status := plan.method.progress(self.now.state)).done:
+                    if termination.stop:
+                        raise termination.stop
                     require_solves(self.subject, self.now.counts, HOPELESS)
                     if time.monotonic() > self._deadline:
                         raise OutOfTime
@@ -236,22 +235,3 @@ def _start_notes(stored: Plan, given: Plan) -> list[str]:
     if np.array_equal(np.asarray(stored.start), np.asarray(given.start)):
         return []
     return ["The run in this folder began from another start=, and kept it. For this one, use a new folder."]
-
-
-@contextmanager
-def terminable() -> Iterator[None]:
-    """Lets SIGTERM unwind as Ctrl-C does, unless the program has a handler of its own."""
-    ours = threading.current_thread() is threading.main_thread()
-    if not (ours and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL):
-        yield
-        return
-
-    def unwind(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_IGN)  # schedulers and shells may each pass it on
-        raise SystemExit(128 + number)
-
-    signal.signal(signal.SIGTERM, unwind)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -46,6 +46,24 @@ def test_a_crash_or_a_hang_costs_its_row_alone(tmp_path, monkeypatch):
     assert status.tolist() == [0, Status.CRASHED, 0, Status.CRASHED, 0]
 
 
+def test_a_stop_does_not_wait_for_the_blocks_of_other_threads():
+    problem, started, finished = decay(engine="batch"), threading.Event(), []
+
+    def work(subject, block):
+        if not block:
+            started.wait(60)
+            raise SystemExit
+        started.set()
+        for _ in range(300):
+            subject.log_likelihood(np.tile(subject.nominal, (2, 1)))
+            time.sleep(0.01)
+        finished.append(block)
+
+    with pytest.raises(SystemExit), Cores(problem, 2) as cores:
+        cores.spread(work, [0, 1])
+    assert not finished and np.isfinite(problem.log_likelihood(np.tile(problem.nominal, (2, 1)))).all()
+
+
 def test_a_process_killed_from_outside_costs_nothing(tmp_path):
     values, status = solve(tmp_path, [1, DIE_ONCE, 2])
     assert (tmp_path / "marker").exists() and values.tolist() == [2, 2 * DIE_ONCE, 4] and not status.any()

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -140,6 +141,28 @@ def test_a_signal_saves_an_incomplete_result_and_the_same_call_resumes(
     resumed = run(PriorDraws(steps=5), problem, out=tmp_path)
     assert steps == [3, 4, 5]
     assert content(resumed, problem) == content(run(PriorDraws(steps=5), problem, seed=1), problem)
+
+
+def lost_sigterm():
+    with suppress(SystemExit):  # as in a finaliser
+        signal.raise_signal(signal.SIGTERM)
+
+
+@pytest.mark.parametrize(("step", "taken"), [(2, [1, 2]), (5, [1, 2, 3, 4, 5])])
+def test_a_sigterm_whose_exception_is_lost_still_ends_the_program(problem, steps, step, taken):
+    steps.before[step] = lost_sigterm
+    with pytest.raises(SystemExit) as stop:
+        run(PriorDraws(steps=5), problem)
+    assert steps == taken and stop.value.code == 143
+
+
+@pytest.mark.parametrize(("echo", "taken"), [(60, [1, 2]), (-1, [1])])
+def test_a_second_sigterm_counts_unless_it_is_an_echo(problem, steps, monkeypatch, echo, taken):
+    monkeypatch.setattr("sbml_infer.runs.termination.ECHO", echo)
+    steps.before[2] = lambda: (lost_sigterm(), signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit):
+        run(PriorDraws(steps=5), problem)
+    assert steps == taken
 
 
 def test_at_a_prompt_ctrl_c_returns_the_result(problem, steps, monkeypatch):
