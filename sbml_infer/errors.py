@@ -18,7 +18,7 @@ class Unsupported(Error):
 def unknown(name: str, known: Iterable[str], what: str) -> Error:
     """The error for a `name` that is not `what` ("an id of model.xml"), with the nearest known names."""
     names = list(known)
-    advice = suggestion(name, names) or (f" Choose from: {listing(names)}" if names else "")
+    advice = suggestion(name, names) or (f" Choose from: {listing(names)}." if names else "")
     return Error(f"'{name}' is not {what}.{advice}")
 
 

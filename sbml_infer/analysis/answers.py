@@ -10,6 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from sbml_infer.analysis.bootstrap import reach
 from sbml_infer.analysis.predictions import PredictionRecord, deterministic, quantiles
 from sbml_infer.analysis.region import Quantities, Region
 from sbml_infer.arrays import Floats
@@ -86,22 +87,25 @@ class FromFit(Answer):
 @dataclass(frozen=True, eq=False)
 class FromRefits(FromFit):
     refits: Floats
+    optima: int = 1  # from which the refits come
 
     @cached_property
     def simulations(self) -> PredictionRecord:
         return self._without_noise(self.grid.predict(self.refits))
 
     def intervals(self, read: Read, level: float) -> Floats:
-        curvature = self.region.curvature
-        values = _in_blocks(self.grid, self.refits, read)
+        from scipy.special import ndtr
+
+        curvature, values = self.region.curvature, _in_blocks(self.grid, self.refits, read)
+        multipliers = curvature.multiplier(level, self.region.gradients(self._quantities(read)))
         # Rounded, so that the many points of a curve take a few calls.
-        tails = curvature.tails(level, self.region.gradients(self._quantities(read))).round(4)
-        ends = np.empty((2, len(tails)))
-        for own in np.unique(tails, axis=0):
-            alike = (tails == own).all(axis=1)
-            ends[:, alike] = quantiles(values[:, alike], own.tolist())
-        # Refits stay where they start along a flat direction, which would look like certainty.
-        if set(curvature.classes(level)) != {IDENTIFIABLE}:
+        tails, ends = ndtr(-multipliers).round(4), np.empty((2, len(multipliers)))
+        for own in np.unique(tails).tolist():
+            ends[:, tails == own] = quantiles(values[:, tails == own], [own, 1 - own])
+        # Percentiles would be too narrow along a flat direction, where refits stay as they start, for one
+        # optimum among several, and beyond the outermost refits.
+        is_flat = set(curvature.classes(level)) != {IDENTIFIABLE}
+        if is_flat or self.optima > 1 or multipliers.max() > reach(len(values)):
             _, lower, upper = super().intervals(read, level)
             ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
         return np.vstack([read(self._best), ends])

@@ -1,21 +1,28 @@
-"""The parametric bootstrap: fits to data sets simulated from the best fit."""
+"""The parametric bootstrap: fits to data sets simulated from the best fit.
+
+A refit stays near its start. So where several optima fit equally well, they take turns as the truth.
+"""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
-from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, Curvature, classify
+from sbml_infer.methods.optimize.curvature import NOT_IDENTIFIABLE, Curvature
 from sbml_infer.methods.optimize.descent import BLOCK, refine
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import Objective, prior_derivatives
+from sbml_infer.methods.optimize.optima import spanned
 from sbml_infer.methods.records import Estimate
 from sbml_infer.methods.target import ALONE, Refittable
 
 BLOCKS = 4  # in a step
 TOLERANCE = 1e-3  # of a refit's cost, which is a twentieth of a standard error
+FEWEST = 40  # refits of each optimum
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -23,35 +30,55 @@ class BootstrapRecord(Estimate):
     refits: Floats  # theta for each data set
     information: Floats  # as in `Curvature`
     misfit: tuple[str, ...] = ()
+    others: tuple[tuple[Floats, Floats], ...] = ()  # the theta and information of each further optimum
 
     @property
     def replicates(self) -> pd.DataFrame:
         """It holds the estimates from each data set."""
         return pd.DataFrame(self.refits, columns=self.problem.space.ids, copy=True)
 
+    @cached_property
+    def curvatures(self) -> list[Curvature]:
+        return [Curvature(self.problem, *one) for one in ((self.theta, self.information), *self.others)]
+
     def intervals(self, level: float = 0.95) -> pd.DataFrame:
-        """Return percentile intervals, widened for estimated noise. An open end lies on the bound."""
-        space = self.problem.space
-        curvature = Curvature(self.problem, self.theta, self.information)
-        tails = curvature.tails(level)
-        if not len(self.refits):
+        """Return percentile intervals, widened for estimated noise, that span all optima of the fit. An open
+        end lies on the bound."""
+        count = len(self.curvatures)
+        if len(self.refits) < count:
             return self.best.to_frame().assign(lower=np.nan, upper=np.nan, identifiability="unfinished")
-        ends = np.transpose([np.quantile(*x) for x in zip(self.refits.T, tails, strict=True)])
-        if curvature.noise.any():
-            # Each refit underestimates the noise once more, so its percentiles lie on the wrong side.
-            plain = np.quantile(self.refits, [(1 + level) / 2, (1 - level) / 2], axis=0)
-            # That does not hold for a part of the noise that some refits lose altogether.
-            positive = curvature.noise & (plain[1] > np.maximum(self.theta / 100, 1.01 * space.bounds[0]))
-            ends[:, positive] = self.theta[positive] ** 2 / plain[:, positive]
-        # Refits stay where they start along a flat direction, which would look like certainty.
-        flat = np.array(curvature.classes(level)) == NOT_IDENTIFIABLE
-        margin = 1e-6 * np.ptp(ends, axis=0)
-        closed = np.array([ends[0] - margin > space.bounds[0], ends[1] + margin < space.bounds[1]]) & ~flat
-        lower, upper = np.where(closed, ends, space.bounds)
-        return self.best.to_frame().assign(lower=lower, upper=upper, identifiability=classify(*closed))
+        ends = [_ends(one, self.refits[i::count], level) for i, one in enumerate(self.curvatures)]
+        (lower, upper), classes = spanned(self.problem.space, np.array(ends))
+        return self.best.to_frame().assign(lower=lower, upper=upper, identifiability=classes)
 
     def support(self) -> dict[str, Floats]:
         return {ALONE: np.vstack([self.theta, self.refits])}
+
+
+def reach(count: int) -> float:
+    """In standard errors, how far out so many refits still have a percentile: a few must lie beyond it."""
+    return NormalDist().inv_cdf(1 - min(2.5 / count, 0.25))
+
+
+def _ends(curvature: Curvature, refits: Floats, level: float) -> Floats:
+    """Positions (2, d) from the refits of one optimum. An open end is infinite."""
+    from scipy.special import ndtr
+
+    space, theta, sides = curvature.space, curvature.best, np.array([[-1], [1]])
+    wanted, positions = curvature.multiplier(level), space.position(refits)
+    seen, middle = np.minimum(wanted, reach(len(refits))), np.median(positions, axis=0)
+    ends = np.transpose([np.quantile(*x) for x in zip(positions.T, ndtr(sides * seen).T, strict=True)])
+    ends = middle + (ends - middle) * wanted / seen
+    if curvature.noise.any():
+        # Each refit underestimates the noise once more, so its percentiles lie on the wrong side.
+        plain = np.quantile(refits, [(1 + level) / 2, (1 - level) / 2], axis=0)
+        # That does not hold for a part of the noise that some refits lose altogether.
+        positive = curvature.noise & (plain[1] > np.maximum(theta / 100, 1.01 * space.bounds[0]))
+        ends[:, positive] = space.position(theta**2 / np.where(positive, plain, 1))[:, positive]
+    # Refits stay where they start along a flat direction, which would look like certainty.
+    flat = np.array(curvature.classes(level)) == NOT_IDENTIFIABLE
+    is_inside = sides * ends + 1e-6 * np.ptp(ends, axis=0) < sides * space.position_bounds
+    return np.where(is_inside & ~flat, ends, sides * np.inf)
 
 
 @dataclass(frozen=True)
@@ -59,32 +86,35 @@ class BootstrapState:
     theta: Floats
     refits: Floats
     prior_shifts: Floats  # (d, d): how positions move when each prior moves by its own spread
+    others: tuple[tuple[Floats, Floats], ...] = ()  # the theta and prior shifts of each further optimum
 
 
 @dataclass(frozen=True)
 class Bootstrapping:
     replicates: int = field(default=1000, metadata=BUDGET)
+    others: tuple[tuple[float, ...], ...] = field(default=(), repr=False)  # optima beside the start
 
     kind, needs = Kind.ANALYSIS, Refittable
 
     def __post_init__(self) -> None:
-        require_counts(self, replicates=40)
+        require_counts(self, replicates=FEWEST)
 
     def init(self, subject: Refittable, rng: np.random.Generator, start: Floats | None) -> BootstrapState:
         assert start is not None
-        curvature = FitRecord.at(subject, start[0]).curvature
-        of_priors = prior_derivatives(subject.space, subject.space.position(start[0]), expected=True)[1]
-        return BootstrapState(start[0], start[:0], np.sqrt(of_priors)[:, None] * curvature.covariance)
+        others = tuple((theta, _prior_shifts(subject, theta)) for theta in np.array(self.others))
+        return BootstrapState(start[0], start[:0], _prior_shifts(subject, start[0]), others)
 
     def step(
         self, subject: Refittable, state: BootstrapState, rng: np.random.Generator, spread: Spread
     ) -> BootstrapState:
-        count = min(BLOCKS, -(-(self.replicates - len(state.refits)) // BLOCK))
-        refits = spread(_refit, [(state.theta, state.prior_shifts, own) for own in rng.spawn(count)])
-        return replace(state, refits=np.concatenate([state.refits, *refits]))
+        count = min(BLOCKS, -(-(self._total - len(state.refits)) // BLOCK))
+        theta, shifts = map(np.array, zip((state.theta, state.prior_shifts), *state.others, strict=True))
+        turns = (len(state.refits) + np.arange(count * BLOCK).reshape(count, -1)) % len(theta)
+        blocks = [(theta, shifts, *own) for own in zip(turns, rng.spawn(count), strict=True)]
+        return replace(state, refits=np.concatenate([state.refits, *spread(_refit, blocks)]))
 
     def progress(self, state: BootstrapState) -> Progress:
-        return Progress(len(state.refits) >= self.replicates, min(len(state.refits) / self.replicates, 1))
+        return Progress(len(state.refits) >= self._total, min(len(state.refits) / self._total, 1))
 
     def finish(self, subject: Refittable, state: BootstrapState) -> BootstrapRecord:
         fit = FitRecord.at(subject, state.theta)
@@ -92,16 +122,26 @@ class Bootstrapping:
             problem=subject,
             theta=fit.theta,
             log_likelihood=fit.log_likelihood,
-            refits=state.refits[: self.replicates],
+            refits=state.refits[: self._total],
             information=fit.curvature.information,
             misfit=tuple(fit.misfit()),
+            others=tuple((x, FitRecord.at(subject, x).curvature.information) for x, _ in state.others),
         )
 
+    @property
+    def _total(self) -> int:
+        return max(self.replicates, FEWEST * (1 + len(self.others)))
 
-def _refit(target: Refittable, block: tuple[Floats, Floats, np.random.Generator]) -> Floats:
+
+def _prior_shifts(target: Refittable, theta: Floats) -> Floats:
+    of_priors = prior_derivatives(target.space, target.space.position(theta), expected=True)[1]
+    return np.sqrt(of_priors)[:, None] * FitRecord.at(target, theta).curvature.covariance
+
+
+def _refit(target: Refittable, block: tuple[Floats, Floats, Ints, np.random.Generator]) -> Floats:
     """A prior is a measurement too. Unless it varies as well, what rests on it would seem certain."""
-    theta, prior_shifts, rng = block
-    rows = np.tile(theta, (BLOCK, 1))
-    objective = Objective(target, measured=target.generate(rows, rng, True)[0])
-    ends = refine(objective, target.space.position(rows), tolerance=TOLERANCE).position
-    return target.space.theta(ends + rng.normal(size=ends.shape) @ prior_shifts)
+    optima, prior_shifts, turns, rng = block
+    objective = Objective(target, measured=target.generate(optima[turns], rng, True)[0])
+    ends = refine(objective, target.space.position(optima[turns]), tolerance=TOLERANCE).position
+    shifts = (rng.normal(size=ends.shape) @ prior_shifts)[turns, np.arange(len(turns))]
+    return target.space.theta(ends + shifts)

@@ -1,6 +1,7 @@
 """Fits of rival models to the same data, compared by information criteria or by a likelihood-ratio test."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,12 @@ from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error, listing
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import refine
-from sbml_infer.methods.optimize.objective import Objective, draw
+from sbml_infer.methods.optimize.fit import FitRecord
+from sbml_infer.methods.optimize.objective import Objective, draw, estimates_noise
 from sbml_infer.methods.records import Calibration, Rivals
 from sbml_infer.methods.selection.rivals import data_order, require_same_data
 from sbml_infer.methods.target import Named, Refittable, Target, problem_of
+from sbml_infer.problem.problem import Problem
 
 CRITERIA = ("AIC", "AICc", "BIC")
 SIGNIFICANCE = 0.05
@@ -76,6 +79,15 @@ class LikelihoodRatioRecord(Rivals):
         return len(self.thetas[1]) - len(self.thetas[0])
 
     @property
+    def distribution(self) -> str:
+        """The name of that by which `tail` goes."""
+        degrees = self.degrees_of_freedom
+        if self.noise_freedom:
+            return f"F({degrees}, {self.noise_freedom[0]:.4g})"
+        halves = f"equal parts of chi-square({degrees - 1}) and " * bool(self.freed_spreads)
+        return f"{halves}chi-square({degrees})"
+
+    @property
     def freed_spreads(self) -> list[str]:
         """Those among individuals that the null model has at 0, which is the end of their range."""
         problems = [x.description for x in map(problem_of, self.problems.values()) if x]
@@ -89,12 +101,36 @@ class LikelihoodRatioRecord(Rivals):
     def p_value(self) -> float:
         """It is the chance of so large a gain if the null model is true."""
         if self.simulated is None:
-            from scipy.special import chdtrc
-
-            # Half of the time, such a spread stays at 0 and gains nothing.
-            degrees = self.degrees_of_freedom - np.arange(1 + bool(self.freed_spreads))
-            return float(chdtrc(degrees, self.statistic).mean()) if self.statistic > 0 else 1.0
+            return float(self.tail(np.array([self.statistic]))[0])
         return float((1 + (self.simulated >= self.statistic - TIE).sum()) / (1 + len(self.simulated)))
+
+    @cached_property
+    def noise_freedom(self) -> tuple[float, float] | None:
+        """If the tested parameters rest on estimated noise: its degrees of freedom, and its points."""
+        null, alternative = self.problems.values()
+        if not isinstance(alternative, Problem) or alternative.has_individuals:
+            return None
+        if not estimates_noise(alternative):
+            return None
+        curvature = FitRecord.at(alternative, self.thetas[1]).curvature
+        tested = ~np.isin(alternative.space.ids, null.space.ids) & ~curvature.noise
+        if not (curvature.freedom and tested.any()):
+            return None
+        degrees, factor = curvature.freedom.blend(curvature.covariance[:, tested])
+        return float(degrees.min()), float((degrees * factor)[degrees.argmin()])
+
+    def tail(self, statistics: Floats) -> Floats:
+        """The chance of each or more, in theory. For linear models it is exact, with estimated noise too."""
+        from scipy.special import chdtrc, fdtrc
+
+        tested, statistics = self.degrees_of_freedom, np.maximum(statistics, 0)
+        if self.noise_freedom:
+            left, points = self.noise_freedom
+            with np.errstate(over="ignore"):
+                return fdtrc(tested, left, np.expm1(statistics / points) * left / tested)
+        # Half of the time, a freed spread stays at 0 and gains nothing.
+        degrees = tested - np.arange(1 + bool(self.freed_spreads))
+        return np.where(statistics > 0, chdtrc(degrees[:, None], statistics).mean(axis=0), 1.0)
 
     def calibration(self) -> Calibration:
         i = int(self.p_value <= SIGNIFICANCE)

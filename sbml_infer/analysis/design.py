@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.analysis.information import Draws, Normal, Simulations
+from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.region import Quantities
 from sbml_infer.arrays import Bools, Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.curvature import Curvature
+from sbml_infer.methods.optimize.fit import FitRecord
+from sbml_infer.methods.optimize.objective import Objective
 from sbml_infer.methods.records import Calibration, Rivals
 from sbml_infer.methods.target import Named
 from sbml_infer.model.expression import ONE
@@ -28,6 +31,7 @@ from sbml_infer.problem.question import Question
 PARAMETERS, MODEL = "the parameters", "which model is true"
 ASSUMED_NOISE = 0.1  # of its peak, for an output that was never measured
 FEWEST_LEFT = 10  # draws with any weight after an outcome, below which reweighting tells too little
+HALVINGS = 5
 SHORTLIST = 300  # the best candidates, from which the rest of a set comes
 
 
@@ -111,6 +115,27 @@ def _assay(problem: Problem, name: str) -> Assay:
     family = NORMAL if observable.family.integrates_width else observable.family  # its widths are drawn
     lower, upper = blind_ranges(table[table["observable"] == name])[:, 0].tolist()
     return Assay(Observable(ONE, ONE, observable.transformation, family), lower, upper)
+
+
+def around_optima(fit: FitRecord, count: int) -> Floats:
+    """Rows of theta from the normal approximation at each optimum. One that fits too badly, as where it has
+    left a curved valley, is drawn in towards its optimum."""
+    from scipy.special import chdtri
+
+    problem, rng, rows = deterministic(fit.problem), np.random.default_rng(0), []
+    space, objective = problem.space, Objective(problem, closed_form=False)
+    shares = np.exp(-fit.optima.index.to_numpy())
+    for theta, share in zip(fit.optima.to_numpy(), shares / shares.sum(), strict=True):
+        axes = _axes(FitRecord.at(problem, theta).curvature) / space.stretch(theta)[:, None]
+        centre, moves = (
+            space.position(theta),
+            rng.standard_normal((round(share * count), len(space))) @ axes.T,
+        )
+        ceiling = objective.cost(centre[None])[1][0] + chdtri(len(space), 1e-3) / 2
+        for _ in range(HALVINGS):
+            moves[~(objective.cost(space.reflected(centre + moves))[1] < ceiling)] /= 2
+        rows.append(space.theta(space.reflected(centre + moves)))
+    return rng.permutation(np.vstack(rows))
 
 
 def _axes(curvature: Curvature) -> Floats:

@@ -55,7 +55,9 @@ def reduce(fit: Result, level: float = 0.95, **options: Unpack[RunOptions]) -> R
 def bootstrap(fit: Result, replicates: int = 1000, **options: Unpack[RunOptions]) -> Bootstrap:
     """Fit again to `replicates` data sets simulated from the fit."""
     options.setdefault("start", fit)
-    return run(Bootstrapping(replicates), _calibration(fit, "bootstrap").problem, **options)
+    problem = _calibration(fit, "bootstrap").problem
+    others = tuple(tuple(theta.tolist()) for theta, _, _ in fit.others) if isinstance(fit, Fit) else ()
+    return run(Bootstrapping(replicates, others), problem, **options)
 
 
 def sensitivity(fit: Result) -> Sensitivity:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sbml_infer.analysis.derived import Quantity
-from sbml_infer.analysis.design import ASSUMED_NOISE, MODEL, PARAMETERS, Designing, Outlook
+from sbml_infer.analysis.design import ASSUMED_NOISE, MODEL, PARAMETERS, Designing, Outlook, around_optima
 from sbml_infer.analysis.formulas import expanded, formula_quantities
 from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.region import Quantities
@@ -77,8 +77,8 @@ def design(
         (MODEL, None) if rivals or (is_choice and about is None) else _target(about, derive, basis)
     )
     sds, notes = _noise(problem, question, theta, noise or {})
-    is_fit = not isinstance(result, ChoiceRecord | PosteriorRecord)
-    curvature = FitRecord.at(problem, theta[0]).curvature if is_fit else None
+    is_point = not isinstance(result, ChoiceRecord | PosteriorRecord) and len(theta) == 1
+    curvature = FitRecord.at(problem, theta[0]).curvature if is_point else None
     outlooks = {}
     for name, (own, rows, share) in basis.items():
         try:
@@ -109,6 +109,8 @@ def _basis(result: Result, rivals: list[str], draws: int) -> Basis:
         parts = {name: (result.posteriors[name], max(share, 1e-6)) for name, share in shares.items()}
     elif isinstance(result, PosteriorRecord):
         parts = {ALONE: (result, 1.0)}
+    elif isinstance(result, FitRecord) and result.others:
+        return {ALONE: (deterministic(result.problem), around_optima(result, draws), 1.0)}
     else:
         at = result.calibration()
         return {ALONE: (deterministic(at.problem), at.best[None], 1.0)}
@@ -190,6 +192,8 @@ def _require_doubt(label: str, outlooks: dict[str, Outlook]) -> None:
 
 
 def _remarks(result: Result, basis: Basis, outlooks: dict[str, Outlook]) -> list[str]:
+    if isinstance(result, FitRecord) and result.others:
+        return [f"Averaged over points around the fit's {len(result.optima)} distinct optima."]
     if not isinstance(result, ChoiceRecord | PosteriorRecord):
         return ["The model is linearised at the best fit. A posterior would allow for its curvature."]
     posteriors = result.posteriors if isinstance(result, ChoiceRecord) else {ALONE: result}

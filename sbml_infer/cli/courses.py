@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from enum import StrEnum
 from itertools import product
 from pathlib import Path
@@ -12,57 +12,26 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
-from sbml_infer.cli.options import Atol, Json, Repeated, Rtol, number, option, pairs
+from sbml_infer.cli.options import Atol, Json, Repeated, Rtol, option
+from sbml_infer.cli.question import (
+    SPELLING,
+    Basis,
+    Like,
+    Outputs,
+    Times,
+    Values,
+    given_experiments,
+    given_times,
+    given_values,
+    predicting,
+)
 from sbml_infer.errors import Error
 
 _TABLES, _PLOTS = (".csv", ".tsv"), (".png", ".pdf", ".svg")
 
-Times = Annotated[str | None, option(None, "Give the times, in the model's unit.", metavar="T,T,...")]
-Outputs = Annotated[Repeated, option(None, "Give an id or a formula to show.", metavar="FORMULA")]
-Like = Annotated[
-    str | None,
-    option(
-        None, "Give the measured experiment that changes add to. The default is the first.", metavar="NAME"
-    ),
-]
-Values = Annotated[
-    Repeated,
-    option(
-        None,
-        "Change a parameter or an initial value. Several numbers, with commas, are a scan.",
-        "--set",
-        metavar="ID=NUMBER",
-    ),
-]
-SPELLING = "'k=0.2*k' holds from the very start; 'L=0@30' and 'D=D+5@0,12' act at times. Join changes by ';'."
 Destination = Annotated[
     Path | None, option(None, "Write a table (.csv, .tsv) or a plot (.png, .pdf, .svg).", metavar="FILE")
 ]
-
-
-def given_times(times: str | None) -> list[float] | None:
-    return [number(text, "--times") for text in times.split(",")] if times else None
-
-
-def given_values(values: Repeated) -> dict[str, Any]:
-    lists = {
-        name: [number(x, f"--set {name}") for x in text.split(",")]
-        for name, text in pairs(values, "--set").items()
-    }
-    return {name: numbers if len(numbers) > 1 else numbers[0] for name, numbers in lists.items()}
-
-
-def given_experiments(texts: Repeated, measured: Collection[str]) -> Any:
-    """As `predict` takes them. The name of a measured one may itself look like a label or a change."""
-    asked: dict[str, Any] = {}
-    for text in texts or ():
-        label, has_label, rest = (part.strip() for part in text.partition(":"))
-        if text in measured or not has_label:
-            label, rest = text, text
-        if label in asked:
-            raise Error(f"--experiment gives '{label}' twice. Give each its own name, as in 'NAME: CHANGES'.")
-        asked[label] = rest if rest in measured or (rest and "=" not in rest) else si.Experiment.parse(rest)
-    return asked if len(asked) > 1 else next(iter(asked.values()), None)
 
 
 def _require_destination(out: Path | None, as_json: bool) -> None:
@@ -159,10 +128,7 @@ Contrast = StrEnum("Contrast", ["difference", "ratio"])
 
 
 def predict(
-    run: Annotated[
-        Path,
-        typer.Argument(help="Give the run folder of a fit, a posterior or a choice.", show_default=False),
-    ],
+    run: Basis,
     output: Outputs = None,
     times: Times = None,
     experiment: Annotated[
@@ -198,19 +164,15 @@ def predict(
     """Predict with bands: by default, the observables over the measured span."""
     import pandas as pd
 
-    from sbml_infer.analysis.predictions import deterministic
+    from sbml_infer.methods.target import has_individuals
     from sbml_infer.runs.display import say
 
     _require_destination(out, as_json)
     if derive and out and out.suffix.lower() in _PLOTS:
         raise Error(f"--derive gives a table. Let --out end in {' or '.join(_TABLES)}.")
-    result = si.load(run)
-    if not hasattr(result, "predict"):
-        raise Error(
-            f"{run} holds no fit, posterior or choice to predict from. Make one with `fit` or `sample`."
-        )
-    asked = given_experiments(experiment, deterministic(result.calibration().problem).description.experiments)
-    if individual and not hasattr(result, "individuals"):
+    result = predicting(si.load(run), run)
+    asked = given_experiments(experiment, result)
+    if individual and not has_individuals(result.calibration().problem):
         raise Error(f"{run} has no individuals. Leave out --individual.")
     who = {"individual": individual} if individual else {}
     prediction = result.predict(

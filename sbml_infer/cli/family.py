@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from typing import Annotated
 
 import sbml_infer as si
-from sbml_infer.cli.options import Repeated, number, option, pairs
+from sbml_infer.cli.options import Repeated, numbers, option
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.errors import Error
 
@@ -39,12 +39,8 @@ class FamilySource:
                 raise Error("A PEtab Select file states all models and their data. Give it alone.")
             return si.Family.load(source.files[0], engine=source.engine, rtol=source.rtol, atol=source.atol)
         if self.optional:
-            return source.load().variants(_numbers(self.optional, "--optional"))
+            return source.load().variants(numbers(self.optional, "--optional"))
         return source.load_each()
 
     def weights(self) -> dict[str, float] | None:
-        return _numbers(self.prior, "--prior") or None
-
-
-def _numbers(texts: Repeated, flag: str) -> dict[str, float]:
-    return {name: number(text, f"{flag} {name}") for name, text in pairs(texts, flag).items()}
+        return numbers(self.prior, "--prior") or None

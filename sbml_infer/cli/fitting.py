@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from functools import partial, wraps
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -93,9 +93,7 @@ def _analyse(
     if running.out and (running.out / "run.json").exists() and not (running.out / "fit").exists():
         raise Error(f"{running.out} holds another run. To go on from it, give it in place of the problem.")
     fit = _fitted(_without_individuals(problem, analysis.__name__), running, start)
-    running.show(
-        running.run(wraps(analysis)(lambda _, **options: analysis(fit, **settings, **options)), problem)
-    )
+    running.show(running.run(analysis, fit, **settings))
 
 
 def _conclude(result: "si.Result", running: Running) -> None:
@@ -201,6 +199,7 @@ def compare(
 ) -> None:
     """Fit several problems, or a family, to the same data, and compare them by AIC, AICc and BIC."""
     from sbml_infer.analysis.comparison import require_comparable
+    from sbml_infer.runs.display import say
 
     problems, test = family.load(source), test or replicates is not None
     if isinstance(problems, si.Family):
@@ -217,9 +216,12 @@ def compare(
         name: _fitted(problem, running, subfolder=f"fit-{i}")
         for i, (name, problem) in enumerate(problems.items(), 1)
     }
-
-    def likelihood_ratio_test(_: Any, **options: Any) -> Any:
-        null, other = fits
-        return si.likelihood_ratio_test(fits[null], fits[other], replicates, (null, other), **options)
-
-    _conclude(running.run(likelihood_ratio_test, problems) if test else si.compare(fits), running)
+    for name, one in () if running.quiet else fits.items():
+        say(f"The fit of {name} is in {one.run.folder}")
+    if test:
+        result = running.run(
+            si.likelihood_ratio_test, *fits.values(), replicates=replicates, names=tuple(fits)
+        )
+    else:
+        result = si.compare(fits)
+    _conclude(result, running)

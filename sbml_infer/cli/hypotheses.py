@@ -1,15 +1,22 @@
-"""The commands that say what can be determined, removed, and measured next."""
+"""The commands that say what can be determined, and what should be measured next."""
 
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 import sbml_infer as si
-from sbml_infer.cli.courses import SPELLING, Like, Times, Values, given_experiments, given_times, given_values
-from sbml_infer.cli.options import Repeated, number, option, pairs
+from sbml_infer.cli.options import Repeated, numbers, option
 from sbml_infer.cli.problem import ProblemSource
+from sbml_infer.cli.question import (
+    SPELLING,
+    Basis,
+    Like,
+    Times,
+    Values,
+    given_experiments,
+    given_times,
+    given_values,
+    predicting,
+)
 from sbml_infer.cli.running import Running
 from sbml_infer.errors import Error
 
@@ -23,10 +30,7 @@ _target = partial(option, "What to learn about")
 
 
 def design(
-    run: Annotated[
-        Path,
-        typer.Argument(help="Give the run folder of a fit, a posterior or a choice.", show_default=False),
-    ],
+    run: Basis,
     running: Running,
     output: Annotated[
         Repeated,
@@ -62,32 +66,23 @@ def design(
     ] = None,
 ) -> None:
     """Rank the measurements that could be made next, by their expected information."""
-    from sbml_infer.analysis.predictions import deterministic
-
-    result = si.load(run)
-    problem = deterministic(result.calibration().problem)
-    measured = problem.description.experiments
     if (about and predict) or (not predict and (at or under or derive)):
         raise Error("Give either --about, or --predict with any of --at, --under and --derive.")
-    if predict and not hasattr(result, "predict"):
-        raise Error(f"{run} holds no fit, posterior or choice to predict from.")
-    target = predict and result.predict(
-        given_times(at), predict, given_experiments([under] if under else None, measured)
+    result = si.load(run)
+    target = predict and predicting(result, run).predict(
+        given_times(at), predict, given_experiments([under] if under else None, result)
     )
-
-    def design(_: Any, **options: Any) -> Any:
-        return si.design(
-            result,
-            given_times(times),
-            output,
-            given_experiments(experiment, measured),
-            given_values(values),
-            like=like,
-            about=target or about or None,
-            derive=derive,
-            noise={name: number(text, f"--sd {name}") for name, text in pairs(sd, "--sd").items()},
-            count=count,
-            **options,
-        )
-
-    running.show(running.run(design, problem))
+    found = running.run(
+        si.design,
+        result,
+        times=given_times(times),
+        outputs=output,
+        experiment=given_experiments(experiment, result),
+        values=given_values(values),
+        like=like,
+        about=target or about or None,
+        derive=derive,
+        noise=numbers(sd, "--sd"),
+        count=count,
+    )
+    running.show(found)

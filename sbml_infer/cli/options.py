@@ -58,6 +58,11 @@ def pairs(texts: Repeated, option: str, may_be_bare: bool = False) -> dict[str, 
     return found
 
 
+def numbers(texts: Repeated, flag: str) -> dict[str, float]:
+    """NAME=NUMBER, for each use of an option."""
+    return {name: number(text, f"{flag} {name}") for name, text in pairs(texts, flag).items()}
+
+
 def number(text: str, where: str) -> float:
     if isinstance(value := number_or_text(text), str):
         raise Error(f"{where}: '{text}' is not a number. Write it like 0.5 or 1e-3.")

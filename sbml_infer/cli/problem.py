@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import typer
 
 import sbml_infer as si
+from sbml_infer.cli import spelling
 from sbml_infer.cli.options import Atol, Repeated, Rtol, number, number_or_text, option, pairs
-from sbml_infer.errors import Error, reason
+from sbml_infer.errors import Error
 
 _PETAB = (".yaml", ".yml")
 _TABLES = (".csv", ".tsv", ".tab", ".dat", ".gdat", ".cdat", ".exp", ".dta", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -204,6 +205,8 @@ class ProblemSource:
         return not (others or first.is_dir() or first.suffix.lower() in _PETAB + _TABLES)
 
     def _subjects(self) -> list[tuple[Path, list[Path]]]:
+        for path in (path for path in self.files if not (path.suffix or path.exists())):
+            raise Error(f"There is no file or folder {path}.")
         if all(path.is_dir() or path.suffix.lower() in _PETAB for path in self.files):
             return [(path, []) for path in self.files]
         tables = [path for path in self.files if path.suffix.lower() in _TABLES] or self.files[1:][-1:]
@@ -235,14 +238,13 @@ class ProblemSource:
     def _revised(self, path: Path, options: dict[str, Any], solver: dict[str, Any]) -> "si.Problem":
         """The problem of a PEtab file or a run folder, with other parameters fixed or estimated."""
         priors, values = options.pop("priors", None), options.pop("set", None)
-        for name in [name for name in options if name != "noise" or path.is_dir()] + ["sheet"] * bool(
-            self.sheet
-        ):
+        is_run = path.is_dir()
+        refused = [name for name in options if name != "noise" or is_run] + ["sheet"] * bool(self.sheet)
+        for name in refused:
             flag = _FLAGS.get(name, name.replace("_", "-"))
             raise Error(f"--{flag} is for a model and a table. {path.name} states all that itself.")
         for name in sorted({*(priors or ())} & {*(values or ())}):
             raise Error(f"'{name}' is given to both --set and --estimate. Keep one.")
-        is_run = path.is_dir()
         problem = (
             _stored(self._result(path), solver) if is_run else si.Problem.load(path, **options, **solver)
         )
@@ -285,26 +287,27 @@ class ProblemSource:
             raise Error("--time is given twice. For one of several tables, write TABLE:COLUMN.")
         options = {
             "priors": {
-                name: _prior(name, text) for name, text in pairs(self.estimate, "--estimate", True).items()
+                name: spelling.prior(name, text)
+                for name, text in pairs(self.estimate, "--estimate", True).items()
             },
             "observe": pairs(self.observe, "--observe"),
             "set": {name: number_or_text(text) for name, text in pairs(self.set, "--set").items()},
-            "per": _lists(self.per, "--per"),
-            "scale_per": _columns(self.scale_per, "--scale-per"),
-            "offset_per": _columns(self.offset_per, "--offset-per"),
+            "per": spelling.lists(self.per, "--per"),
+            "scale_per": spelling.columns(self.scale_per, "--scale-per"),
+            "offset_per": spelling.columns(self.offset_per, "--offset-per"),
             "equilibrate": {
                 name: number(text, f"--equilibrate {name}") if text else None
                 for name, text in pairs(self.equilibrate, "--equilibrate", True).items()
             },
             "inputs": pairs(self.input, "--input"),
-            "experiments": _experiments(self.experiment),
+            "experiments": spelling.experiments(self.experiment),
             "doses": pairs(self.dose, "--dose"),
             "individuals": self.individuals,
             "vary": self.vary,
             "correlated": self.correlated,
-            "noise": _for_all_or_each(self.noise, "--noise", _noise),
-            "limits": _for_all_or_each(self.limit, "--limit", _limits),
-            "relative_to": _for_all_or_each(self.relative_to, "--relative-to", _reference),
+            "noise": spelling.for_all_or_each(self.noise, "--noise", spelling.noise),
+            "limits": spelling.for_all_or_each(self.limit, "--limit", spelling.limits),
+            "relative_to": spelling.for_all_or_each(self.relative_to, "--relative-to", spelling.reference),
             "time": times and number_or_text(times[0]),
             "time_unit": self.time_unit,
             "ignore": self.ignore,
@@ -312,58 +315,6 @@ class ProblemSource:
             "decimal": self.decimal,
         }
         return {name: value for name, value in options.items() if value or value == 0}
-
-
-def _for_all_or_each(texts: Repeated, flag: str, read: Callable[[str], Any]) -> Any:
-    each = pairs([text for text in texts or () if "=" in text], flag)
-    if len(overall := [text for text in texts or () if "=" not in text]) + bool(each) > 1:
-        raise Error(f"Give {flag} once for all observables, or as NAME=... for each that needs it.")
-    return read(overall[0]) if overall else {name: read(text) for name, text in each.items()}
-
-
-def _lists(texts: Repeated, flag: str) -> dict[str, list[str]]:
-    """NAME=VALUE, where a name may come again with another value."""
-    found: dict[str, list[str]] = {}
-    for text in texts or ():
-        [(name, value)] = pairs([text], flag).items()
-        found.setdefault(name, []).append(value)
-    return found
-
-
-def _experiments(texts: Repeated) -> dict[str, dict[str, "si.Experiment"]]:
-    found: dict[str, dict[str, si.Experiment]] = {}
-    for text in texts or ():
-        where, _, changes = text.partition(":")
-        column, _, label = (part.strip() for part in where.partition("="))
-        if not (column and label):
-            raise Error(f"--experiment takes COLUMN=LABEL:CHANGES, as in 'genotype=KO: k=0', not '{text}'.")
-        if label in found.setdefault(column, {}):
-            raise Error(f"--experiment gives '{where}' twice. Join its changes with ';'.")
-        found[column][label] = si.Experiment.parse(changes)
-    return found
-
-
-def _columns(texts: Repeated, flag: str) -> Repeated | dict[str, list[str]]:
-    return _lists(texts, flag) if any("=" in text for text in texts or ()) else texts
-
-
-def _noise(text: str) -> Any:
-    kind, _, setting = text.partition(":")
-    if setting and kind == "student":
-        return si.StudentT(number(setting, f"--noise {text}"))
-    if setting and kind == "binomial":
-        return si.Binomial(int(setting) if setting.isdecimal() else setting)
-    return text
-
-
-def _limits(text: str) -> tuple[float | str | None, ...]:
-    return tuple(number_or_text(end) if end else None for end in text.partition(":")[::2])
-
-
-def _reference(text: str) -> Any:
-    if "=" not in text:
-        return number_or_text(text)
-    return {name: number_or_text(value) for name, value in pairs(text.split(","), "--relative-to").items()}
 
 
 def _stored(result: "si.Result", solver: dict[str, Any]) -> "si.Problem":
@@ -389,21 +340,3 @@ def _leave_to_owners(priors: list[dict[str, Any]], paths: list[Path]) -> None:
         for own, is_owner in zip(priors, has_it, strict=True):
             if any(has_it) and not is_owner:
                 del own[name]
-
-
-def _prior(name: str, text: str) -> Any:
-    from sbml_infer.problem.priors import named_prior
-
-    if not text:
-        return None
-    family, *parts = text.split(":")
-    where = f"--estimate {name}={text}"
-    if isinstance(number_or_text(family), float) or not family[:1].isalpha():
-        if len(parts) != 1:
-            raise Error(f"{where}: write a range as LOW:HIGH. To fix a value, use --set.")
-        return number(family, where), number(parts[0], where)
-    arguments = [number(part, where) for part in parts]
-    try:
-        return named_prior(family.lower().replace("-", ""), arguments)
-    except Error as error:
-        raise Error(f"{where}: {reason(error)} Write it like normal:1:0.2.") from None

@@ -9,16 +9,11 @@ from dataclasses import dataclass, fields
 from enum import StrEnum
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import sbml_infer as si
 from sbml_infer.cli.options import Json, option
 from sbml_infer.errors import Error
-
-if TYPE_CHECKING:
-    from sbml_infer.problem.problem import Problem
-
-    Problems = Problem | si.Stochastic | Mapping[str, Problem | si.Stochastic]
 
 _FLAGS = {"noise": "simulate-noise", "sensitivity": "no-sensitivity"}  # where they differ from the setting
 _option = partial(option, "The run")
@@ -57,22 +52,20 @@ class Running:
         """All runs of a command share its time limit."""
         return time.monotonic()
 
-    def run(
-        self, function: Callable[..., Any], subject: "Problems", subfolder: str = "", **options: Any
-    ) -> Any:
-        """`function(subject, **options)` under these options. A run before the last gets a `subfolder`.
+    def run(self, function: Callable[..., Any], *subjects: Any, subfolder: str = "", **options: Any) -> Any:
+        """`function(*subjects, **options)` under these options. A run before the last gets a `subfolder`.
 
         If the run is stopped, this prints what it has, and exits.
         """
         from sbml_infer.formats.runs.folder import Numbered
 
-        out = self.out / subfolder if self.out else Numbered(Path(_folder_name(function, subject)))
+        out = self.out / subfolder if self.out else Numbered(Path(_folder_name(function, subjects)))
         if self.time_limit is not None:
             options["time_limit"] = max(self.time_limit + self._began - time.monotonic(), 1e-9)
         with self._workers() as workers:
             try:
                 result = function(
-                    subject, seed=self.seed, out=out, workers=workers, progress=not self.quiet, **options
+                    *subjects, seed=self.seed, out=out, workers=workers, progress=not self.quiet, **options
                 )
             except (KeyboardInterrupt, SystemExit) as stop:
                 if (result := getattr(stop, "result", None)) is not None:
@@ -121,7 +114,11 @@ def show(result: "si.Result", as_json: bool) -> None:
     print(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else result.summary())
 
 
-def _folder_name(function: Callable[..., Any], subject: "Problems") -> str:
-    subject = subject.problems if isinstance(subject, si.Family) else subject
-    names = subject if isinstance(subject, Mapping) else [subject.description.name]
-    return re.sub(r"[^\w-]+", "_", "-".join([function.__name__, *names]))[:60]
+def _folder_name(function: Callable[..., Any], subjects: tuple[Any, ...]) -> str:
+    """The subjects are problems, rivals by name, a family, or results."""
+    names = [function.__name__]
+    for subject in subjects:
+        own = subject.calibration().problem if isinstance(subject, si.Result) else subject
+        own = own.problems if isinstance(own, si.Family) else own
+        names += own if isinstance(own, Mapping) else [own.description.name]
+    return re.sub(r"[^\w-]+", "_", "-".join(names))[:60]

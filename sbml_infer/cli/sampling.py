@@ -9,7 +9,7 @@ import typer
 
 import sbml_infer as si
 from sbml_infer.cli.family import FamilySource
-from sbml_infer.cli.options import Repeated, number, option, pairs
+from sbml_infer.cli.options import Repeated, number, numbers, option
 from sbml_infer.cli.problem import ProblemSource
 from sbml_infer.cli.running import Running, Start, configured
 from sbml_infer.errors import Error
@@ -146,7 +146,7 @@ def sample(
 def _process_noise(texts: Repeated) -> float | dict[str, float] | None:
     if texts and len(texts) == 1 and "=" not in texts[0]:
         return number(texts[0], "--process-noise")
-    return {name: number(x, "--process-noise") for name, x in pairs(texts, "--process-noise").items()} or None
+    return numbers(texts, "--process-noise") or None
 
 
 class Selector(StrEnum):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 from numbers import Real
 
 from sbml_infer.engines.task import Period
@@ -19,6 +19,7 @@ from sbml_infer.problem.description import start_of, substituted, timed
 Stated = Mapping[str, float | str]
 Changes = dict[str, Expr]
 Periods = tuple[Period, ...]
+MOST_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,8 @@ class Experiment:
         for part in filter(str.strip, text.split(";")):
             change, is_timed, when = part.partition("@")
             name, _, value = (x.strip() for x in change.partition("="))
-            try:
-                times = [float(time) for time in when.split(",")] if is_timed else [None]
-            except ValueError:
-                times = []
-            if not (name and value and times):
+            times: Sequence[float | None] = spelt_times(when) if is_timed else [None]
+            if not (name and value):
                 raise Error(f"'{part.strip()}' is no change. Write ID=FORMULA, or ID=FORMULA@TIME,TIME,...")
             for time in times:
                 if found.setdefault(time, {}).setdefault(name, value) != value:
@@ -69,6 +67,26 @@ class Experiment:
                 timing.setdefault(change, []).append(f"{time:g}")
         later = [f"{change} at {_few(times)}" for change, times in timing.items()]
         return "; ".join([*(f"{x} from the very start" for x in _spelt(self.before)), *later]) or "no change"
+
+
+def spelt_times(text: str) -> list[float]:
+    """Times with commas between them. In `0, 12, ..., 144`, the step before the dots repeats."""
+    times, parts = list[float](), [part.strip() for part in text.split(",")]
+    try:
+        for before, part in pairwise(["", *parts]):
+            if before == "...":
+                last, step = times[-1], times[-1] - times[-2]
+                count = (float(part) - last) / step
+                if not (step > 0 and 0.5 < count <= MOST_STEPS and math.isclose(count, round(count))):
+                    raise Error(f"'{text.strip()}': up to {MOST_STEPS:,} even steps must lead to {part}.")
+                times += [float(f"{last + i * step:.12g}") for i in range(1, round(count))]
+            if part != "...":
+                times.append(float(part))
+    except (ValueError, IndexError, ZeroDivisionError):
+        times = []
+    if not times or parts[-1] == "..." or any(map(math.isnan, times)):
+        raise Error(f"'{text.strip()}' is no list of times. Write it like 0,5,30 or 0,12,...,144.")
+    return times
 
 
 def _checked(changes: Stated, where: str) -> dict[str, float | str]:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from sbml_infer.analysis.survey import SurveyRecord
 from sbml_infer.errors import listing
+from sbml_infer.results.comparison import at_bounds, underrated
 from sbml_infer.results.result import Result
 
 SHOWN = 20
@@ -38,11 +39,8 @@ class FamilyComparison(SurveyRecord, Result):
         ]
         if idle := self.family.idle(self.family.member(name)):
             lines.append(f"Without effect in '{name}', and so not counted: {listing(idle)}.")
-        if self.unconfirmed:
-            lines.append(
-                f"Best fit found only once, so perhaps underrated: {listing(list(self.unconfirmed))}."
-            )
-        return [*lines, *self.notes]
+        pressed = {repr(x): self._pressed(x) for x in list(self.thetas)[:SHOWN]}
+        return [*lines, *underrated(self.unconfirmed, pressed), *self.notes]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         best, title = (
@@ -56,6 +54,19 @@ class FamilyComparison(SurveyRecord, Result):
             "The best model": estimates.loc[self._estimated[self.winner]],
         }
         return {title: table for title, table in tables.items() if len(table)}
+
+    def _pressed(self, name: str) -> list[str]:
+        """Its ids on a bound, unless another model of the family holds them beyond it."""
+        if self.log_likelihoods[name] == -math.inf:
+            return []
+        space, theta = self.family[name].space, self.thetas[name]
+        options = self.subspaces[self.family.member(name)[0]].options
+        return [
+            x
+            for x, side in at_bounds(space, theta).items()
+            if x in self._estimated[name]
+            and all(held is None or side * held < side * theta[space.index(x)] for held in options.get(x, ()))
+        ]
 
     def _mechanism_sentences(self) -> list[str]:
         """The data say nothing of a mechanism if only the solver ruled out the models with it, or without."""

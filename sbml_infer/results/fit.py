@@ -11,7 +11,7 @@ from sbml_infer.analysis.predictions import deterministic
 from sbml_infer.analysis.profiles import ProfilesRecord
 from sbml_infer.analysis.region import Region
 from sbml_infer.errors import Error, listing
-from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL, Curvature
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import units
 from sbml_infer.problem.question import Question
@@ -110,10 +110,11 @@ class Bootstrap(BootstrapRecord, PredictsFromFit):
 
     def verdict(self) -> list[str]:
         classes = list(self.intervals()["identifiability"])
+        truth = f"{len(self.curvatures)} DISTINCT OPTIMA in turn" if self.others else "this fit"
         return [
             f"Best log-likelihood: {self.log_likelihood:.3f}.",
             *self.misfit,
-            f"The model was fitted again to {len(self.refits)} data sets simulated from this fit.",
+            f"The model was fitted again to {len(self.refits)} data sets simulated from {truth}.",
             *_identifiability(self.problem.space.ids, classes, "By bootstrap, "),
         ]
 
@@ -123,9 +124,9 @@ class Bootstrap(BootstrapRecord, PredictsFromFit):
     def _answer(self, question: Question) -> Answer:
         if not len(self.refits):
             raise Error("This bootstrap has no refits yet. Let its run go on first.")
-        problem = deterministic(self.problem)
-        region = Region(problem, Curvature(problem, self.theta, self.information), self.refits)
-        return FromRefits(question, region, self.refits)
+        known = np.vstack([*(theta for theta, _ in self.others), self.refits])
+        region = Region(deterministic(self.problem), self.curvatures[0], known)
+        return FromRefits(question, region, self.refits, len(self.curvatures))
 
 
 def _identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:

@@ -28,13 +28,12 @@ from sbml_infer.problem.cohort import Cohort
 from sbml_infer.problem.question import Asked, Question
 from sbml_infer.results.fit import Fit, _identifiability
 from sbml_infer.results.posterior import Posterior
-from sbml_infer.results.prediction import Prediction, simulated
-from sbml_infer.results.result import Result
+from sbml_infer.results.prediction import Prediction, Predicts, simulated
 
 MUCH_SHRINKAGE = 0.3
 
 
-class PredictsIndividuals(Result):
+class PredictsIndividuals(Predicts):
     @abstractmethod
     def _for(self, question: Question, who: str, draws: int, seed: int) -> FromEffects: ...
 

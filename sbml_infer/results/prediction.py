@@ -195,7 +195,13 @@ class Prediction:
         return others.set_levels(others.levels[0] + f" {operator} {reference}", level=0)
 
 
-class PredictsFromFit(Result):
+class Predicts(Result):
+    """Each kind has the arguments of a fit's `predict`, and may add its own."""
+
+    predict: Callable[..., Prediction]
+
+
+class PredictsFromFit(Predicts):
     @abstractmethod
     def _answer(self, question: Question) -> Answer: ...
 
@@ -218,7 +224,7 @@ class PredictsFromFit(Result):
         return simulated(Prediction(answer, problem.description, tuple(self.cautions())))
 
 
-class PredictsFromDraws(Result):
+class PredictsFromDraws(Predicts):
     @abstractmethod
     def _posteriors(self, draws: int) -> dict[str, tuple[PosteriorRecord, float]]:
         """Those that get any of the draws, with their shares."""

@@ -67,3 +67,31 @@ def test_on_a_boundary_the_bootstrap_halves_the_p_value():
     half = si.likelihood_ratio_test(*fits).p_value / 2
     found = si.likelihood_ratio_test(*fits, replicates=600, **QUIET).p_value
     assert found == pytest.approx(half, abs=3 * np.sqrt(half * (1 - half) / 600)) and found < 1.5 * half
+
+
+def test_with_estimated_noise_the_test_of_nested_linear_models_is_the_f_test():
+    times = np.arange(1.0, 8)
+    data = {"time": times, "x": 2 + 0.1 * times + noise(0, 0.3, 7)}  # synthetic
+    model = si.Model.from_antimony("x' = b + 2 * c * time; x = 1; b = 0; c = 0")
+    whole = si.Problem(model, data, dict.fromkeys("xbc", (-50, 50)))
+    errors = [np.linalg.lstsq(np.vander(times, terms), data["x"])[1][0] for terms in (1, 3)]
+    result = si.likelihood_ratio_test(fit(whole.fix({"b": 0, "c": 0})), fit(whole))
+    assert result.p_value == pytest.approx(stats.f.sf((errors[0] / errors[1] - 1) * 4 / 2, 2, 4), rel=1e-3)
+    assert result.p_value > 1.5 * stats.chi2.sf(result.statistic, 2) and "F(2, 4)" in result.verdict()[2]
+
+
+def test_a_model_that_its_range_holds_back_is_named():
+    small, large = pair((1, 2, 1), c=si.Uniform(-0.01, 0.01))
+    sentence = "ON A BOUND, so a wider range may change the verdict: {} (c)."
+    assert sentence.format("b") in si.compare({"a": small, "b": large}).verdict()
+    assert sentence.format("the alternative") in si.likelihood_ratio_test(small, large).verdict()
+    assert "BOUND" not in si.compare(dict(zip("ab", pair(), strict=True))).summary()
+
+
+@pytest.mark.parametrize(("slope", "is_named"), [(2.0, True), (-1.0, False)])
+def test_a_mechanism_on_a_bound_is_named_unless_it_tends_to_be_off(slope, is_named):
+    model = si.Model.from_antimony("x' = b; x = 1; b = 0.1")
+    problem = si.Problem(
+        model, {"time": TIMES, "x": 1 + slope * TIMES, "x_sd": 1 + 0 * TIMES}, {"b": (0.01, 1)}
+    )
+    assert ("'with b' (b)" in si.compare(problem.variants({"b": 0}), **QUIET).summary()) == is_named

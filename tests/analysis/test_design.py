@@ -164,3 +164,13 @@ def test_the_command_stores_its_result_with_a_report(problem, tmp_path, capsys, 
             main([*command.split(), "--predict", "x", "--at", "0"])
         assert "b was never measured, so its SD is ASSUMED" in capsys.readouterr().out
     assert len(si.load("run").ranking) == 8 and "image/svg" in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_fit_with_two_optima_is_told_what_separates_them():
+    """The data give only the square of b, and a measurement of x its sign."""
+    table = {"time": [1, 2], "y": [1.0, 4.0], "y_sd": [0.01, 0.01]}  # synthetic
+    problem = si.Problem(MODEL, table, {"b": (-3, 3)}, observe={"y": "(x - a)^2"})
+    fit = si.fit(problem, si.Multistart(0), start=[[1.0], [-1.0]], seed=0)
+    ranking = si.design(fit, [1], ["y", "x"], noise={"x": 0.2}, count=1, draws=400, seed=0).ranking
+    assert ranking.loc[1, "output"] == "x"
+    assert ranking.loc[1, "information"] == pytest.approx(np.log(2), abs=0.05)

@@ -174,3 +174,29 @@ def test_rates_that_are_best_equal_have_intervals_and_a_product_stays_open(seed)
 
     curvature = 2 * (cost(0.02) - cost(0.01)) / (0.02**2 - 0.01**2)
     assert (table["sd"] / table["estimate"])[:2].tolist() == pytest.approx([curvature**-0.5] * 2, rel=0.05)
+
+
+def test_the_bootstrap_spans_optima_that_fit_equally_well():
+    """The data give only the square of b."""
+    model = si.Model.from_antimony("x' = b; x = 0; b = 1")
+    table = {"time": [1, 2], "y": [1.0, 4.0], "y_sd": [0.1, 0.1]}  # synthetic
+    target = si.Problem(model, table, {"b": (-3, 3)}, observe={"y": "x^2"})
+    result = si.bootstrap(fit(target, si.Multistart(0), start=[[1.0], [-1.0]]), 400, **QUIET)
+    sd = 0.1 / np.hypot(2, 8)
+    exact = np.array([-1, 1]) * (1 + 1.96 * sd)
+    assert ends(result)[0] == pytest.approx(exact, abs=4 * 2.7 * sd / np.sqrt(200))
+    assert result.intervals()["identifiability"]["b"] == "several optima"
+    assert result.predict([1], ["x"]).bands().iloc[0, 1:].to_numpy() == pytest.approx(exact, abs=sd)
+
+
+def test_the_bootstrap_reaches_beyond_its_outermost_refits():
+    """With six points, Student's 99% interval spans 5.6 standard errors each way."""
+    model, times = si.Model.from_antimony("x' = b; x = 1; b = 1"), np.arange(1.0, 7)
+    values = 2 + 0.5 * times + noise(0, 0.3, 6)  # synthetic
+    target = si.Problem(model, {"time": times, "x": values}, dict.fromkeys("bx", (-50, 50)))
+    result, exact = si.bootstrap(fit(target), **QUIET), stats.linregress(times, values)
+    sides = stats.t.ppf([0.005, 0.995], 4)
+    # A quantile at 2.8 standard errors has an error of 0.2 of them, or 7%.
+    assert ends(result, 0.99)[0] - exact.slope == pytest.approx(sides * exact.stderr, rel=0.25)
+    band = result.predict([0]).bands(0.99).iloc[0, 1:].to_numpy()
+    assert band - exact.intercept == pytest.approx(sides * exact.intercept_stderr, rel=0.02)

@@ -84,6 +84,8 @@ def test_analyses_begin_from_a_stored_fit_and_are_stored_with_their_plots(comman
 def test_compare(command):
     assert table(command("compare", *RIVALS, "--out", "c"))["decay"]["BIC weight"] > 0.5
     assert "criteria" in drawn(si.compare({name: si.load(f"c/{name}") for name in ("fit-1", "fit-2")}))
+    with pytest.raises(si.Error, match="one of the runs in it: fit-1, fit-2"):
+        si.load("c")
     assert (
         "decay is not rejected"
         in command("compare", *RIVALS, "--replicates", "19", "--out", "c")["verdict"][0]
@@ -98,6 +100,8 @@ def test_compare(command):
         (["profile", *PROBLEM, "--parameter", "K"], "Did you mean 'k'"),
         (["profile", *PROBLEM, "--level", "95"], "give 0.95"),
         (["compare", *PROBLEM], "two or more"),
+        (["profile", "runn"], "no file or folder runn"),
+        (["fit", *PROBLEM, "--relative-to", "line=WT,time=0"], "Name the observable"),
         (["compare", "source.ant", "decay.ant", *PROBLEM[1:], "--test"], "not nested"),
     ],
 )

@@ -70,7 +70,7 @@ def test_the_short_spelling_states_the_same_experiment():
     assert parsed == si.Experiment({"ks": "0.2*ks"}, {30: {"L": "0", "D": dose}, 0: {"D": dose}})
     assert str(parsed) == f"ks = 0.2*ks from the very start; D = {dose} at 0, 30; L = 0 at 30"
     for text in ("ks", "L=0@soon", "L=0@1; L=1@1"):
-        with pytest.raises(si.Error, match=r"no change|twice"):
+        with pytest.raises(si.Error, match=r"no change|no list of times|twice"):
             si.Experiment.parse(text)
 
 
@@ -107,3 +107,11 @@ def test_a_row_that_fails_is_named_and_the_others_are_kept():
     with pytest.warns(UserWarning, match="which are NaN: 1"):
         found = model.simulate([2], "x", {"k": [0.1, 1]}, engine="roadrunner")
     assert found["x"].tolist() == pytest.approx([1.25, np.nan], rel=1e-5, nan_ok=True)
+
+
+def test_even_steps_of_time_may_be_left_out():
+    assert si.Experiment.parse("D=D+5@0,12,...,48,50") == si.Experiment.parse("D=D+5@0,12,24,36,48,50")
+    assert list(si.Experiment.parse("D=1@0, 0.1, ..., 0.4").at) == [0, 0.1, 0.2, 0.3, 0.4]
+    for times in ("0,...,5", "0,2,...,5", "0,2,...", "2,0,...,-4", "0,0,...,1", "0,1,...,1e9", "0,1,...,inf"):
+        with pytest.raises(si.Error, match=r"times|steps"):
+            si.Experiment.parse(f"D=1@{times}")

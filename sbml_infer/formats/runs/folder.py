@@ -16,7 +16,7 @@ from typing import Any
 
 import filelock
 
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, listing
 from sbml_infer.formats.runs import archive
 from sbml_infer.formats.runs.codec import Context, Decoder, Encoder, Unknown
 from sbml_infer.formats.runs.differences import differences, plan_differences
@@ -62,7 +62,9 @@ class Folder:
                 )
             return manifest["versions"]["sbml-infer"]
         except (FileNotFoundError, NotADirectoryError):
-            raise Error(f"{self.path} is not a run folder: it has no run.json.") from None
+            within = sorted(file.parent.name for file in self.path.glob(f"*/{self.manifest.name}"))
+            advice = f" Give one of the runs in it: {listing(within)}." if within else ""
+            raise Error(f"{self.path} is not a run folder: it has no run.json.{advice}") from None
         except OSError as error:
             raise Error(f"Cannot read {self.manifest}: {error.strerror}.") from None
         except (ValueError, LookupError, TypeError):

@@ -205,7 +205,12 @@ SCHEMAS = [
         {"propped": "ends_by_bounds"},
         upgrades=(lambda old: old | {"formulas": ()},),
     ),
-    Schema("bootstrap", BootstrapRecord, f"{_AT_A_POINT} refits information misfit"),
+    Schema(
+        "bootstrap",
+        BootstrapRecord,
+        f"{_AT_A_POINT} refits information misfit others",
+        upgrades=(lambda old: old | {"others": ()},),
+    ),
     Schema("sensitivity", SensitivityRecord, f"{_AT_A_POINT} slopes predicted"),
     # Version 1 also had a point, which was no estimate but the best of a few draws from the prior.
     Schema("sobol", SobolRecord, "run problem indices failed", upgrades=(dict,)),

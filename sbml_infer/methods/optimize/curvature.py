@@ -91,12 +91,6 @@ class Curvature:
         multiplier, points = self._student(level, gradients)
         return points / 2 * np.log1p(multiplier**2 / points)
 
-    def tails(self, level: float, gradients: Floats | None = None) -> Floats:
-        """(quantities, 2): the probabilities at which a normal distribution has the interval's ends."""
-        from scipy.special import ndtr
-
-        return ndtr(np.outer(self.multiplier(level, gradients), [-1, 1]))
-
     def ends(self, multiplier: Floats) -> Floats:
         """Positions (2, d), so many standard errors away. An open end is infinite."""
         half, sides = multiplier * np.sqrt(np.diag(self.covariance)), np.array([[-1], [1]])

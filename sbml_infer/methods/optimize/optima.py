@@ -9,8 +9,21 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL, Curvature, classify
+from sbml_infer.problem.space import Space
 
 MOST_OPTIMA = 8  # beside the best
+
+
+def spanned(space: Space, ends: Floats) -> tuple[Floats, list[str]]:
+    """The intervals of theta that hold all of these, given as by `Optima.ends`, and their classes."""
+    span = np.array([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])])
+    closed = np.isfinite(span)
+    # A gap begins at an upper end that no other interval covers.
+    is_covered = ((ends[:, None, 0] <= ends[:, 1]) & (ends[:, 1] < ends[:, None, 1])).any(axis=0)
+    has_gap = ((ends[:, 1] < span[1]) & ~is_covered).any(axis=0)
+    classes = np.array(classify(*closed), object)
+    classes[has_gap & (classes == IDENTIFIABLE)] = SEVERAL
+    return np.where(closed, space.theta(np.nan_to_num(span)), space.bounds), classes.tolist()
 
 
 @dataclass(frozen=True)
@@ -22,15 +35,7 @@ class Optima:
 
     def intervals(self, level: float) -> tuple[Floats, list[str]]:
         """As those of one `Curvature`. They span the intervals of all optima within the threshold."""
-        best, ends = self.curvatures[0], self.ends(level)
-        span = np.array([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])])
-        closed = np.isfinite(span)
-        # A gap begins at an upper end that no other interval covers.
-        is_covered = ((ends[:, None, 0] <= ends[:, 1]) & (ends[:, 1] < ends[:, None, 1])).any(axis=0)
-        has_gap = ((ends[:, 1] < span[1]) & ~is_covered).any(axis=0)
-        classes = np.array(classify(*closed), object)
-        classes[has_gap & (classes == IDENTIFIABLE)] = SEVERAL
-        return np.where(closed, best.space.theta(np.nan_to_num(span)), best.space.bounds), classes.tolist()
+        return spanned(self.curvatures[0].space, self.ends(level))
 
     def ends(self, level: float) -> Floats:
         """Positions (optima, 2, d): infinite for an open end, and NaN for an optimum that fits too badly."""

@@ -96,8 +96,9 @@ def marginals(choice: ChoiceRecord, parameters: Sequence[str] | None = None) -> 
 
 @plot(ComparisonRecord, title="Weights of the models", order=5)
 def criteria(result: ComparisonRecord) -> Figure:
-    """Each model's weight under each information criterion. Of a large family, the best are shown."""
-    table = result.criteria.head(MOST_MODELS)
+    """Each model's weight under each information criterion. Of many models, the best are shown."""
+    table = result.criteria
+    table = table[table.index.isin(result.weights().max(axis=1).nlargest(MOST_MODELS).index)]
     figure, axes = style.panel(height=1 + 0.4 * len(table))
     rows = np.arange(len(table))
     for i, name in enumerate(CRITERIA):
@@ -112,13 +113,12 @@ def criteria(result: ComparisonRecord) -> Figure:
 def null_distribution(result: LikelihoodRatioRecord) -> Figure:
     """How often the statistic would be at least so large if the null model were true. At the observed value,
     this is the p-value."""
-    from scipy.special import chdtrc, chdtri
+    from scipy.special import chdtri
 
     figure, axes = style.panel()
     if result.simulated is None:
-        freedom = result.degrees_of_freedom
-        values = np.linspace(0, max(chdtri(freedom, 1e-3), 1.1 * result.statistic), 300)
-        axes.plot(values, chdtrc(freedom, values), label=f"χ²({freedom})")
+        values = np.linspace(0, max(chdtri(result.degrees_of_freedom, 1e-3), 1.1 * result.statistic), 300)
+        axes.plot(values, result.tail(values), label=style.label(f"by {result.distribution}", 28))
     else:
         values = np.sort(result.simulated)
         axes.step(values, np.linspace(1, 0, len(values), endpoint=False), label="simulated")
