@@ -105,7 +105,7 @@ class FromRefits(FromFit):
         # Percentiles would be too narrow along a flat direction, where refits stay as they start, for one
         # optimum among several, and beyond the outermost refits.
         is_flat = set(curvature.classes(level)) != {IDENTIFIABLE}
-        if is_flat or self.optima > 1 or multipliers.max() > reach(len(values)):
+        if is_flat or self.optima > 1 or multipliers.max() > 1.001 * reach(len(values)):
             _, lower, upper = super().intervals(read, level)
             ends = np.array([np.fmin(ends[0], lower), np.fmax(ends[1], upper)])
         return np.vstack([read(self._best), ends])

@@ -56,8 +56,8 @@ class BootstrapRecord(Estimate):
 
 
 def reach(count: int) -> float:
-    """In standard errors, how far out so many refits still have a percentile: a few must lie beyond it."""
-    return NormalDist().inv_cdf(1 - min(2.5 / count, 0.25))
+    """In standard errors, how far out so many refits have a percentile. Past 95%, a few must lie beyond."""
+    return NormalDist().inv_cdf(max(1 - 2.5 / count, 0.975))
 
 
 def _ends(curvature: Curvature, refits: Floats, level: float) -> Floats:
@@ -65,10 +65,10 @@ def _ends(curvature: Curvature, refits: Floats, level: float) -> Floats:
     from scipy.special import ndtr
 
     space, theta, sides = curvature.space, curvature.best, np.array([[-1], [1]])
-    wanted, positions = curvature.multiplier(level), space.position(refits)
-    seen, middle = np.minimum(wanted, reach(len(refits))), np.median(positions, axis=0)
-    ends = np.transpose([np.quantile(*x) for x in zip(positions.T, ndtr(sides * seen).T, strict=True)])
-    ends = middle + (ends - middle) * wanted / seen
+    wanted, middle = curvature.multiplier(level), space.position(np.median(refits, axis=0))
+    seen = np.minimum(wanted, reach(len(refits)))
+    ends = np.transpose([np.quantile(*x) for x in zip(refits.T, ndtr(sides * seen).T, strict=True)])
+    ends = middle + (space.position(ends) - middle) * wanted / seen
     if curvature.noise.any():
         # Each refit underestimates the noise once more, so its percentiles lie on the wrong side.
         plain = np.quantile(refits, [(1 + level) / 2, (1 - level) / 2], axis=0)
