@@ -11,6 +11,7 @@ from numbers import Real
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import TIME, ZERO, Evaluator, Expr, number, substitute, symbol, symbols
+from sbml_infer.model.mathml import formula
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, require_settable
 from sbml_infer.model.usage import dynamics
@@ -67,6 +68,12 @@ class Experiment:
                 timing.setdefault(change, []).append(f"{time:g}")
         later = [f"{change} at {_few(times)}" for change, times in timing.items()]
         return "; ".join([*(f"{x} from the very start" for x in _spelt(self.before)), *later]) or "no change"
+
+
+def as_stated(period: Period) -> dict[str, float | str]:
+    """Its changes, as a user would write them."""
+    plain = {now: symbol(name) for now, name in current_ids(period.changes.values()).items()}
+    return {name: formula(value) for name, value in substituted(period.changes, plain).items()}
 
 
 def spelt_times(text: str) -> list[float]:

@@ -14,6 +14,7 @@ from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, initial_values, kinds
 from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Description
+from sbml_infer.problem.interventions import as_stated
 
 CELL_WIDTH = 70
 
@@ -85,8 +86,12 @@ def _observable(description: Description, name: str) -> dict[str, str]:
 
 def _course(periods: Sequence[Period]) -> str:
     steps = []
-    for period in periods:
-        changes = ", ".join(f"{name} = {formula(value)}" for name, value in period.changes.items())
+    busy = {period.start for period in periods if period.changes}
+    for period in (period for period in periods if period.changes or period.start not in busy):
+        changes = ", ".join(
+            f"{name} = {'its own value' if value is symbol(name) else text}"
+            for (name, text), value in zip(as_stated(period).items(), period.changes.values(), strict=True)
+        )
         when = "equilibrate" if period.start == -math.inf else f"at {period.start:g}"
         steps.append(f"{when}: {changes or 'no change'}")
     return "; ".join(steps)

@@ -14,12 +14,18 @@ from numpy.typing import ArrayLike
 from sbml_infer.arrays import Floats, as_list
 from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
-from sbml_infer.model.expression import ONE, number, symbol, symbols
-from sbml_infer.model.mathml import formula
+from sbml_infer.model.expression import ONE, number, symbols
 from sbml_infer.model.settable import as_numbers, as_times
 from sbml_infer.problem.description import Description, Observable, start_of, substituted, timed
 from sbml_infer.problem.grid import CURVE_TIMES, Grid
-from sbml_infer.problem.interventions import Experiment, current, current_ids, intervene, require_experiment
+from sbml_infer.problem.interventions import (
+    Experiment,
+    as_stated,
+    current,
+    current_ids,
+    intervene,
+    require_experiment,
+)
 from sbml_infer.problem.problem import Problem
 
 Asked = str | Experiment | None  # a measured experiment's name, or changes to one
@@ -80,11 +86,17 @@ class Question:
         given = as_numbers(description.model, {} if values is None else values)
         if wrong := [name for name, x in given.items() if np.isnan(x).any()]:
             raise Error(f"A value of '{wrong[0]}' is NaN. Give numbers.")
+        if instead and not any(map(_has_changes, description.experiments.values())):
+            raise Error(
+                "instead= replaces doses and timed changes, and the measured experiments have none. Leave it "
+                "out. If a dose is a species' initial value, remove it with values={ID: 0} or --set ID=0."
+            )
         replacing = added if instead else frozenset()
         question = cls(experiments, isinstance(experiment, Mapping), names, given, times, replacing)
         changes = [time for time in question.change_times(description) if time > start]
         if is_curve and changes and np.isfinite(times[-1]):
-            return replace(question, times=_showing(changes, start, times[-1]))
+            last = max(changes[0], *(max(x.at, default=start) for _, x in experiments.values()))
+            return replace(question, times=_showing(changes, last, start, times[-1]))
         return question
 
     @property
@@ -139,16 +151,16 @@ class Question:
         count = description.measurements["experiment"].nunique()
         for name in dict.fromkeys(name for name, _ in self.experiments.values()):
             periods = _measured(description, name)
-            start = start_of(periods)
-            conditions = periods[: 1 + (periods[0].start == -np.inf)]
-            stated = {x: y for p in conditions for x, y in _as_stated(p).items()}
+            start, (conditions, later) = start_of(periods), _split(periods)
+            stated = {x: y for p in conditions for x, y in as_stated(p).items()}
             brief = ", ".join(f"{x} = {y}" for x, y in list(stated.items())[:3])
-            brief = f" ({brief}{', ...' * (len(stated) > 3)})" if stated and "=" not in name else ""
+            is_told = not stated or ("=" in name and count > 1)  # by its name
+            brief = "" if is_told else f" ({brief}{', ...' * (len(stated) > 3)})"
             which = f"'{name}'{brief}, one of {count} measured" if count > 1 else f"as measured{brief}"
             given = ", ".join(f"{x} scanned" if y.ndim else f"{x} = {y:g}" for x, y in self.values.items())
             rest = ", after its equilibration" * (periods[0].start == -np.inf)
             yield f"Experiment: {which}" + (f", with {given} from time {start:g}{rest}." if given else ".")
-            own = Experiment(at={p.start: _as_stated(p) for p in periods[len(conditions) :] if p.changes})
+            own = Experiment(at={p.start: as_stated(p) for p in later if p.changes})
             if own.at:
                 yield f"  Its own changes: {shorten(str(own), 160, placeholder=' ...')}."
             for label, (base, added) in self.experiments.items():
@@ -198,17 +210,24 @@ class Question:
         return Grid(problem, stated, self.points)
 
 
-def _showing(changes: Sequence[float], start: float, end: float) -> Floats:
-    """Times that pass the first change, and have both sides of each: even ones would blur repeated doses."""
-    end = end if changes[0] < end else changes[0] + max(end - start, (changes[0] - start) / 2)
+def _showing(changes: Sequence[float], last: float, start: float, end: float) -> Floats:
+    """Times that pass `last`, and have both sides of each change: even ones would blur repeated doses."""
+    end = end if last < end else last + max(end - start, (last - start) / 2)
     inside = np.array([time for time in changes if time <= end])
     even = np.linspace(start, end, (CURVE_TIMES - 1) * (1 + min(len(inside) // 5, 9)) + 1)
     return np.union1d(even, [*inside, *(inside - 1e-3 * np.diff(inside, prepend=start))])
 
 
-def _as_stated(period: Period) -> dict[str, float | str]:
-    plain = {now: symbol(name) for now, name in current_ids(period.changes.values()).items()}
-    return {name: formula(value) for name, value in substituted(period.changes, plain).items()}
+def _has_changes(periods: Sequence[Period]) -> bool:
+    """Beyond the conditions under which it starts."""
+    conditions, later = _split(timed(periods))
+    return bool(any(p.changes for p in later) or current_ids(conditions[-1].changes.values()))
+
+
+def _split(periods: Sequence[Period]) -> tuple[Sequence[Period], Sequence[Period]]:
+    """Any equilibration and the start, and then the rest."""
+    count = 1 + (periods[0].start == -np.inf)
+    return periods[:count], periods[count:]
 
 
 def _added(experiment: Experiment | None, label: str, problem: Problem) -> Experiment:

@@ -102,6 +102,12 @@ def find_observed(sheet: Sheet, layout: Layout, vocabulary: Vocabulary, ignored:
             raise Error(
                 f"{sheet.name} has a column of observables, but none named 'value'. Rename that column."
             )
+        for column in layout.unused:
+            if (labels := {*sheet.labels(column)} - {""}) and all(map(vocabulary, labels)):
+                raise Error(
+                    f"{sheet.name}: '{column}' seems to name the observables. Rename it 'observable', and "
+                    "the column of their numbers 'value'."
+                )
         if sum(map(is_number, sheet.headers.values())) > 1:
             raise Error(f"{sheet.name} has numbers as headers. If they are times, transpose the table.")
         reason = [unknown(column, vocabulary.names, "an id of the model") for column in layout.unused]

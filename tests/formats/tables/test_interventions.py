@@ -179,6 +179,24 @@ def test_a_prediction_names_a_subjects_doses_draws_each_and_can_replace_them():
     assert new.values[0, 0] == pytest.approx([3 * np.exp(-0.2 * 8)], rel=1e-4)
 
 
+def test_a_prediction_shows_a_whole_regimen_and_keeps_no_dose_unasked():
+    fit = si.Fit.at(dosed([{"time": 0, "AMT": 8}, {"time": 10, "C": 1}]), np.array([0.2]))
+    assert "at 0: no change" not in fit.problem.summary() and "current(" not in fit.problem.summary()
+    regimen = si.Experiment.parse("C=C+1@0,6,...,60")
+    assert fit.predict(experiment=regimen, instead=True).points.get_level_values("time").max() > 60
+    table = {"time": [10], "C": [1], "start": [4]}
+    initial = si.Problem(si.Model.from_antimony(CLEARANCE), table, ["k"], set={"C": "start"})
+    fit = si.Fit.at(initial, initial.nominal)
+    assert "C = 4" in fit.predict([1]).experiments()[0]
+    with pytest.raises(si.Error, match="measured experiments have none"):
+        fit.predict(experiment=regimen, instead=True)
+
+
+def test_a_column_of_observables_under_another_name_is_pointed_out():
+    with pytest.raises(si.Error, match="'Gene' seems to name the observables"):
+        si.Problem(si.Model.from_antimony(CLEARANCE), {"time": [1], "Gene": ["C"], "Level": [2.5]}, ["k"])
+
+
 def test_the_command_takes_experiments_and_doses(tmp_path):
     (model := tmp_path / "model.ant").write_text(CLEARANCE)
     values = [concentration([2], [(0, 8, 0)], k)[0] for k in (0.2, 0.1)]
