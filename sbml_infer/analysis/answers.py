@@ -11,9 +11,9 @@ from typing import ClassVar
 import numpy as np
 
 from sbml_infer.analysis.bootstrap import reach
-from sbml_infer.analysis.predictions import PredictionRecord, deterministic, quantiles
+from sbml_infer.analysis.predictions import PredictionRecord, deterministic, evenly, quantiles
 from sbml_infer.analysis.region import Quantities, Region
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.engines.task import Status
 from sbml_infer.errors import Error
 from sbml_infer.methods.diagnostics import thinned
@@ -80,8 +80,7 @@ class FromFit(Answer):
         return problem.predict(theta[None])
 
     def _without_noise(self, values: Floats) -> PredictionRecord:
-        noisy, unit = np.full((1, *values.shape), np.nan), self.grid.description.time_unit
-        return PredictionRecord(self.grid.points, values[None], noisy, None, True, unit)
+        return PredictionRecord(self.grid.points, values[None], values[None] * np.nan, None, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +129,7 @@ class FromDraws(Answer):
         simulated = [grid.simulate(theta, rng) for grid, theta in self._parts]
         values, noisy = (np.concatenate(parts)[None] for parts in zip(*simulated, strict=True))
         converged = all(posterior.converged for posterior, _ in self.posteriors.values())
-        unit = self._parts[0][0].description.time_unit
-        return PredictionRecord(self.question.points, values, noisy, None, converged, unit)
+        return PredictionRecord(self.question.points, values, noisy, None, converged)
 
     def examples(self) -> Floats:
         return np.concatenate([grid.predict(few(theta)) for grid, theta in self._parts])
@@ -156,8 +154,7 @@ class FromDraws(Answer):
             if len(self.posteriors) == 1:
                 theta = np.concatenate(thinned(posterior.chains, self.draws))
             else:
-                count, theta = max(round(share * self.draws), 1), posterior.theta
-                theta = theta[((np.arange(count) + 0.5) * len(theta) / count).astype(int)]
+                theta = evenly(posterior.theta, max(round(share * self.draws), 1))
             parts.append((grid, theta))
         return parts
 
@@ -166,6 +163,10 @@ def few(rows: Floats) -> Floats:
     return rows[:: -(-len(rows) // EXAMPLES)]
 
 
+def blocks(count: int, grid: Grid) -> list[Ints]:
+    """The positions of so many rows, in parts whose predictions fit the memory."""
+    return np.array_split(np.arange(count), min(-(-count * len(grid.points) // BLOCK_NUMBERS), count))
+
+
 def _in_blocks(grid: Grid, theta: Floats, read: Read) -> Floats:
-    blocks = np.array_split(theta, min(-(-len(theta) * len(grid.points) // BLOCK_NUMBERS), len(theta)))
-    return np.concatenate([read(grid.predict(rows)) for rows in blocks])
+    return np.concatenate([read(grid.predict(theta[rows])) for rows in blocks(len(theta), grid)])

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sbml_infer.analysis.answers import BLOCK_NUMBERS, Answer, Read, few
+from sbml_infer.analysis.answers import Answer, FromDraws, Read, blocks, few
 from sbml_infer.analysis.predictions import PredictionRecord, quantiles
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.individuals.fit import PopulationFitRecord
@@ -28,7 +28,7 @@ class FromEffects(Answer):
     steps: np.ndarray | None = None
     converged: bool = True
 
-    columns, kind, level = ("median", "credible lower", "credible upper"), "credible", 0.9
+    columns, kind, level = FromDraws.columns, FromDraws.kind, FromDraws.level
 
     @cached_property
     def grid(self) -> Grid:
@@ -41,17 +41,15 @@ class FromEffects(Answer):
         with np.errstate(all="ignore"):
             noisy = grid.on_points.likelihood.draw(values, noise, np.random.default_rng([self.seed, 1]))
         noisy = np.where(grid.description.measurements["series"].notna(), noisy, np.nan).reshape(shape)
-        unit = grid.description.time_unit
-        return PredictionRecord(grid.points, values.reshape(shape), noisy, self.steps, self.converged, unit)
+        return PredictionRecord(grid.points, values.reshape(shape), noisy, self.steps, self.converged)
 
     def examples(self) -> Floats:
         return self._moments(*(few(np.concatenate(x)) for x in (self.theta, self.effects)))[0]
 
     def intervals(self, read: Read, level: float) -> Floats:
         theta, effects = np.concatenate(self.theta), np.concatenate(self.effects)
-        count = min(-(-len(theta) * len(self.grid.points) // BLOCK_NUMBERS), len(theta))
-        blocks = np.array_split(np.arange(len(theta)), count)
-        found = np.concatenate([read(self._moments(theta[rows], effects[rows])[0]) for rows in blocks])
+        parts = blocks(len(theta), self.grid)
+        found = np.concatenate([read(self._moments(theta[rows], effects[rows])[0]) for rows in parts])
         return quantiles(found, [0.5, (1 - level) / 2, (1 + level) / 2])
 
     def _moments(self, theta: Floats, effects: Floats) -> tuple[Floats, Floats]:
@@ -62,7 +60,7 @@ class FromEffects(Answer):
 class FromEstimates(FromEffects):
     """The first draw is the estimate."""
 
-    columns, kind, level = ("estimate", "lower", "upper"), "confidence", 0.95
+    columns, kind, level = Answer.columns, Answer.kind, Answer.level
 
     def intervals(self, read: Read, level: float) -> Floats:
         centre = read(self._moments(self.theta[0, :1], self.effects[0, :1])[0])
@@ -88,7 +86,7 @@ def known_effects(fit: PopulationFitRecord, name: str, theta: Floats, rng: np.ra
     description, index = fit.problem.description, fit.problem.cohort.names.index(name)
     own = description.measurements[fit.problem.cohort.individual == index].reset_index(drop=True)
     cohort = Problem(replace(description, measurements=own), *fit.problem.settings).cohort
-    blocks = np.array_split(theta, -(-len(theta) // cohort.rows_at_once(128)))
-    modes = (cohort.modes(rows, np.tile(fit.effects[index], (len(rows), 1, 1)), 8) for rows in blocks)
+    parts = np.array_split(theta, -(-len(theta) // cohort.rows_at_once(128)))
+    modes = (cohort.modes(rows, np.tile(fit.effects[index], (len(rows), 1, 1)), 8) for rows in parts)
     drawn = np.concatenate([cohort.known_effects(x, rng)[:, 0] for x in modes])
     return np.vstack([fit.effects[index], drawn[1:]])

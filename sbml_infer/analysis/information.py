@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sbml_infer.analysis.predictions import evenly
 from sbml_infer.arrays import Floats, Ints
 from sbml_infer.problem.likelihood import Likelihood
 
@@ -96,7 +97,7 @@ class Draws:
         an outcome typically leaves with any weight."""
         # Outcomes at even quantiles integrate far better than random ones.
         order = np.argsort(self._outcomes[:, candidate], kind="stable")
-        sources = order[((np.arange(OUTCOMES) + 0.5) * len(order) / OUTCOMES).astype(int)]
+        sources = evenly(order, OUTCOMES)
         with np.errstate(all="ignore"):
             earlier = sum((self._log_density(x, sources) for x in taken), np.zeros((OUTCOMES, 1)))
             logs = _relative(earlier + self._log_density(candidate, sources))

@@ -26,16 +26,13 @@ class PredictionRecord:
     noisy: Floats  # as a new measurement would come out; NaN for an output with no noise model
     steps: np.ndarray | None  # of the chains, at each draw
     converged: bool  # the posterior behind it
-    time_unit: str
 
     @classmethod
     def of(cls, posterior: PosteriorRecord, grid: Grid, draws: int = 1000, seed: int = 0) -> Self:
-        chains, steps = thinned(posterior.chains, draws), posterior.steps
+        chains, steps = thinned(posterior.chains, draws), thinned_steps(posterior, draws)
         simulated = grid.simulate(np.concatenate(chains), np.random.default_rng(seed))
         values, noisy = (part.reshape(*chains.shape[:2], -1) for part in simulated)
-        if steps is not None:
-            steps = thinned(np.tile(steps, (len(chains), 1)), draws)[0]
-        return cls(grid.points, values, noisy, steps, posterior.converged, grid.description.time_unit)
+        return cls(grid.points, values, noisy, steps, posterior.converged)
 
     @property
     def failed(self) -> float:
@@ -64,6 +61,17 @@ class PredictionRecord:
             raise Error(f"R-hat needs Markov chains of {SHORTEST} draws or more.")
         ends = np.unique(np.linspace(max(SHORTEST, count / lengths), count, lengths).astype(int))
         return pd.DataFrame({self.steps[end - 1]: rhat(self.values[:, :end]) for end in ends}, self.points)
+
+
+def thinned_steps(posterior: PosteriorRecord, draws: int) -> np.ndarray | None:
+    """Those of the draws that `thinned` keeps."""
+    steps = posterior.steps
+    return None if steps is None else thinned(np.tile(steps, (len(posterior.chains), 1)), draws)[0]
+
+
+def evenly(rows: np.ndarray, count: int) -> np.ndarray:
+    """The middle row of each of so many equal parts."""
+    return rows[((np.arange(count) + 0.5) * len(rows) / count).astype(int)]
 
 
 def deterministic(target: Target) -> Problem:

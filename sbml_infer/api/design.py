@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sbml_infer.analysis.derived import Quantity
 from sbml_infer.analysis.design import ASSUMED_NOISE, MODEL, PARAMETERS, Designing, Outlook, around_optima
 from sbml_infer.analysis.formulas import expanded, formula_quantities
-from sbml_infer.analysis.predictions import deterministic
+from sbml_infer.analysis.predictions import deterministic, evenly
 from sbml_infer.analysis.region import Quantities
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.arrays import Floats, as_list
@@ -116,8 +116,7 @@ def _basis(result: Result, rivals: list[str], draws: int) -> Basis:
         return {ALONE: (deterministic(at.problem), at.best[None], 1.0)}
     basis = {}
     for name, (posterior, share) in parts.items():
-        each = min(max(draws // len(parts), 200), len(posterior.theta))
-        rows = posterior.theta[((np.arange(each) + 0.5) * len(posterior.theta) / each).astype(int)]
+        rows = evenly(posterior.theta, min(max(draws // len(parts), 200), len(posterior.theta)))
         basis[str(name)] = deterministic(posterior.problem), rows, float(share)
     return basis
 

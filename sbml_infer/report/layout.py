@@ -38,6 +38,7 @@ class Trace:
     label: str = ""
     source: str = ""  # tells apart traces of one curve
     line: Line = field(default_factory=lambda: Line(()))  # for its offsets
+    until: float = -math.inf  # a time up to which its course goes on, beyond the measurements
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +143,14 @@ class Layout:
         return self._labelled([Trace(own, np.zeros(len(own)), "category") for own in parts])
 
     def _lone(self, rows: pd.DataFrame) -> Iterator[Panel]:
-        """Observables that were measured once share a panel."""
+        """Observables that were measured once share a panel. If there is only one, its course is shown."""
+        first, times = rows.iloc[0], self.table["time"]
+        end = times[np.isfinite(times)].max()
+        if rows["observable"].nunique() == 1 and end > start_of(
+            self.description.experiments[first["experiment"]]
+        ):
+            course = Trace(rows.index.to_numpy(), rows["time"].to_numpy(), "time", until=end)
+            return self._overlaid([course], self._chart(rows, "time"))
         traces = [
             Trace(own.index.to_numpy(), np.zeros(len(own)), "category", self._title(str(name)))
             for name, own in rows.groupby("observable", sort=False)
@@ -309,7 +317,7 @@ class Layout:
                 measured, firsts = np.unique(trace.x, return_index=True)
                 rows = trace.rows[firsts]
                 if trace.along == "time":
-                    x = _times(self.description.experiments[labels[rows[0]]], measured, times)
+                    x = _times(self.description.experiments[labels[rows[0]]], measured, times, trace.until)
                     between = {}
                 else:
                     between = self._between(trace, rows, measured, doses, panel.chart.x_scale != "lin")
@@ -376,10 +384,10 @@ def _parts(traces: list[Trace], most: int) -> Iterator[tuple[list[Trace], str]]:
         yield [traces[j] for j in own], f"{i} of {count}" if count > 1 else ""
 
 
-def _times(periods: Sequence[Period], measured: Floats, count: int) -> Floats:
+def _times(periods: Sequence[Period], measured: Floats, count: int, until: float) -> Floats:
     """From the start to the last measurement, with both sides of each change, and any steady state."""
     start, finite = start_of(periods), measured[np.isfinite(measured)]
-    end = finite.max(initial=start)
+    end = finite.max(initial=max(start, until))
     # Closer together at first, where most responses are fastest.
     even = start + (end - start) * np.linspace(0, 1, count)[:-1] ** 1.5
     changes = np.array([period.start for period in periods if start < period.start <= end])

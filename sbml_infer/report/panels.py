@@ -18,7 +18,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import Evaluator, symbols
 from sbml_infer.problem.censoring import blind_ranges, is_censored
@@ -77,11 +77,11 @@ def key_color(layout: Layout) -> str:
     return style.GREY if any(x.label for panel in layout.panels for x in panel.traces) else style.BLUE
 
 
-def on_page(panels: list[Item], page: int | None) -> list[Item]:
-    count = math.ceil(len(panels) / ON_A_PAGE)
+def on_page(panels: list[Item], page: int | None, size: int = ON_A_PAGE) -> list[Item]:
+    count = math.ceil(len(panels) / size)
     if page is not None and page not in range(1, count + 1):
         raise Error(f"page={page!r}: this figure has {count} page(s). Give a number from 1 to {count}.")
-    return panels if page is None else panels[ON_A_PAGE * (int(page) - 1) :][:ON_A_PAGE]
+    return panels if page is None else panels[size * (int(page) - 1) :][:size]
 
 
 def _sheet(count: int) -> tuple[Figure, list[Axes]]:
@@ -252,6 +252,13 @@ def _summarized(rows: pd.DataFrame, bars: Floats, way: str) -> tuple[pd.DataFram
     mean, half = values.transform("mean").to_numpy(), values.transform("std" if way == "MeanAndSD" else "sem")
     bars = np.where(half.isna(), bars, mean + np.outer([-1, 1], half))
     return rows.assign(value=mean)[is_first], bars[:, is_first]
+
+
+def draw_scores(axes: Axes, x: Any, scores: Floats, series: Ints) -> None:
+    """Standard normal scores, with a colour for each series, over the band that should hold 95% of them."""
+    axes.axhspan(-1.96, 1.96, color="0.92", linewidth=0, zorder=0)
+    colors = np.array(style.COLORS[:6])[series % 6]
+    axes.scatter(x, scores, s=7, c=colors, linewidths=0, rasterized=len(scores) > 2000)
 
 
 def draw_measurements(

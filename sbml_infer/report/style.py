@@ -104,6 +104,13 @@ def grid(
     return sheet, panels[:count]
 
 
+def caution(sheet: Figure, converged: bool) -> Figure:
+    """Heads a figure with what its reader must not miss."""
+    if not converged:
+        sheet.suptitle("NOT CONVERGED", color=RED)
+    return sheet
+
+
 def time_label(unit: str) -> str:
     return f"time ({unit})" if unit else "time"
 

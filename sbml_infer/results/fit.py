@@ -15,7 +15,7 @@ from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.optimize.objective import units
 from sbml_infer.problem.question import Question
-from sbml_infer.results.identifiability import prospects
+from sbml_infer.results.identifiability import identifiability_sentences, prospects
 from sbml_infer.results.prediction import PredictsFromFit
 
 
@@ -40,7 +40,9 @@ class Fit(FitRecord, PredictsFromFit):
                 f"At least {1 + len(self.others)} DISTINCT OPTIMA fit about equally well. The intervals span "
                 "them all, and the estimates and their SDs are those of the best."
             )
-        lines += _identifiability(ids, classes, "At these fits, " if self.others else "Near this fit, ")
+        lines += identifiability_sentences(
+            ids, classes, "At these fits, " if self.others else "Near this fit, "
+        )
         lines += self.curvature.flat_combinations(0.95)
         if open_ids := [x for x, its in zip(ids, classes, strict=True) if its not in (IDENTIFIABLE, SEVERAL)]:
             lines += prospects(self.problem, open_ids)
@@ -87,7 +89,9 @@ class Profiles(ProfilesRecord, PredictsFromFit):
         lines = [f"Best log-likelihood: {self.log_likelihood:.3f}.", *self.misfit]
         if self.gain > 0.01:
             lines.append(f"The profiles found a fit that is better by {self.gain:.3g}, and adopted it.")
-        lines += _identifiability(self.parameters, list(self.intervals()["identifiability"]), "By profile, ")
+        lines += identifiability_sentences(
+            self.parameters, list(self.intervals()["identifiability"]), "By profile, "
+        )
         if failing := [name for name in self.parameters if np.isinf(self.curve(name)).any()]:
             lines.append(f"Limited by where the model can be solved, not by the data: {listing(failing)}.")
         if propped := list(dict.fromkeys(name for name, _ in self.ends_by_bounds)):
@@ -115,7 +119,7 @@ class Bootstrap(BootstrapRecord, PredictsFromFit):
             f"Best log-likelihood: {self.log_likelihood:.3f}.",
             *self.misfit,
             f"The model was fitted again to {len(self.refits)} data sets simulated from {truth}.",
-            *_identifiability(self.problem.space.ids, classes, "By bootstrap, "),
+            *identifiability_sentences(self.problem.space.ids, classes, "By bootstrap, "),
         ]
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -127,15 +131,3 @@ class Bootstrap(BootstrapRecord, PredictsFromFit):
         known = np.vstack([*(theta for theta, _ in self.others), self.refits])
         region = Region(deterministic(self.problem), self.curvatures[0], known)
         return FromRefits(question, region, self.refits, len(self.curvatures))
-
-
-def _identifiability(ids: list[str], classes: list[str], opening: str) -> list[str]:
-    """One sentence for each class that needs the reader's attention."""
-    kinds = sorted(set(classes) - {IDENTIFIABLE}, reverse=True)
-    lines = [
-        f"{opening}{kind}: {listing([name for name, its in zip(ids, classes, strict=True) if its == kind])}."
-        for kind in kinds
-    ]
-    if set(kinds) - {SEVERAL, "unfinished"}:
-        lines.append("Where the data give no limit, the table shows the end of the allowed range instead.")
-    return lines or [f"{opening}every parameter is identifiable."]

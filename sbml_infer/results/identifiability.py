@@ -1,4 +1,4 @@
-"""What perfect measurements would determine, and what that means for a fit's open intervals."""
+"""What the data determine, what perfect measurements would, and whether more data would help."""
 
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -8,6 +8,7 @@ import pandas as pd
 
 from sbml_infer.analysis.identifiability import WORK, IdentifiabilityRecord, Structure, structure_of
 from sbml_infer.errors import Error, listing
+from sbml_infer.methods.optimize.curvature import IDENTIFIABLE, SEVERAL
 from sbml_infer.methods.target import Target
 from sbml_infer.problem.problem import Problem
 from sbml_infer.results.result import Result
@@ -65,6 +66,18 @@ def _group(names: list[str], is_exact: bool) -> str:
             f"{names[0]} has {'no effect' if is_exact else 'too small an effect to see'} on what is measured."
         )
     return f"Changes in {listing(names)} make up for each other."
+
+
+def identifiability_sentences(ids: list[str], classes: list[str], opening: str) -> list[str]:
+    """One sentence for each class that needs the reader's attention."""
+    kinds = sorted(set(classes) - {IDENTIFIABLE}, reverse=True)
+    lines = [
+        f"{opening}{kind}: {listing([name for name, its in zip(ids, classes, strict=True) if its == kind])}."
+        for kind in kinds
+    ]
+    if set(kinds) - {SEVERAL, "unfinished"}:
+        lines.append("Where the data give no limit, the table shows the end of the allowed range instead.")
+    return lines or [f"{opening}every parameter is identifiable."]
 
 
 def prospects(problem: Target, open_ids: Sequence[str]) -> list[str]:

@@ -18,7 +18,7 @@ from sbml_infer.analysis.individuals import (
     draws_of_fit,
     known_effects,
 )
-from sbml_infer.analysis.predictions import deterministic
+from sbml_infer.analysis.predictions import deterministic, thinned_steps
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, listing, unknown
 from sbml_infer.methods.diagnostics import thinned
@@ -26,7 +26,8 @@ from sbml_infer.methods.individuals.fit import PopulationFitRecord
 from sbml_infer.methods.individuals.sampler import PopulationPosteriorRecord
 from sbml_infer.problem.cohort import Cohort
 from sbml_infer.problem.question import Asked, Question
-from sbml_infer.results.fit import Fit, _identifiability
+from sbml_infer.results.fit import Fit
+from sbml_infer.results.identifiability import identifiability_sentences
 from sbml_infer.results.posterior import Posterior
 from sbml_infer.results.prediction import Prediction, Predicts, simulated
 
@@ -91,7 +92,7 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
             *_about(cohort, self.shrinkage),
             *["DISTINCT OPTIMA fit about equally well. The intervals span them all."] * bool(self.others),
             *["The effects are perfectly correlated, so fewer of them may do."] * is_degenerate,
-            *_identifiability(self.problem.space.ids, classes, "Near this fit, "),
+            *identifiability_sentences(self.problem.space.ids, classes, "Near this fit, "),
             *self.curvature.flat_combinations(0.95),
             *[f"On a bound, so a wider range may fit better: {listing(on_bounds)}."] * bool(on_bounds),
         ]
@@ -120,8 +121,7 @@ class PopulationPosterior(PopulationPosteriorRecord, PredictsIndividuals, Poster
             effects = thinned(self.effects[:, :, cohort.names.index(who)], draws)
         else:
             effects = _unmeasured(cohort, np.concatenate(theta), who, np.random.default_rng(seed))
-        steps = thinned(np.tile(np.asarray(self.steps), (len(theta), 1)), draws)[0]
-        effects = effects.reshape(*theta.shape[:2], -1)
+        effects, steps = effects.reshape(*theta.shape[:2], -1), thinned_steps(self, draws)
         return FromEffects(question, self.problem, theta, effects, seed, steps, self.converged)
 
 

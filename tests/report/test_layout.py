@@ -149,3 +149,12 @@ def test_units_are_those_that_the_model_states():
     )
     assert stated_units(model, "XNkq") == ("min", {"X": "nmol/L", "N": "nmol", "k": "", "q": "nmol"})
     assert stated_units(MODEL, "X") == ("", {"X": ""})
+
+
+@pytest.mark.parametrize("time", [0, 2, np.inf])
+def test_the_only_observable_that_was_measured_once_lies_on_its_course(time):
+    data = pd.concat([table([1], [1, 2, 4]), pd.DataFrame({"L": [1], "time": [time], "Y": [1.7]})])
+    axes = figure(problem(data)).axes[1]
+    x, y = max((line.get_data() for line in axes.lines), key=lambda both: len(both[0]))
+    assert axes.get_title() == "Y" and (x[0], x[-1]) == (0, 4)
+    assert y == pytest.approx(2 * rise(1, x), abs=1e-4)

@@ -38,14 +38,16 @@ def test_bands_show_the_data_and_both_kinds_of_band(short):
     assert len(short.predict(outputs=["2 * x"]).plot().axes[0].collections) == 1
 
 
-def test_many_parameters_keep_the_most_correlated():
+def test_many_parameters_continue_with_the_correlated_together():
     theta = np.random.default_rng(0).random((500, 50))
-    theta[:, 49] = theta[:, 48]
+    theta[:, 49] = theta[:, 0]
     target = replace(targets.flat(), space=targets.space(*[si.Uniform(0, 1)] * 50))
     posterior = si.Posterior.from_particles(target, theta, np.zeros(500))
     figure = posterior.plot("pairs")
-    assert "36 of 50" in figure.get_suptitle()
-    assert [text.get_text() for text in figure.axes[0].texts] == ["1.00"]
+    squares = [[x.get_text() for x in axes.get_xticklabels()] for axes in figure.axes if axes.images]
+    assert len(squares) == 2 and sorted(squares[0] + squares[1]) == sorted(target.space.ids)
+    assert [text.get_text() for axes in figure.axes for text in axes.texts] == ["1.00"]
+    assert posterior.plot("pairs", page=2).axes[0].get_title() == "2 of 2"
     assert len(posterior.plot("marginals", parameters=["p3", "p49"]).axes) == 2
     assert {*target.space.ids} <= {text.get_text() for text in posterior.plot("marginals").axes[0].texts}
     assert not {"bands", "traces", "proposal"} & set(plots_of(posterior))

@@ -1,18 +1,22 @@
 """What to measure next."""
 
+from typing import Any
+
+import numpy as np
 from matplotlib.figure import Figure
 
 from sbml_infer.analysis.design import DesignRecord
+from sbml_infer.methods.target import problem_of
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
 
-MOST_OUTPUTS, MOST_CURVES = 12, len(style.COLORS) - 1
+NAMED = len(style.COLORS) - 1  # curves
 
 
 @plot(DesignRecord, title="Expected information", order=5)
 def information(result: DesignRecord) -> Figure:
     """What each single measurement is expected to tell, with two Monte Carlo standard errors. Numbers mark
-    the chosen set. Where there are many outputs or experiments, the most informative are shown."""
+    the chosen set. Of many experiments, the most informative have a colour."""
     table = result.candidates.assign(information=result.gains[0, 0], error=result.gains[0, 1])
     labels = result.candidates.drop(columns=["output", "time"])
     scans = labels.columns.drop("experiment")
@@ -23,12 +27,22 @@ def information(result: DesignRecord) -> Figure:
     beyond = 1.15 * finite.max() - 0.15 * finite.min() or 1.0 if len(finite) else 0.0
     has_steady_state, table["time"] = len(finite) < len(table), table["time"].clip(upper=beyond)
     ranked = table.iloc[[*result.picks, *(-table["information"]).argsort()]]
-    outputs, curves = ranked["output"].unique()[:MOST_OUTPUTS], list(ranked["curve"].unique()[:MOST_CURVES])
+    outputs, curves = ranked["output"].unique(), list(ranked["curve"].unique()[:NAMED])
     figure, panels = style.grid(len(outputs), width=2.2, height=1.8, sharey=True)
     lines = {}
     for output, axes in zip(outputs, panels, strict=True):
-        shown = table[(table["output"] == output) & table["curve"].isin(curves)].sort_values("time")
-        for curve, rows in shown.groupby("curve"):
+        shown = table[table["output"] == output].sort_values("time")
+        if len(rest := shown[~shown["curve"].isin(curves)]):
+            each = rest.pivot_table("information", "time", "curve")  # as one line, with a gap after each
+            x, y = np.append(each.index, np.nan), np.pad(each, [(0, 1), (0, 0)], constant_values=np.nan)
+            look: dict[str, Any] = {
+                "color": "0.8",
+                "linewidth": 0.6,
+                "markersize": 2,
+                "rasterized": y.size > 2000,
+            }
+            [lines["others"]] = axes.plot(np.tile(x, y.shape[1]), y.T.ravel(), ".-", **look)
+        for curve, rows in shown.drop(rest.index).groupby("curve"):
             color, margin = style.color(curves.index(curve)), 2 * rows["error"].fillna(0)
             [lines[curve]] = axes.plot(rows["time"], rows["information"], ".-", color=color)
             ends = rows["information"] - margin, rows["information"] + margin
@@ -43,9 +57,9 @@ def information(result: DesignRecord) -> Figure:
             axes.set_xticks([*ticks, beyond], [*(f"{time:g}" for time in ticks), "∞"])
         axes.set_title(style.label(output))
         axes.set_ylim(0, 1.2 * (table["information"] + 2 * table["error"].fillna(0)).max() or 1)
-    description = getattr(next(iter(result.problems.values())), "description", None)
-    figure.supxlabel(style.time_label(description.time_unit if description else ""))
+    problem = problem_of(next(iter(result.problems.values())))
+    figure.supxlabel(style.time_label(problem.description.shown_time_unit if problem else ""))
     figure.supylabel("information (nats)")
     if table["curve"].nunique() > 1:
-        figure.legend(lines.values(), map(style.label, lines), loc="outside upper center", ncols=3)
+        style.legend(figure, {name: lines[name] for name in (*curves, "others") if name in lines}, "upper")
     return figure

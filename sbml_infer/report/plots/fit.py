@@ -95,11 +95,7 @@ def residuals(fit: FitRecord) -> Figure:
     table, many = deterministic(fit.problem).description.measurements, len(fit.scores) > 2000
     labels = table["series"].factorize()[0]
     order = np.lexsort([table["time"], labels])
-    colors = np.array(style.COLORS[:6])[labels[order] % 6]
-    by_point.axhspan(-1.96, 1.96, color="0.92", linewidth=0, zorder=0)
-    by_point.scatter(
-        np.arange(len(order)) + 1, fit.scores[order], s=6, c=colors, linewidths=0, rasterized=many
-    )
+    panels.draw_scores(by_point, np.arange(len(order)) + 1, fit.scores[order], labels[order])
     by_point.set(xlabel="measurement, by series (colour) and time", ylabel="residual")
     expected = ndtri((np.arange(len(order)) + 0.5) / len(order))
     quantiles.axline((0, 0), slope=1, color=style.GREY, linewidth=0.7)

@@ -54,7 +54,7 @@ def individuals(
         _Curve(rows[naming].iloc[0], rows, None if course is rows else course["time"].to_numpy(), both)
         for rows, course, both in zip(curves, courses, lines, strict=True)
     ]
-    panels, time = _in_panels(shown), style.time_label(description.time_unit)
+    panels, time = _in_panels(shown), style.time_label(description.shown_time_unit)
     titles = [
         f"{some[0].observable} of {some[0].name}" + f" to {some[-1].name}" * (len(some) > 1)
         for some in panels
@@ -159,7 +159,7 @@ def vpc(result: Population, page: int | None = None) -> Figure:
         axes.plot(
             times, own["value"], ".", color=style.GREY, markersize=2, rasterized=len(own) > 2000, zorder=0
         )
-        axes.set(title=style.label(name), xlabel=style.time_label(problem.description.time_unit))
+        axes.set(title=style.label(name), xlabel=style.time_label(problem.description.shown_time_unit))
     return figure
 
 

@@ -1,6 +1,7 @@
 """The parameters' posterior, one at a time and in pairs, and how the sampler fared along its chains."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,10 @@ from sbml_infer.methods.diagnostics import SHORTEST, thinned
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
+from sbml_infer.report.panels import on_page
 from sbml_infer.report.tiles import limits, outline, small_multiples
 
-MOST_PANELS = 36
+IN_A_SQUARE = 36  # parameters: the cells of a larger one could not be read
 LABELLED_CORRELATION = 0.3  # in a large grid, weaker ones show by colour alone
 
 
@@ -46,48 +48,63 @@ def marginals(posterior: PosteriorRecord, parameters: Sequence[str] | None = Non
             axes.fill(*outline(density, x), color=style.SKY, linewidth=0)
             axes.plot(x, prior * (x if space.log_scale[i] else 1), color=style.GREY, linewidth=0.8)
             axes.plot([best, best], [0, top], color=style.RED, linewidth=0.8)
-    return caution(figure, posterior.parameters_converged)
+    return style.caution(figure, posterior.parameters_converged)
 
 
 @plot(PosteriorRecord, title="Pairs", when=lambda p: _has_draws(p) and len(p.best_theta) > 1, order=25)
-def pairs(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) -> Figure:
+def pairs(
+    posterior: PosteriorRecord, parameters: Sequence[str] | None = None, page: int | None = None
+) -> Figure:
     """Below the diagonal, the joint posterior of each pair; on it, that of each parameter; above it, their
-    correlation. Each cell spans the central 99% of the draws, in the logarithm for a log scale."""
-    space = posterior.problem.space
-    correlation = posterior.correlations()
-    asked = chosen = _chosen(posterior, parameters)
-    if parameters is None:  # the most correlated: the cells of a larger square could not be read
-        strongest = np.abs(correlation - np.eye(len(space))).max(axis=0)
-        chosen = sorted(np.argsort(-strongest, kind="stable")[:MOST_PANELS].tolist())
-    correlation, count = correlation[np.ix_(chosen, chosen)], len(chosen)
-    side = min(max(style.COLUMN, 1.4 + 0.55 * count), 11)
-    figure, axes = style.panel(side + 0.6, side)
+    correlation. Each cell spans the central 99% of the draws, in the logarithm for a log scale. Many
+    parameters continue in further squares, with those together that are correlated."""
+    space, correlation = posterior.problem.space, posterior.correlations()
+    groups = _together(correlation) if parameters is None else [_chosen(posterior, parameters)]
+    shown, position = on_page(groups, page, 1), space.position(posterior.theta)
+    side = min(max(style.COLUMN, 1.4 + 0.55 * max(map(len, shown))), 11)
+    figure = style.figure(side + 0.6, side * len(shown))
+    for chosen, axes in zip(shown, figure.subplots(len(shown), squeeze=False).flat, strict=True):
+        names = [style.label(space.ids[i], 40, 1) for i in chosen]
+        _square(axes, names, position[:, chosen], correlation[np.ix_(chosen, chosen)])
+        if len(groups) > 1:
+            axes.set_title(f"{groups.index(chosen) + 1} of {len(groups)}")
+        colors = ScalarMappable(Normalize(-1, 1), style.DIVERGING)
+        figure.colorbar(colors, ax=axes, shrink=0.5, label="correlation")
+    return style.caution(figure, posterior.parameters_converged)
+
+
+def _together(correlation: Floats) -> list[list[int]]:
+    """Groups that fit a square. The strongest correlations join their parameters first."""
+    count = len(correlation)
+    group, strengths = np.arange(count), np.nan_to_num(np.abs(correlation))
+    partners = np.argsort(-strengths, axis=1, kind="stable")[:, :IN_A_SQUARE]
+    for link in np.argsort(-np.take_along_axis(strengths, partners, 1), axis=None, kind="stable"):
+        joined = (group == group[link // partners.shape[1]]) | (group == group[partners.flat[link]])
+        if joined.sum() <= IN_A_SQUARE:
+            group[joined] = group[joined].min()
+    squares: list[list[int]] = []
+    for own in (np.flatnonzero(group == label).tolist() for label in np.unique(group)):
+        if roomy := [square for square in squares if len(square) + len(own) <= IN_A_SQUARE]:
+            roomy[0] += own
+        else:
+            squares.append(own)
+    return squares
+
+
+def _square(axes: Axes, names: list[str], position: Floats, correlation: Floats) -> None:
     # One image in one Axes: a thousand Axes would take a minute to draw.
-    image = _mosaic(space.position(posterior.theta)[:, chosen], correlation)
-    axes.imshow(image, extent=(0, count, count, 0), interpolation="none")
+    count = len(names)
+    axes.imshow(_mosaic(position, correlation), extent=(0, count, count, 0), interpolation="none")
+    look: dict[str, Any] = {"ha": "center", "va": "center", "size": 7 if count <= 20 else 6}
     for row, column in zip(*np.triu_indices(count, 1), strict=True):
         if abs(value := correlation[row, column]) >= LABELLED_CORRELATION or count <= 12:
-            text = f"{value:.2f}".replace("0.", ".")
             ink = "white" if abs(value) > 0.6 else "black"
-            axes.text(
-                column + 0.5,
-                row + 0.5,
-                text,
-                ha="center",
-                va="center",
-                color=ink,
-                size=7 if count <= 20 else 6,
-            )
+            axes.text(column + 0.5, row + 0.5, f"{value:.2f}".replace("0.", "."), color=ink, **look)
     for lines in (axes.hlines, axes.vlines):
         lines(range(count + 1), 0, count, color="0.8", linewidth=0.4)
-    names = [style.label(space.ids[i], 40, 1) for i in chosen]
     axes.set_xticks(np.arange(count) + 0.5, names, rotation=90)
     axes.set_yticks(np.arange(count) + 0.5, names)
     axes.spines[:].set_visible(False)
-    figure.colorbar(
-        ScalarMappable(Normalize(-1, 1), style.DIVERGING), ax=axes, shrink=0.5, label="correlation"
-    )
-    return caution(figure, posterior.parameters_converged, count, len(asked), "parameters")
 
 
 @plot(PosteriorRecord, title="Parameter traces", when=has_chains, order=43)
@@ -105,17 +122,7 @@ def traces(posterior: PosteriorRecord, parameters: Sequence[str] | None = None) 
             for chain, values in enumerate(chains[..., i]):
                 axes.plot(steps, values, color=style.color(chain), linewidth=0.4)
     figure.supxlabel("step")
-    return caution(figure, posterior.parameters_converged)
-
-
-def caution(figure: Figure, converged: bool, shown: int = 0, total: int = 0, option: str = "") -> Figure:
-    """Heads a figure with what its reader must not miss."""
-    parts = [] if converged else ["NOT CONVERGED"]
-    if shown < total:
-        parts.append(f"{shown} of {total} {option}; choose others with {option}=[...]")
-    if parts:
-        figure.suptitle(". ".join(parts), color=style.BLACK if converged else style.RED)
-    return figure
+    return style.caution(figure, posterior.parameters_converged)
 
 
 def _chosen(posterior: PosteriorRecord, parameters: Sequence[str] | None) -> list[int]:

@@ -23,8 +23,7 @@ from sbml_infer.report import panels, style
 from sbml_infer.report.catalog import plot
 from sbml_infer.report.layout import Layout
 from sbml_infer.report.panels import Pen, Places
-from sbml_infer.report.panels import draw_measurements as draw_measurements
-from sbml_infer.report.plots.posterior import caution, has_chains
+from sbml_infer.report.plots.posterior import has_chains
 from sbml_infer.report.tiles import limits, outline, small_multiples
 
 RHAT_LEVELS = (1.0, 1.01, 1.05, 1.1, 1.2, 1.5, 2.0)
@@ -78,7 +77,7 @@ def bands(
         f"{level:.0%} {kind}": Patch(color=ink, alpha=alpha, linewidth=0) for kind, alpha in SHADES.items()
     }
     figure = panels.draw(layout, places, model, keys | {"median": Line2D([], [], color=ink)}, page)
-    return caution(figure, posterior.converged)
+    return style.caution(figure, posterior.converged)
 
 
 @plot(PosteriorRecord, title="Predictions by chain", when=_simulates_chains, order=42)
@@ -100,7 +99,7 @@ def bands_by_chain(
                     axes.plot(x, y, color=style.color(chain), linewidth=linewidth)
             axes.scatter(measured, values[rows], s=4, color=style.BLACK, linewidths=0, zorder=3)
     figure.supxlabel(_abscissa_label(simulated.layout))
-    return caution(figure, posterior.converged)
+    return style.caution(figure, posterior.converged)
 
 
 @plot(PosteriorRecord, title="R-hat of the predictions", when=_simulates_chains, order=41)
@@ -133,7 +132,7 @@ def rhat_map(posterior: PosteriorRecord, series: Sequence[str] | None = None) ->
     figure.colorbar(
         image, ax=figure.axes, label="R-hat", format="%g", shrink=shrink, anchor=(0, 1), fraction=0.05
     )
-    return caution(figure, posterior.converged)
+    return style.caution(figure, posterior.converged)
 
 
 @plot(PosteriorRecord, title="Error by series", when=lambda posterior: posterior.has_series, order=30)
@@ -154,7 +153,7 @@ def errors_by_series(posterior: PosteriorRecord) -> Figure:
             for chain, own in enumerate(counts):
                 axes.plot(*outline(own, edges), color=style.color(chain), linewidth=0.7)
     figure.supxlabel("normalised error")
-    return caution(figure, posterior.converged)
+    return style.caution(figure, posterior.converged)
 
 
 def _simulated(

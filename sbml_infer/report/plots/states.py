@@ -11,7 +11,7 @@ from sbml_infer.methods.kalman.method import KalmanRecord
 from sbml_infer.methods.shooting.method import SegmentedFitRecord
 from sbml_infer.report import style
 from sbml_infer.report.catalog import plot
-from sbml_infer.report.panels import draw_measurements
+from sbml_infer.report.panels import draw_measurements, draw_scores
 
 
 @plot(SegmentedFitRecord, title="Data and segments", order=5)
@@ -29,7 +29,7 @@ def segments(fit: SegmentedFitRecord, series: Sequence[str] | None = None) -> Fi
         draw_measurements(axes, rows["time"], rows)
         axes.plot(rows["time"], rows["model"], color=style.BLUE)
         axes.plot(starts, np.zeros(len(starts)), "|", color=style.GREY, transform=axes.get_xaxis_transform())
-        axes.set(title=style.label(name), xlabel=style.time_label(description.time_unit))
+        axes.set(title=style.label(name), xlabel=style.time_label(description.shown_time_unit))
     return figure
 
 
@@ -43,11 +43,11 @@ def states(posterior: KalmanRecord, states: Sequence[str] | None = None) -> Figu
         if name not in known:
             raise unknown(name, known, "a state of the model")
         for i, (_, rows) in enumerate(posterior.courses.xs(name, level="state").groupby("experiment")):
-            time, color = rows.index.get_level_values("time"), style.COLORS[i % len(style.COLORS)]
+            time, color = rows.index.get_level_values("time"), style.color(i)
             mean, half = rows["mean"], 1.96 * rows["sd"]
             axes.fill_between(time, mean - half, mean + half, color=color, alpha=0.25, linewidth=0)
             axes.plot(time, mean, color=color)
-        unit = deterministic(posterior.problem).description.time_unit
+        unit = deterministic(posterior.problem).description.shown_time_unit
         axes.set(title=style.label(name), xlabel=style.time_label(unit))
     return figure
 
@@ -58,9 +58,7 @@ def innovations(posterior: KalmanRecord) -> Figure:
     for each series. If the filter is right, they show no pattern and 95% lie in the grey band."""
     description = deterministic(posterior.problem).description
     table = description.measurements
-    colors = np.array(style.COLORS[:6])[table["series"].factorize()[0] % 6]
     figure, axes = style.panel()
-    axes.axhspan(-1.96, 1.96, color="0.92", linewidth=0, zorder=0)
-    axes.scatter(table["time"], posterior.innovations, s=8, c=colors, linewidths=0)
-    axes.set(xlabel=style.time_label(description.time_unit), ylabel="innovation")
+    draw_scores(axes, table["time"], posterior.innovations, table["series"].factorize()[0])
+    axes.set(xlabel=style.time_label(description.shown_time_unit), ylabel="innovation")
     return figure
