@@ -42,9 +42,9 @@ def test_each_sheet_and_file_has_its_own_options(check):
     )
     course, made = stats.t(3, LEFT, 0.5), 1 - np.exp(-DOSE)
     expected = course.logpdf([6, 4, 0])[:2].sum() + course.logcdf(2)[2]
-    expected += stats.norm.logpdf([1.4, 1.5], made[1:] / made[0], 0.1).sum()
+    expected += stats.norm.logpdf([1, 1.4, 1.5], made / made[0], 0.1).sum()
     expected += stats.binom.logpmf([7, 3, 1], 10, LEFT / 10).sum()
-    assert [parameter["id"] for parameter in answer["parameters"]] == ["k_a"]
+    assert [parameter["id"] for parameter in answer["parameters"]] == ["k_a", "correction_P"]
     assert answer["log_likelihood"] == pytest.approx(expected, rel=1e-4)
 
 
