@@ -18,14 +18,20 @@ def require_proper_priors(targets: Named[Target]) -> None:
                 )
 
 
-def require_same_data(targets: Named[Target]) -> None:
-    """Ids may differ between rivals, and so may the order of rows."""
+def require_same_data(targets: Named[Target], by_likelihood: bool = True) -> None:
+    """Ids may differ between rivals, and so may the order of rows. A likelihood is a probability for a count,
+    and a density for any other value, and the two have no common scale."""
     (first, expected), *others = ((name, _data(x)[data_order(x)]) for name, x in targets.items())
     for name, found in others:
         if difference := _difference(expected, found):
             raise Error(
                 f"'{first}' and '{name}' have different data: {difference}. "
                 "Models can be compared only on the same measurements."
+            )
+        if by_likelihood and _difference(_counts(targets[first]), _counts(targets[name])):
+            raise Error(
+                f"One of '{first}' and '{name}' takes values for counts that the other takes as continuous, "
+                "so their likelihoods cannot be compared. Give both a noise for counts, or neither."
             )
 
 
@@ -41,6 +47,12 @@ def _data(target: Target) -> Floats:
         return np.column_stack([values, np.zeros((len(values), 2))])
     times = problem.description.measurements["time"].to_numpy(float)
     return np.column_stack([values, times, problem.likelihood.censored])
+
+
+def _counts(target: Target) -> Floats:
+    problem, order = problem_of(target), data_order(target)
+    is_count = problem.likelihood.counts if problem else np.zeros(len(order), bool)
+    return _data(target)[order[is_count[order]]]
 
 
 def _difference(one: Floats, other: Floats) -> str | None:

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, Self
+from typing import ClassVar, Generic, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from sbml_infer.methods.selection.adequacy import adequacy
 from sbml_infer.methods.selection.choice import ChoiceRecord, Evidence
 from sbml_infer.methods.selection.priors import narrowing, widened
 from sbml_infer.methods.selection.rivals import require_proper_priors, require_same_data
-from sbml_infer.methods.target import ALONE, Named, T, Target, by_name
+from sbml_infer.methods.target import ALONE, Generative, Named, T, Target, by_name
 from sbml_infer.problem.space import Space
 
 Spaces = Mapping[str, Space]
@@ -40,6 +40,7 @@ class Selector(ABC, Generic[T, State]):
     sensitivity: bool = True
 
     kind = Kind.SELECTOR
+    needs: ClassVar[type]
 
     @abstractmethod
     def _begin(
@@ -68,7 +69,7 @@ class Selector(ABC, Generic[T, State]):
         if start is not None:
             raise Error(f"{type(self).__name__} begins from the prior. Leave out `start`.")
         require_proper_priors(targets := by_name(subject))
-        require_same_data(targets)
+        require_same_data(targets, self.needs is not Generative)
         main = self._begin(targets, _spaces(targets), rng, None)
         return SelectorState(main, int(rng.integers(2**32)), len(targets) > 1)
 

@@ -129,6 +129,18 @@ def test_improper_priors_and_different_data_are_refused(method):
         select({"a": boxed(1), "b": boxed(1, measured=[*DATA[:3], 0.4])}, method)
 
 
+def test_a_probability_of_counts_is_not_ranked_against_a_density():
+    model, table = si.Model.from_antimony("x' = -k * x; x = 9; k = 1"), {"time": [1, 2, 3], "x": [4, 1, 0]}
+    kinds = ("poisson", "negative-binomial", "normal")
+    problems = {x: si.Problem(model, table, ["k"], noise=x, engine="roadrunner") for x in kinds}
+    fits = {name: si.Fit.at(x, x.nominal) for name, x in problems.items()}
+    for rank in (lambda: si.compare(fits), lambda: select(problems, QUICK)):
+        with pytest.raises(si.Error, match="'poisson' and 'normal' takes values for counts"):
+            rank()
+    assert len(si.compare({name: fits[name] for name in kinds[:2]}).criteria) == 2
+    si.AbcSmc().init(problems, np.random.default_rng(0), None)  # which compares the data themselves
+
+
 @pytest.mark.parametrize("method", [si.AdaptiveMetropolis(), si.AbcMcmc(), si.AbcSmc])
 def test_methods_without_evidence_are_refused(method):
     with pytest.raises(si.Error, match="not a method that chooses"):
