@@ -42,8 +42,6 @@ def shortlisted(
         return problems, ()
     if problems.size <= MOST_LISTED:
         return problems, problems.notes
-    if options.get("start") is not None:
-        raise Error("start= holds the parameters of one model, so a choice among models takes none.")
     # A run that is resumed must come to the same list.
     out, seed = options.get("out"), options.get("seed") or 0
     own: RunOptions = {

@@ -5,7 +5,7 @@ from typing import Unpack
 from sbml_infer.analysis.identifiability import StructuralAnalysis
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
-from sbml_infer.methods.target import problem_of, require
+from sbml_infer.methods.target import problem_of, require, require_estimates
 from sbml_infer.problem.problem import Problem
 from sbml_infer.results.identifiability import Identifiability
 
@@ -15,6 +15,5 @@ def identifiability(problem: Problem, **options: Unpack[RunOptions]) -> Identifi
     determine."""
     if problem_of(problem) not in (None, problem):
         raise Error("Structural identifiability is a property of rate equations. Give the plain Problem.")
-    if not len(require(problem, Problem, what="identifiability()").space):
-        raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
+    require_estimates(require(problem, Problem, what="identifiability()"))
     return run(StructuralAnalysis(), problem, **options)

@@ -1,6 +1,6 @@
 """The three things that users ask for. Each imports its methods on first use, for a quick start."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Unpack
 
 import sbml_infer as si
@@ -10,7 +10,14 @@ from sbml_infer.api.invented import shared, with_room
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import Kind, Method
-from sbml_infer.methods.target import Generative, Target, Tractable, has_individuals, require
+from sbml_infer.methods.target import (
+    Generative,
+    Target,
+    Tractable,
+    has_individuals,
+    require,
+    require_estimates,
+)
 from sbml_infer.problem.checks import refuse_impossible
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.stochastic import Stochastic
@@ -43,10 +50,8 @@ def sample(
 
     The options are those of `fit`.
     """
-    if method is None and has_individuals(problem):
-        method = si.HierarchicalMcmc()
-    elif method is None:
-        method = si.FlowMcmc() if isinstance(problem, Tractable) else si.AbcSmc()
+    if method is None:
+        method = si.HierarchicalMcmc() if has_individuals(problem) else _usual_selector([problem])
     method = _of_kind(method, "si.sample", Kind.SAMPLER, Kind.SELECTOR)
     return run(method, _with_room(_estimable(problem, method), method), **options)
 
@@ -69,7 +74,7 @@ def select(
     listed, notes = shortlisted(problems, odds, options)
     rivals = {str(name): problem for name, problem in listed.items()}
     if method is None:
-        method = si.FlowMcmc() if all(isinstance(x, Tractable) for x in rivals.values()) else si.AbcSmc()
+        method = _usual_selector(rivals.values())
     elif isinstance(method, si.Tempering):
         from sbml_infer.methods.mcmc.stepping_stone import SteppingStone
 
@@ -84,6 +89,10 @@ def select(
         method = Weighing(method, odds, mechanisms, notes)
     roomy = {name: _with_room(require(x, method.needs, name, "select"), method) for name, x in rivals.items()}
     return run(method, shared(roomy), **options)
+
+
+def _usual_selector(targets: Iterable[Target]) -> Method:
+    return si.FlowMcmc() if all(isinstance(x, Tractable) for x in targets) else si.AbcSmc()
 
 
 def _with_room(target: Target, method: Method) -> Target:
@@ -108,8 +117,7 @@ def _of_kind(method: Method, verb: str, *kinds: Kind) -> Method:
 
 
 def _estimable(problem: Target, method: Method) -> Target:
-    if not len(require(problem, method.needs, what=type(method).__name__).space):
-        raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
+    require_estimates(require(problem, method.needs, what=type(method).__name__))
     if isinstance(problem, Problem) and method.needs is not Generative:  # ABC can do without a likelihood
         refuse_impossible(problem)
     return problem

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from sbml_infer.engines.stochastic import MOST_REACTIONS, StochasticEngine
 from sbml_infer.engines.task import Experiment as Course
 from sbml_infer.engines.task import Status, Task
 from sbml_infer.errors import Error, listing
+from sbml_infer.methods.method import require_count
 from sbml_infer.model import model as plain
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.settable import as_numbers, as_times
@@ -64,8 +64,8 @@ class Model(plain.Model):
         if not stochastic and (runs is not None or seed is not None):
             raise Error("runs and seed apply only to a simulation with stochastic=True.")
         for what, number, least in (("runs", runs, 1), ("seed", seed, 0)):
-            if number is not None and not (isinstance(number, Integral) and number >= least):
-                raise Error(f"{what} must be a whole number, at least {least}, not {number!r}.")
+            if number is not None:
+                require_count(what, number, least)
         values = {} if values is None else values
         task, theta, names, index = simulation_task(self, times, outputs, values, experiment)
         has_rows = any(np.ndim(value) for _, value in values.items())

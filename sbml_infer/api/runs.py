@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -19,7 +19,7 @@ from sbml_infer.api.problem import Problem
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
 from sbml_infer.host import as_path
-from sbml_infer.methods.method import Method
+from sbml_infer.methods.method import Method, require_count
 from sbml_infer.methods.target import Subject, by_name, require
 from sbml_infer.problem.space import Space
 from sbml_infer.results import present
@@ -117,8 +117,8 @@ def _check_options(
                 f"'{name}' is a setting of the method: method=si.{type(method).__name__}({name}=...)."
             )
         raise unknown(name, RunOptions.__annotations__, "an option of a run")
-    if not (seed is None or (isinstance(seed, Integral) and seed >= 0)):
-        raise Error(f"seed={seed!r}: give a whole number, 0 or more.")
+    if seed is not None:
+        require_count("seed", seed, 0)
     if not (time_limit is None or (isinstance(time_limit, Real) and time_limit > 0)):
         raise Error(f"time_limit={time_limit!r}: give a number of seconds, above 0.")
 

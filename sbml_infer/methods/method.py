@@ -84,6 +84,11 @@ class Method(Protocol[Given, State, Outcome]):
         ...
 
 
+def in_turn(subject: Subject) -> Spread:
+    """The spread that uses no workers."""
+    return lambda function, blocks: [function(subject, block) for block in blocks]
+
+
 def spread_on(name: str, spread: Spread) -> Spread:
     """The spread whose functions get the one target of that name."""
     return lambda function, blocks: spread(_on_one, [(name, function, block) for block in blocks])
@@ -104,11 +109,16 @@ def require_counts(method: object, **least: int) -> None:
         value = getattr(method, name)
         if isinstance(value, float) and value.is_integer():  # such as 1e5
             object.__setattr__(method, name, value := int(value))
-        is_default = value is None and getattr(type(method), name) is None
-        if not (is_default or (isinstance(value, Integral) and int(value) >= minimum)):
-            raise Error(f"{name}={value!r}: give a whole number, {minimum} or more.")
-        if name in _ROWS and not is_default and value > MOST_ROWS:
+        if value is None and getattr(type(method), name) is None:
+            continue
+        require_count(name, value, minimum)
+        if name in _ROWS and value > MOST_ROWS:
             raise Error(f"{name}={value:,} is above the limit of {MOST_ROWS:,}. Use fewer.")
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise Error(f"{name}={value!r}: give a whole number, {least} or more.")
 
 
 def require_level(level: float) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.mcmc.starts import Starts, farthest_apart
+from sbml_infer.methods.method import in_turn
 from sbml_infer.methods.metropolis import Points
 from sbml_infer.methods.optimize.search import Multistart, descent_seconds
 from sbml_infer.methods.overlap import HEAVY, MOST_HEAVY, Overlap, lower_bound
@@ -118,7 +119,7 @@ def _optima(target: Tractable, best: Floats, rng: np.random.Generator) -> Floats
     space, search = target.space, Multistart(int(np.clip(WORK / descent_seconds(target), 4, 96)), together=96)
     pool = search.init(target, rng, best[None])
     while not search.progress(pool).done and pool.live.iterations.max(initial=0) < 50:
-        pool = search.step(target, pool, rng, lambda function, blocks: [function(target, x) for x in blocks])
+        pool = search.step(target, pool, rng, in_turn(target))
     ends, _ = pool.all
     position = ends.position[competitive(ends.cost, len(space))]
     position = position[

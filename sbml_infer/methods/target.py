@@ -118,6 +118,11 @@ def require(target: object, needs: type[T], name: str = ALONE, what: str = "This
     )
 
 
+def require_estimates(target: Target) -> None:
+    if not len(target.space):
+        raise Error("The problem has nothing to estimate. Name ids with priors= or --estimate.")
+
+
 def has_individuals(target: object) -> bool:
     return isinstance(target, Problem) and target.description.population is not None
 

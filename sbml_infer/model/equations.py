@@ -24,7 +24,7 @@ from sbml_infer.model.expression import (
     symbols,
     transform,
 )
-from sbml_infer.model.mathml import Function, from_ast
+from sbml_infer.model.mathml import Function, ast_nodes, from_ast
 
 
 @dataclass(frozen=True)
@@ -192,9 +192,8 @@ def read_equations(model: libsbml.Model, implicit: tuple[str, ...] = ()) -> Equa
     for s in model.getListOfSpecies():
         is_governed = s.getBoundaryCondition() or s.getConstant() or s.getId() in rules or s.getId() in rates
         if s.getId() in counts and not is_governed:
-            factor = s.getConversionFactor() or model.getConversionFactor()
             terms = (count * symbol(name) for name, count in counts[s.getId()].items())
-            flows[s.getId()] = apply("add", *terms) * (symbol(factor) if factor else 1)
+            flows[s.getId()] = apply("add", *terms) * conversion_factor(s)
 
     events = tuple(
         Event(
@@ -230,6 +229,12 @@ def read_equations(model: libsbml.Model, implicit: tuple[str, ...] = ()) -> Equa
     )
 
 
+def conversion_factor(species: libsbml.Species) -> Expr:
+    """By which reactions' changes to the species are multiplied."""
+    name = species.getConversionFactor() or species.getModel().getConversionFactor()
+    return symbol(name) if name else number(1)
+
+
 @dataclass(frozen=True)
 class _Lambda:
     arguments: tuple[Expr, ...]
@@ -251,7 +256,4 @@ def _functions(model: libsbml.Model) -> dict[str, Function]:
 
 
 def _called(root: libsbml.ASTNode) -> list[str]:
-    nodes = [root]
-    for node in nodes:
-        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
-    return [node.getName() for node in nodes if node.getType() == libsbml.AST_FUNCTION]
+    return [node.getName() for node in ast_nodes(root) if node.getType() == libsbml.AST_FUNCTION]

@@ -154,6 +154,14 @@ def from_ast(
     return done[0]
 
 
+def ast_nodes(*roots: libsbml.ASTNode | None) -> list[libsbml.ASTNode]:
+    """All nodes of these trees."""
+    nodes = [root for root in roots if root is not None]
+    for node in nodes:
+        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
+    return nodes
+
+
 def to_ast(root: Expr, rename: Callable[[str], str] = str) -> libsbml.ASTNode:
     def visit(node: Expr, args: list[libsbml.ASTNode]) -> libsbml.ASTNode:
         leaves = {"number": libsbml.AST_REAL, "symbol": libsbml.AST_NAME, "time": libsbml.AST_NAME_TIME}
@@ -192,9 +200,7 @@ def parse(text: str, ids: Container[str] = (), functions: Mapping[str, Function]
     ast = libsbml.parseL3FormulaWithSettings(re.sub(r"\*\*|\^", "^+", _ID.sub(protect, text)), settings)
     if ast is None or not ast.isWellFormedASTNode():
         raise Error(f"'{text}' is not a formula. Write it with ids, numbers, + - * / ^ and brackets.")
-    nodes = [ast]
-    for node in nodes:
-        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
+    for node in ast_nodes(ast):
         if (
             node.getType() in (libsbml.AST_FUNCTION_MAX, libsbml.AST_FUNCTION_MIN)
             and node.getNumChildren() < 2

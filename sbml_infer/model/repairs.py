@@ -8,7 +8,8 @@ import libsbml
 
 from sbml_infer.errors import Error
 from sbml_infer.model.editing import at_latest_level
-from sbml_infer.model.usage import elements_with_math
+from sbml_infer.model.mathml import ast_nodes
+from sbml_infer.model.usage import all_nodes
 
 _OMISSION = re.compile(r"attribute '(constant|boundaryCondition|reversible|fast)' is missing")
 
@@ -39,7 +40,7 @@ def _complete(model: libsbml.Model, name: str, may_be_constant: bool) -> None:
         x.getVariable() for event in model.getListOfEvents() for x in event.getListOfEventAssignments()
     }
     algebraic = [rule.getMath() for rule in model.getListOfRules() if rule.isAlgebraic() and rule.isSetMath()]
-    undecided = {node.getName() for node in _nodes(algebraic) if node.isName()} - changed
+    undecided = {node.getName() for node in ast_nodes(*algebraic) if node.isName()} - changed
     elements = [*model.getListOfCompartments(), *model.getListOfParameters(), *model.getListOfSpecies()]
     for reaction in model.getListOfReactions():
         elements += [*reaction.getListOfReactants(), *reaction.getListOfProducts()]
@@ -71,10 +72,7 @@ def _restore_rate_of(document: libsbml.SBMLDocument) -> bool:
     ]
 
     def calls() -> list[libsbml.ASTNode]:
-        model = document.getModel()
-        nodes = _nodes(
-            [x.getMath() for x in (*elements_with_math(model), *model.getListOfFunctionDefinitions())]
-        )
+        nodes = all_nodes(document.getModel())
         return [
             node for node in nodes if node.getType() == libsbml.AST_FUNCTION and node.getName() in stand_ins
         ]
@@ -91,10 +89,3 @@ def _restore_rate_of(document: libsbml.SBMLDocument) -> bool:
     for function in stand_ins:
         document.getModel().removeFunctionDefinition(function)
     return True
-
-
-def _nodes(roots: list[libsbml.ASTNode | None]) -> list[libsbml.ASTNode]:
-    nodes = [root for root in roots if root is not None]
-    for node in nodes:
-        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
-    return nodes

@@ -7,6 +7,7 @@ from contextlib import suppress
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from sbml_infer.arrays import Floats
@@ -55,7 +56,7 @@ def refuse_computed(model: Model, names: Iterable[str]) -> None:
 
 def as_numbers(model: Model, values: Mapping[str, ArrayLike]) -> dict[str, Floats]:
     """The value of each id: one number, or a list of them."""
-    if not hasattr(values, "items"):
+    if not isinstance(values, Mapping | pd.Series | pd.DataFrame):
         raise Error(f"values={quoted(values)}: give numbers by id, as in values={{'k': 2}}.")
     require_settable(model, list(values.keys()))
     found = {}

@@ -8,6 +8,7 @@ import libsbml
 
 from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import Expr, symbol
+from sbml_infer.model.mathml import ast_nodes
 
 
 def dynamics(equations: Equations) -> list[Expr]:
@@ -29,6 +30,13 @@ def elements_with_math(model: libsbml.Model) -> Iterator[libsbml.SBase]:
         elements += [event.getTrigger(), event.getDelay(), event.getPriority()]
         elements += event.getListOfEventAssignments()
     return (element for element in elements if element is not None and element.isSetMath())
+
+
+def all_nodes(model: libsbml.Model) -> list[libsbml.ASTNode]:
+    """Of all its mathematics, with that of its functions."""
+    return ast_nodes(
+        *(x.getMath() for x in (*elements_with_math(model), *model.getListOfFunctionDefinitions()))
+    )
 
 
 def local_names(element: libsbml.SBase) -> dict[str, Expr]:

@@ -12,7 +12,7 @@ import libsbml
 from sbml_infer.errors import Error, Unsupported, unknown
 from sbml_infer.model.equations import Equations, read_equations
 from sbml_infer.model.expression import has_operation, symbols
-from sbml_infer.model.usage import elements_with_math, stated_math
+from sbml_infer.model.usage import all_nodes, elements_with_math, stated_math
 
 
 def validated_equations(model: libsbml.Model, name: str) -> Equations:
@@ -67,10 +67,7 @@ def _refuse_features(model: libsbml.Model, name: str) -> None:
     }
     if not stand_ins and model.getPlugin("distrib") is None:
         return
-    nodes = [element.getMath() for element in elements_with_math(model)]
-    nodes += [f.getBody() for f in model.getListOfFunctionDefinitions() if f.getBody() is not None]
-    for node in nodes:
-        nodes.extend(node.getChild(i) for i in range(node.getNumChildren()))
+    for node in all_nodes(model):
         meaning = stand_ins.get(node.getName(), "") if node.getType() == libsbml.AST_FUNCTION else ""
         is_draw = (
             libsbml.AST_DISTRIB_FUNCTION_NORMAL <= node.getType() <= libsbml.AST_DISTRIB_FUNCTION_RAYLEIGH

@@ -16,7 +16,6 @@ from sbml_infer.arrays import Bools, Ints, group
 from sbml_infer.engines.task import Experiment, Period, Task
 from sbml_infer.errors import Error
 from sbml_infer.model.expression import (
-    TIME,
     Expr,
     apply,
     dependents,
@@ -29,7 +28,7 @@ from sbml_infer.model.expression import (
 )
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import refuse_computed
-from sbml_infer.problem.description import Description, substituted
+from sbml_infer.problem.description import Description, clock_at_start, substituted
 from sbml_infer.problem.interventions import current_ids
 from sbml_infer.problem.population import Population
 
@@ -104,7 +103,7 @@ def bound_periods(model: Model, periods: tuple[Period, ...], values: dict[str, E
     changes = first.changes
     if any(not name.startswith(PARAMETER) for name in symbols(*changes.values())):
         changes = substituted(changes, {symbol(name): x for name, x in equations.at_start(defaults).items()})
-    changes = substituted(changes, {TIME: number(first.start if np.isfinite(first.start) else 0)})
+    changes = substituted(changes, clock_at_start(first))
     return Period(first.start, defaults | changes), *later
 
 

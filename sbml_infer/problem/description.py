@@ -13,7 +13,7 @@ import pandas as pd
 
 from sbml_infer.engines.task import Period
 from sbml_infer.model.editing import Editor, add_clock_switch, at_latest_level
-from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, substitute, symbol
+from sbml_infer.model.expression import ONE, TIME, ZERO, Expr, number, substitute, symbol
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants
 from sbml_infer.model.units import stated_units
@@ -21,6 +21,9 @@ from sbml_infer.problem.display import Display
 from sbml_infer.problem.noise import NORMAL, NoiseFamily
 from sbml_infer.problem.population import Population
 from sbml_infer.problem.space import Parameter
+
+Changes = dict[str, Expr]
+Experiments = dict[str, tuple[Period, ...]]
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,14 @@ class Description:
         }
 
     @property
+    def formulas(self) -> list[Expr]:
+        """Those of the observables, of their noise, and of the values that experiments set."""
+        found = [x for o in self.observables.values() for x in (o.formula, o.noise)]
+        return found + [
+            x for periods in self.experiments.values() for p in periods for x in p.changes.values()
+        ]
+
+    @property
     def shown_time_unit(self) -> str:
         """For axes: the tables', or else the one that the model states."""
         return self.time_unit or stated_units(self.model, ())[0]
@@ -155,6 +166,21 @@ def timed(periods: Sequence[Period]) -> tuple[Period, ...]:
 def start_of(periods: Sequence[Period]) -> float:
     """When an experiment's clock starts, after any equilibration."""
     return next(period.start for period in timed(periods) if period.start > -math.inf)
+
+
+def clock_at_start(period: Period) -> dict[Expr, Expr]:
+    """What to substitute for the time in a first period's changes. An equilibration starts at 0."""
+    return {TIME: number(period.start if period.start > -math.inf else 0)}
+
+
+def named_overrides(points: pd.DataFrame) -> set[str]:
+    """The ids and references that the points' overrides name."""
+    return {
+        x
+        for _, cells in points.filter(like="override_").items()
+        for x in cells.unique()
+        if isinstance(x, str)
+    }
 
 
 def series_labels(points: pd.DataFrame, sources: Sequence[pd.Series]) -> pd.Series:

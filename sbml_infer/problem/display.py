@@ -33,3 +33,4 @@ class Display:
     experiments: dict[str, str] = field(default_factory=dict)  # their names for readers, by id
     observables: dict[str, str] = field(default_factory=dict)  # the same
     charts: tuple[Chart, ...] = ()
+    datasets: dict[str, str] = field(default_factory=dict)  # by series, the `datasetId` that charts go by

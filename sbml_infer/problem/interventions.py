@@ -15,10 +15,9 @@ from sbml_infer.model.mathml import formula
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, require_settable
 from sbml_infer.model.usage import dynamics
-from sbml_infer.problem.description import start_of, substituted, timed
+from sbml_infer.problem.description import Changes, start_of, substituted, timed
 
 Stated = Mapping[str, float | str]
-Changes = dict[str, Expr]
 Periods = tuple[Period, ...]
 MOST_STEPS = 100_000
 

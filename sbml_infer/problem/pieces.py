@@ -18,7 +18,7 @@ from sbml_infer.model.equations import Equations
 from sbml_infer.model.expression import TIME, Evaluator, Expr, number, substitute, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.structure import Structure
-from sbml_infer.problem.description import start_of, substituted, timed
+from sbml_infer.problem.description import clock_at_start, start_of, substituted, timed
 from sbml_infer.problem.problem import Problem
 
 _KNOWN: WeakKeyDictionary[Problem, Pieces] = WeakKeyDictionary()
@@ -143,8 +143,7 @@ class Pieces:
     ) -> list[tuple[float, float, int, int, bool]]:
         """Each piece's start, end, place among a solution's times (or -1), stage, and whether it jumps."""
         first, pieces = experiment.periods[0], list[tuple[float, float, int, int, bool]]()
-        began = number(first.start if math.isfinite(first.start) else 0)
-        values = substituted(equations.at_start(first.changes), {TIME: began})
+        values = substituted(equations.at_start(first.changes), clock_at_start(first))
         values = {name: values[name] for name in equations.initial if name not in self.states}
         for period, end, own in experiment.spans():
             changes = {} if period is first else _in_terms_of(equations, values, period)

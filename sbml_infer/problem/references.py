@@ -10,16 +10,14 @@ import pandas as pd
 from sbml_infer.arrays import Ints
 from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import ONE, Expr
-from sbml_infer.problem.description import Description, Observable, Simulated
+from sbml_infer.problem.description import Description, Observable, Simulated, named_overrides
 
 
 def used_references(description: Description) -> list[str]:
     """Those that a measurement names."""
     if not description.references:
         return []
-    named = {
-        x for _, cells in description.measurements.filter(like="override_").items() for x in cells.unique()
-    }
+    named = named_overrides(description.measurements)
     return [name for name in description.references if name in named]
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from sbml_infer.errors import Error, unknown
 from sbml_infer.model.expression import symbols
 from sbml_infer.model.settable import refuse_computed
-from sbml_infer.problem.description import Description
+from sbml_infer.problem.description import Description, named_overrides
 from sbml_infer.problem.references import used_references
 from sbml_infer.problem.space import Parameter
 
@@ -83,11 +83,9 @@ def _having(table: pd.DataFrame, part: str) -> pd.Series:
 def _mentioned(description: Description) -> set[str]:
     """The ids in formulas, overrides and the values that experiments set."""
     parts = [part for name in used_references(description) for part in description.references[name]]
-    courses = [*description.experiments.values(), *(part.periods for part in parts)]
-    formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
-    formulas += [x for periods in courses for period in periods for x in period.changes.values()]
-    cells = description.measurements.filter(like="override_").to_numpy().ravel()
-    return {*symbols(*formulas, *(part.formula for part in parts)), *(x for x in cells if isinstance(x, str))}
+    formulas = [*description.formulas, *(part.formula for part in parts)]
+    formulas += [x for part in parts for period in part.periods for x in period.changes.values()]
+    return {*symbols(*formulas), *named_overrides(description.measurements)}
 
 
 def _require_range(description: Description, ranges: Mapping[str, tuple[float, float]]) -> None:

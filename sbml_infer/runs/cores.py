@@ -14,7 +14,7 @@ from typing import Any, Self
 from threadpoolctl import threadpool_limits
 
 from sbml_infer.engines.roadrunner.guard import Solvers
-from sbml_infer.errors import Error
+from sbml_infer.errors import Error, quoted
 from sbml_infer.host import cpu_count
 from sbml_infer.methods.target import Subject
 from sbml_infer.runs.subject import Counts, Meter, engines_of
@@ -24,10 +24,11 @@ def local_count(workers: object, subject: Subject) -> int:
     """By default, what affinity and container limits allow; one for a target that is plain Python."""
     if workers is None or is_client(workers):
         return cpu_count() if engines_of(subject) else 1
-    if hasattr(workers, "get_client"):
-        raise Error("workers= is a Dask cluster. Give its client: workers=cluster.get_client().")
     if not (isinstance(workers, Integral) and int(workers) >= 1):
-        raise Error(f"workers={workers!r}: give a number of cores, 1 or more, or a Dask client.")
+        raise Error(
+            f"workers={quoted(workers)}: give a number of cores, 1 or more, or a Dask client, "
+            "as from cluster.get_client()."
+        )
     return int(workers)
 
 

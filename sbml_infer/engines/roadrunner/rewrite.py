@@ -11,6 +11,7 @@ import libsbml
 
 from sbml_infer.engines.task import Task
 from sbml_infer.model.editing import Editor, at_latest_level
+from sbml_infer.model.equations import conversion_factor
 from sbml_infer.model.expression import (
     ONE,
     TIME,
@@ -175,9 +176,7 @@ class Rewrite(Editor):
             rule = self.model.getRateRule(self.id(name))
             rule.setMath(_node(libsbml.AST_TIMES, rule.getMath(), self.math(factor)))
         else:
-            species = self.model.getSpecies(self.id(name))
-            conversion = species.getConversionFactor() or self.model.getConversionFactor()
-            flow = self.equations.flows[name] / (symbol(conversion) if conversion else 1)
+            flow = self.equations.flows[name] / conversion_factor(self.model.getSpecies(self.id(name)))
             self.add_reaction(flow * (factor - 1), {self.id(name): 1})
 
     def _is_taken(self, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""PEtab's names for conditions and observables, and its visualization table."""
+"""PEtab's names for conditions and observables, and its visualization table, read and written."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.files import Files, read_visualization
 from sbml_infer.formats.petab.formulas import NUMBER, Names
 from sbml_infer.formats.sheets.sheet import Sheet, at
+from sbml_infer.model.editing import Ids
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.display import Chart, Display, Line
 
@@ -23,6 +24,7 @@ _CHOICES = {
     "xScale": ("lin", "log", "log10", "order"),
     "yScale": ("lin", "log", "log10"),
 }
+_TITLES = ("plotName", "xLabel", "yLabel")
 _SCRIPTS = {
     "_": str.maketrans("0123456789+-aeijmnotx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑᵢⱼₘₙₒₜₓ"),
     "^": str.maketrans("0123456789+-n", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ"),
@@ -38,6 +40,7 @@ def with_display(description: Description, files: Files, names: Names) -> Descri
     display = Display(
         {label: named[own] for label, own in conditions.items() if own in named},
         _names(files.observables, "observable"),
+        datasets=dict(zip(description.measurements["series"], files.measurements["datasetId"], strict=True)),
     )
     try:
         display = replace(display, charts=tuple(_charts(description, files, names)))
@@ -72,7 +75,7 @@ def _charts(description: Description, files: Files, names: Names) -> Iterator[Ch
     for members in plots.values():
         shared = {column: cell for row, _ in reversed(members) for column, cell in row.items()}
         kind, data, x_scale, y_scale = (shared.get(column, known[0]) for column, known in _CHOICES.items())
-        title, x_label, y_label = (without_tex(shared.get(x, "")) for x in ("plotName", "xLabel", "yLabel"))
+        title, x_label, y_label = (without_tex(shared.get(x, "")) for x in _TITLES)
         yield Chart(tuple(line for _, line in members), title, kind, data, x_label, y_label, x_scale, y_scale)
 
 
@@ -85,6 +88,47 @@ def _line(row: dict[str, str], series: pd.DataFrame) -> Line:
         raise Error("'xOffset' and 'yOffset' must be numbers.")
     label = without_tex(row.get("legendEntry", ""))
     return Line(tuple(series["series"]), label, row["xValues"], *map(float, offsets))
+
+
+def as_text(label: str) -> str:
+    """For a cell. Reading would flatten subscripts and superscripts, so they become TeX again."""
+    for sign, forms in _SCRIPTS.items():
+        plain = {form: code for code, form in forms.items()}
+        for run in sorted({*re.findall(f"[{''.join(map(chr, plain))}]+", label)}, key=len, reverse=True):
+            label = label.replace(run, f"${sign}{{{run.translate(plain)}}}$")
+    # Readers drop the space, by which a spreadsheet takes no label for a formula.
+    return f" {label}" if label.startswith(tuple("=+-@")) else label
+
+
+def dataset_ids(description: Description) -> pd.Series:
+    """For each measurement, the one that it was read with, or else one for its series."""
+    series, stated = description.measurements["series"], description.display.datasets
+    ids = Ids(stated.values())
+    return series.map({x: as_text(stated.get(x, "")) or ids.new(str(x), "series") for x in series.unique()})
+
+
+def visualization(description: Description, written: pd.DataFrame) -> pd.DataFrame:
+    """The table of the charts, which chooses each line's rows in the `written` measurement table."""
+    points, charts = description.measurements.reset_index(drop=True), description.display.charts
+    members = {line: points["series"].isin(line.series) for chart in charts for line in chart.lines}
+    keys = pd.DataFrame({"datasetId": written["datasetId"], "yValues": written["observableId"]})
+    # The petab library takes no blank among the datasets, so they stand in all rows or in the fewest.
+    by_dataset = all(keys["datasetId"][own].nunique() <= 1 for own in members.values())
+    rows = []
+    for count, chart in enumerate(charts, 1):
+        shared = {"plotId": f"plot{count}"}
+        shared |= zip(_CHOICES, (chart.kind, chart.data, chart.x_scale, chart.y_scale), strict=True)
+        shared |= zip(_TITLES, map(as_text, (chart.title, chart.x_label, chart.y_label)), strict=True)
+        for line in chart.lines:
+            observed = points["observable"][own := members[line]].unique()
+            is_one = len(observed) == 1
+            is_whole = own.all() or (is_one and own.equals(points["observable"].isin(observed)))
+            columns = ["datasetId"] * (by_dataset or not is_whole) + ["yValues"] * is_one
+            cells = {"xValues": line.along, "xOffset": line.x_offset, "yOffset": line.y_offset}
+            for choice in dict.fromkeys(map(tuple, keys.loc[own, columns].to_numpy())):
+                chosen = dict(zip(columns, choice, strict=True))
+                rows.append({**shared, **chosen, **cells, "legendEntry": as_text(line.label)})
+    return pd.DataFrame(rows)
 
 
 def without_tex(text: str) -> str:

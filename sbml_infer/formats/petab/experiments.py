@@ -13,13 +13,10 @@ from sbml_infer.formats.petab.files import Files
 from sbml_infer.formats.petab.formulas import NUMBER, Names
 from sbml_infer.formats.sheets.sheet import at
 from sbml_infer.model.editing import Ids
-from sbml_infer.model.expression import TIME, ZERO, Expr, substitute, symbol, symbols
+from sbml_infer.model.expression import TIME, ZERO, substitute, symbol, symbols
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds, refuse_computed
-from sbml_infer.problem.description import substituted, timed
-
-Changes = dict[str, Expr]
-Experiments = dict[str, tuple[Period, ...]]
+from sbml_infer.problem.description import Changes, Experiments, substituted, timed
 
 
 def v1_experiments(files: Files, names: Names) -> tuple[Experiments, pd.Series]:

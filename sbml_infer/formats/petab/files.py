@@ -11,7 +11,7 @@ import pandas as pd
 
 from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, Unsupported
-from sbml_infer.formats.sheets.grids import read_sheet
+from sbml_infer.formats.sheets.files import read_sheet
 from sbml_infer.formats.sheets.numbers import is_number, read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, plain
 from sbml_infer.model.model import Model

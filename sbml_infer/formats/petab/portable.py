@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +11,16 @@ from sbml_infer.engines.task import Period
 from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab.formulas import UNWRITABLE
 from sbml_infer.model.editing import RESERVED, Editor, Ids
-from sbml_infer.model.expression import TIME, Expr, number, substitute, symbol, symbols, walk
+from sbml_infer.model.expression import Expr, substitute, symbol, symbols, walk
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import constants, kinds
-from sbml_infer.problem.description import Description, Observable, substituted
+from sbml_infer.problem.description import (
+    Description,
+    Observable,
+    clock_at_start,
+    named_overrides,
+    substituted,
+)
 from sbml_infer.problem.interventions import current, current_ids
 from sbml_infer.problem.noise import NORMAL, deviation
 
@@ -30,7 +35,7 @@ def with_table_parameters(description: Description) -> Description:
     description = _with_global_parameters(_with_stated_starts(description))
     model, ids = description.model, ids_beside(description)
     names, changed = description.given_ids, description.changed_ids
-    formulas = _formulas(description)
+    formulas = description.formulas
     promoted = {
         name: ids.new(name, "local" if "." in name else "id")
         for name in dict.fromkeys([*names, *sorted(changed), *_mentioned(formulas)])
@@ -83,12 +88,6 @@ def with_table_parameters(description: Description) -> Description:
     )
 
 
-def _formulas(description: Description) -> list[Expr]:
-    formulas = [x for o in description.observables.values() for x in (o.formula, o.noise)]
-    periods = (period for course in description.experiments.values() for period in course)
-    return formulas + [value for period in periods for value in period.changes.values()]
-
-
 def _mentioned(formulas: list[Expr]) -> list[str]:
     read = current_ids(formulas)
     return [read.get(symbol(name), name) for name in symbols(*formulas)]
@@ -100,8 +99,7 @@ def _with_stated_starts(description: Description) -> Description:
     start = {symbol(name): x for name, x in description.model.equations.at_start(given).items()}
 
     def stated(first: Period) -> Period:
-        now = {TIME: number(first.start if math.isfinite(first.start) else 0)}
-        return replace(first, changes=substituted(substituted(first.changes, start), now))
+        return replace(first, changes=substituted(substituted(first.changes, start), clock_at_start(first)))
 
     courses = description.experiments.items()
     return replace(description, experiments={x: (*map(stated, c[:1]), *c[1:]) for x, c in courses})
@@ -109,10 +107,8 @@ def _with_stated_starts(description: Description) -> Description:
 
 def _with_global_parameters(description: Description) -> Description:
     """Tables may name no stoichiometry, and no parameter that neither they nor the model use."""
-    model, points = description.model, description.measurements
-    mentioned = {*_mentioned(_formulas(description)), *description.changed_ids}
-    for column in points.filter(like="override_"):
-        mentioned.update(points[column].unique())
+    model, overrides = description.model, named_overrides(description.measurements)
+    mentioned = {*_mentioned(description.formulas), *description.changed_ids, *overrides}
     editor = Editor(model.document())
     in_model = {*model.equations.ids}
     idle = [name for name in description.given_ids if name not in mentioned and name not in in_model]

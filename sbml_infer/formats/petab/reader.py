@@ -17,7 +17,6 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.censoring import BOUNDS, read_ranges
 from sbml_infer.formats.petab.display import with_display
 from sbml_infer.formats.petab.experiments import (
-    Experiments,
     condition_columns,
     v1_experiments,
     v2_experiments,
@@ -31,7 +30,7 @@ from sbml_infer.host import as_path
 from sbml_infer.model.expression import Expr, symbol, symbols
 from sbml_infer.model.settable import refuse_computed
 from sbml_infer.problem.censoring import stand_in, with_shared_ranges
-from sbml_infer.problem.description import Description, Observable, series_labels, start_of
+from sbml_infer.problem.description import Description, Experiments, Observable, series_labels, start_of
 from sbml_infer.problem.noise import LAPLACE, NORMAL, NoiseFamily
 from sbml_infer.problem.sources import with_sources
 

@@ -13,7 +13,7 @@ from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.petab.files import locate, read_yaml
 from sbml_infer.formats.petab.formulas import NUMBER, split
 from sbml_infer.formats.petab.reader import read_petab
-from sbml_infer.formats.sheets.grids import read_sheet
+from sbml_infer.formats.sheets.files import read_sheet
 from sbml_infer.formats.sheets.sheet import Sheet, at
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.priors import Uniform
@@ -67,7 +67,7 @@ def read_selection(path: Path) -> Selection:
     keys = {
         file: x.name if len(plain) == 1 else f"{x.name} ({i})" for i, (file, x) in enumerate(plain.items(), 1)
     }
-    descriptions, subspaces = {}, []
+    descriptions = {}
     for file, description in plain.items():
         own = [options for problem, options in rows.values() if problem == file]
         named = list(dict.fromkeys(name for options in own for name in options))

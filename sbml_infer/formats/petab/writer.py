@@ -16,7 +16,8 @@ from sbml_infer.engines.task import Period
 from sbml_infer.errors import Unsupported
 from sbml_infer.formats.petab import portable
 from sbml_infer.formats.petab.censoring import ELSEWHERE, censoring_columns
-from sbml_infer.formats.petab.experiments import Changes, v1_constants
+from sbml_infer.formats.petab.display import as_text, dataset_ids, visualization
+from sbml_infer.formats.petab.experiments import v1_constants
 from sbml_infer.formats.petab.formulas import formula_text
 from sbml_infer.formats.petab.parameters import Row, needs_version_2, parameter_row
 from sbml_infer.formats.petab.reader import FAMILIES
@@ -25,7 +26,7 @@ from sbml_infer.host import as_path
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import Expr, substitute, symbol, symbols
 from sbml_infer.problem.censoring import is_censored
-from sbml_infer.problem.description import Description, Observable
+from sbml_infer.problem.description import Changes, Description, Observable
 from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.references import used_references
 from sbml_infer.problem.sources import digest, staged
@@ -74,6 +75,9 @@ def write_petab(
     version = (
         2 if None in pairs.values() or any(needs_version_2(p.prior) for p in description.parameters) else 1
     )
+    if version == 2 and ((shown := description.display).charts or shown.experiments):
+        lost.append("PEtab 2 has no visualization table and no names of conditions, so they are left out.")
+        description = replace(description, display=replace(shown, charts=()))
     ids = portable.ids_beside(description)
     tables, columns = (
         _v1_conditions(description, pairs, ids) if version == 1 else _v2_conditions(description, ids)
@@ -117,6 +121,10 @@ def _config(tables: dict[str, str], model: str, version: int) -> str:
     return yaml.safe_dump(config, sort_keys=False)
 
 
+def _named(kind: str, title: str | None) -> Row:
+    return {f"{kind}Name": as_text(title)} if title else {}
+
+
 def _v1_pair(
     description: Description, periods: tuple[Period, ...], recomputed: set[str]
 ) -> tuple[Changes | None, Changes] | None:
@@ -150,15 +158,16 @@ def _v1_conditions(description: Description, pairs: dict[str, Any], ids: Ids) ->
     resting: dict[frozenset, str] = {}
     references = {}
 
-    def add(label: str, changes: Changes) -> str:
-        name = ids.new(label, "condition")
+    def add(label: str, changes: Changes, title: str | None = None) -> str:
+        cells = {target: formula_text(value) for target, value in changes.items()}
         rows.append(
-            {"conditionId": name} | {target: formula_text(value) for target, value in changes.items()}
+            {"conditionId": (name := ids.new(label, "condition")), **_named("condition", title), **cells}
         )
         return name
 
     for label, (before, during) in pairs.items():
-        references[label] = {"simulationConditionId": add(label.rpartition(":")[2], during)}
+        title = description.display.experiments.get(label)
+        references[label] = {"simulationConditionId": add(label.rpartition(":")[2], during, title)}
         if before is not None:
             if (key := frozenset(before.items())) not in resting:
                 resting[key] = add("resting", before)
@@ -194,19 +203,18 @@ def _observations(description: Description, columns: pd.DataFrame, version: int,
                 observable,
                 version,
             )
-            rows.append(row)
+            rows.append(row | _named("observable", description.display.observables.get(str(label))))
             part = pd.DataFrame({"observableId": row["observableId"]}, members.index)
             for kind, positions in used.items():
                 cells = members[[f"override_{position}" for position in positions]].to_numpy()
                 part[f"{kind}Parameters"] = [";".join(map(str, overrides)) for overrides in cells]
             parts.append(part)
-    datasets = Ids()
     table = pd.concat(parts).sort_index().join(columns.reset_index(drop=True))
     table = table.assign(time=points["time"], measurement=points["value"])
-    table["datasetId"] = points["series"].map(
-        {x: datasets.new(str(x), "series") for x in points["series"].unique()}
-    )
-    return {"observable": pd.DataFrame(rows), "measurement": table.join(censoring_columns(points))}
+    table["datasetId"] = dataset_ids(description).to_numpy()
+    charts = visualization(description, table)
+    tables = {"observable": pd.DataFrame(rows), "measurement": table.join(censoring_columns(points))}
+    return tables | ({"visualization": charts} if len(charts) else {})
 
 
 def _observable_row(name: str, observable: Observable, version: int) -> tuple[Row, dict[str, list[int]]]:

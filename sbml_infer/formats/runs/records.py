@@ -123,7 +123,12 @@ SCHEMAS = [
             lambda old: old | {"corrections": ()},
         ),
     ),
-    Schema("display", Display, "experiments observables charts"),
+    Schema(
+        "display",
+        Display,
+        "experiments observables charts datasets",
+        upgrades=(lambda old: old | {"datasets": {}},),
+    ),
     Schema("chart", Chart, "lines title kind data x_label y_label x_scale y_scale"),
     Schema("line", Line, "series label along x_offset y_offset"),
     Schema("population", Population, "individuals effects correlations"),

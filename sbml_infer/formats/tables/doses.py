@@ -13,17 +13,17 @@ from sbml_infer.errors import Error
 from sbml_infer.formats.sheets.sheet import plain
 from sbml_infer.formats.tables.columns import find_column
 from sbml_infer.formats.tables.points import Table
-from sbml_infer.model.editing import Editor, Ids, at_latest_level
-from sbml_infer.model.expression import ONE, symbol
-from sbml_infer.model.model import Model
-from sbml_infer.problem.interventions import Experiment
+from sbml_infer.formats.tables.rows import RESETS
 
 DURATIONS = ("TINF", "DUR")  # of an infusion
 NONMEM = ("EVID", "RATE", "II", "ADDL", "SS", "CMT", *DURATIONS)
 SUBJECTS = ("ID", "subject", "subject id", "USUBJID", "patient", "individual", "animal")
-_COLUMNS = ("species", "time", "amount", "rate")
 MOST_DOSES = 10_000  # of one row
 INSTANT = 1e-9  # the share of its time by which a dose follows a sample that was taken just before it
+
+
+def holds_subjects(column: str) -> bool:
+    return plain(column) in map(plain, SUBJECTS)
 
 
 def with_unmeasured(table: Table, subjects: list[str], treatments: list[str]) -> Table:
@@ -96,7 +96,7 @@ def read_doses(
         if not {*starts[rows]}.isdisjoint(times[own]):
             found[str(label)], times[own] = _in_order(each.take(rows), points.iloc[own])
     points["time"] = times
-    _refuse_returning(measured, [x for x in shared if plain(x) in map(plain, SUBJECTS)], list(shared), doses)
+    _refuse_returning(measured, list(filter(holds_subjects, shared)), list(shared), doses)
     if not is_used.any():
         raise Error(f"{sheet.name}: no dose belongs to rows with measurements. Give both the same labels.")
     if count := doses["row"][~is_used].nunique():
@@ -179,8 +179,7 @@ def _refuse_others(table: Table, doses: pd.DataFrame) -> None:
         sheet.refuse(
             np.isin(event, [1, 4]) & ~is_dose, column, "is {}, but the row has no amount. Give it one."
         )
-        why = "is {}, which resets the model. Give what follows as an experiment of its own."
-        sheet.refuse((event > 2) & (table.times != 0), column, why)
+        sheet.refuse((event > 2) & (table.times != 0), column, RESETS)
     if "CMT" in table.numbers:
         column, targets = find_column(sheet, "CMT"), _numbers(table, "CMT")
         parts = [
@@ -230,49 +229,3 @@ def _in_order(doses: pd.DataFrame, points: pd.DataFrame) -> tuple[pd.DataFrame, 
                 dose["time"], 1
             )
     return doses, times
-
-
-def as_experiment(model: Model, doses: pd.DataFrame, infusions: Mapping[str, str]) -> Experiment:
-    """`infusions` are the parameters for each species' rate of inflow."""
-    at: dict[float, dict[str, float | str]] = {}
-    boluses: dict[tuple[str, float], float] = {}
-    for name, time, amount, rate in zip(*(doses[x].tolist() for x in _COLUMNS), strict=True):
-        if not rate:
-            boluses[name, time] = boluses.get((name, time), 0.0) + amount
-    for (name, time), amount in sorted(boluses.items()):
-        size = model.equations.compartments.get(name)
-        at.setdefault(time, {})[name] = f"{name} + {amount!r}" + (f" / {size}" if size else "")
-    for name, own in doses[doses["rate"] > 0].groupby("species") if infusions else ():
-        starts, ends = own["time"], own["time"] + own["amount"] / own["rate"]
-        for time in {*starts, *ends}:
-            at.setdefault(time, {})[infusions[name]] = own["rate"][(starts <= time) & (time < ends)].sum()
-    return Experiment(at=at)
-
-
-def with_infusions(model: Model, species: Collection[str], ids: Ids) -> tuple[Model, dict[str, str]]:
-    """The model in which each of `species` flows in at the rate of a new parameter, and those by species."""
-    if not species:
-        return model, {}
-    editor, equations = Editor(at_latest_level(model.document())), model.equations
-    sbml, rates = editor.model, {name: ids.new(f"{name}_infusion_rate") for name in species}
-    for name, rate in rates.items():
-        editor.declare(rate, 0, constant=True)
-        element, size = sbml.getSpecies(name), equations.compartments.get(name)
-        if name in equations.rates:
-            inflow = symbol(rate) / (symbol(size) if size else ONE)
-            sbml.getRateRule(name).setMath(editor.math(equations.rates[name] + inflow))
-        elif element is None or element.getBoundaryCondition() or element.getConstant():
-            raise Error(
-                f"'{name}' cannot be infused, because neither reactions nor a rate rule can change it."
-            )
-        else:
-            factor = element.getConversionFactor() or sbml.getConversionFactor()
-            reaction = sbml.createReaction()
-            reaction.initDefaults()
-            reaction.setId(ids.new(f"{name}_infusion"))
-            reaction.setReversible(False)
-            reaction.addProduct(element, 1)
-            reaction.createKineticLaw().setMath(
-                editor.math(symbol(rate) / (symbol(factor) if factor else ONE))
-            )
-    return Model(editor.text(), model.name, model.path), rates

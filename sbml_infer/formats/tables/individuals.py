@@ -17,7 +17,7 @@ from sbml_infer.formats.tables.options import Options
 from sbml_infer.model.editing import Ids
 from sbml_infer.model.expression import symbol, symbols
 from sbml_infer.model.model import Model
-from sbml_infer.problem.description import Description
+from sbml_infer.problem.description import Description, named_overrides
 from sbml_infer.problem.population import Effect, Population, not_for_individuals
 from sbml_infer.problem.priors import Uniform
 from sbml_infer.problem.revisions import with_estimated, with_fixed
@@ -142,9 +142,8 @@ def _refuse(description: Description, individuals: Mapping[str, str], varied: li
     for observable in description.observables.values():
         if observable.family.integrates_width:
             raise not_for_individuals(f"{observable.family.name.title()} noise", "Use normal noise.")
-    for _, cells in description.measurements.filter(like="override_").items():
-        for name in {*varied}.intersection(cells.unique()):
-            raise not_for_individuals(
-                f"Varying '{name}', which belongs to the noise or to a group of points,",
-                "Vary a parameter of the model, or one that the observable's formula has for all points.",
-            )
+    for name in named_overrides(description.measurements).intersection(varied):
+        raise not_for_individuals(
+            f"Varying '{name}', which belongs to the noise or to a group of points,",
+            "Vary a parameter of the model, or one that the observable's formula has for all points.",
+        )

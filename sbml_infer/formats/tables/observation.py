@@ -14,7 +14,7 @@ from sbml_infer.formats.tables.part import Names, Part, blot_columns, source_col
 from sbml_infer.formats.tables.points import Table
 from sbml_infer.model.expression import ONE, Expr, number, symbol, symbols
 from sbml_infer.problem.counts import Binomial
-from sbml_infer.problem.description import Observable
+from sbml_infer.problem.description import Observable, named_overrides
 from sbml_infer.problem.noise import deviation
 from sbml_infer.problem.priors import LogUniform, Uniform
 from sbml_infer.problem.space import Parameter
@@ -94,12 +94,7 @@ class Observation:
 
     def mentioned(self) -> set[str]:
         """The ids that formulas and overrides read."""
-        found = {
-            x
-            for rows in self.rows
-            for _, cells in rows.filter(like="override_").items()
-            for x in cells.unique()
-        }
+        found = {x for rows in self.rows for x in named_overrides(rows)}
         for observable in self.observables.values():
             found |= {*symbols(observable.formula)} - {*observable.placeholders}
         return found

@@ -16,6 +16,7 @@ import pandas as pd
 from sbml_infer.arrays import as_list
 from sbml_infer.errors import Error, quoted, unknown
 from sbml_infer.formats.sheets.sheet import tidy
+from sbml_infer.formats.sheets.workbooks import is_workbook
 from sbml_infer.formats.tables.table import Data, Reading
 from sbml_infer.problem.interventions import Experiment, require_experiment
 from sbml_infer.problem.noise import NoiseFamily
@@ -170,10 +171,6 @@ class Dataset:
 
 
 Tables: TypeAlias = Data | Dataset | Sequence[Data | Dataset] | Mapping[str, Data | Dataset]
-
-
-def is_workbook(data: Data) -> bool:
-    return isinstance(data, str | PathLike) and Path(data).suffix.lower() in (".xlsx", ".xlsm")
 
 
 def datasets(data: Tables, sheets: Sequence[str] = ()) -> dict[str, Dataset]:

@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import as_list
-from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, listing
-from sbml_infer.formats.sheets.sheet import plain
 from sbml_infer.formats.tables import design
 from sbml_infer.formats.tables.columns import find_column
-from sbml_infer.formats.tables.design import Changes
-from sbml_infer.formats.tables.doses import NONMEM, SUBJECTS, as_experiment, read_doses, with_unmeasured
+from sbml_infer.formats.tables.doses import NONMEM, SUBJECTS, holds_subjects, read_doses, with_unmeasured
+from sbml_infer.formats.tables.dosing import as_experiment
 from sbml_infer.formats.tables.limits import MONOLIX, ends_of, with_ranges
 from sbml_infer.formats.tables.noises import Noise, noise_of
 from sbml_infer.formats.tables.options import Options
@@ -28,6 +26,8 @@ from sbml_infer.model.editing import Ids, spelled
 from sbml_infer.model.expression import Expr
 from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
+from sbml_infer.problem.counts import Binomial
+from sbml_infer.problem.description import Changes, Experiments
 from sbml_infer.problem.interventions import Experiment, intervene
 
 
@@ -67,9 +67,7 @@ class Part:
     added: dict[str, list[Experiment]]  # by experiment, those that its labels name
     doses: dict[str, pd.DataFrame]  # likewise
 
-    def periods(
-        self, model: Model, given_ids: Collection[str], infusions: Mapping[str, str]
-    ) -> dict[str, tuple[Period, ...]]:
+    def periods(self, model: Model, given_ids: Collection[str], infusions: Mapping[str, str]) -> Experiments:
         """`infusions` are the model's parameters for each species' rate of inflow."""
         found = design.periods(model, self.during, self.before, self.stimuli, given_ids)
         for label, periods in found.items():
@@ -82,6 +80,10 @@ class Part:
 def is_table(source: Data) -> bool:
     """Other text is the name of a column."""
     return not isinstance(source, str) or source.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".xlsm"))
+
+
+def require_numbers(table: Table, points: pd.DataFrame) -> None:
+    table.refuse(points[points["mark"] != ""], "column", "is {}, but an input needs a number.")
 
 
 def blot_columns(options: Options, option: str, observable: str) -> list[str]:
@@ -123,7 +125,7 @@ def read_part(
         declared,
     )
     _refuse_twins(table, [*treatments, *subjects])
-    subjects = subjects or [column for column in table.groups if options.doses and _holds_subjects(column)]
+    subjects = subjects or [column for column in table.groups if options.doses and holds_subjects(column)]
     for column, known in labelled.items():
         cells = table.conditions[column]
         why = f"is {{}}, which names no experiment. Add it to those that do: {listing(list(known))}."
@@ -195,10 +197,6 @@ def read_part(
     )
 
 
-def _holds_subjects(column: str) -> bool:
-    return plain(column) in map(plain, SUBJECTS)
-
-
 def _refuse_twins(table: Table, columns: list[str]) -> None:
     """The labels 1 and 1.0 would give their experiments one name."""
     for column in columns:
@@ -232,7 +230,7 @@ def _read(
         x for option in ("scale_per", "offset_per") for some in options.every(option) for x in as_list(some)
     ]
     numbers = [end for limits in options.every("limits") for end in ends_of(limits)]
-    numbers += [getattr(noise, "trials", None) for noise in options.every("noise")]
+    numbers += [noise.trials for noise in options.every("noise") if isinstance(noise, Binomial)]
     blots = [column for column in blots if column != "observable"]
     explained = [*options.set, *options.set.values(), *options.per, *options.experiments]
     table = read_table(
@@ -252,11 +250,9 @@ def _read(
         subjects=SUBJECTS if options.doses and not options.individuals else (),
     )
     for observable, points in table.points.groupby("observable"):
-        sources, trials = (
-            source_columns(options, str(observable)),
-            getattr(options.of("noise", str(observable)), "trials", None),
-        )
-        for column in (*sources, *ends_of(options.of("limits", str(observable))), trials):
+        sources, noise = source_columns(options, str(observable)), options.of("noise", str(observable))
+        trials = [noise.trials] if isinstance(noise, Binomial) else []
+        for column in (*sources, *ends_of(options.of("limits", str(observable))), *trials):
             if isinstance(column, str):
                 find_column(table.sheet, column)
         for column in sources:
@@ -271,7 +267,7 @@ def _with_ranges(table: Table, options: Options, noises: Mapping[str, Noise]) ->
         if name in noises:
             points = with_ranges(table, points, options.of("limits", name), noises[name].family.counts)
         else:
-            table.refuse(points[points["mark"] != ""], "column", "is {}, but an input needs a number.")
+            require_numbers(table, points)
         parts.append(points)
     return replace(table, points=pd.concat(parts).sort_index().assign(reference=""))
 

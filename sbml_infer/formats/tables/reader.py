@@ -14,17 +14,16 @@ import numpy as np
 import pandas as pd
 
 from sbml_infer.arrays import as_list
-from sbml_infer.engines.task import Period
 from sbml_infer.errors import Error, unknown
 from sbml_infer.formats.tables import design
-from sbml_infer.formats.tables.doses import with_infusions
+from sbml_infer.formats.tables.dosing import with_infusions
 from sbml_infer.formats.tables.estimates import Priors, as_requests, choose_parameters, is_pattern
 from sbml_infer.formats.tables.individuals import Variation
+from sbml_infer.formats.tables.inputs import with_inputs
 from sbml_infer.formats.tables.observation import Observation
 from sbml_infer.formats.tables.options import BY_OBSERVABLE, Dataset, Options, Tables, datasets
 from sbml_infer.formats.tables.part import Names, Part, is_table, read_part
 from sbml_infer.formats.tables.scales import centred_backgrounds, centred_scales, scale_parameter
-from sbml_infer.formats.tables.table import read_table
 from sbml_infer.formats.tables.times import seconds
 from sbml_infer.host import as_path
 from sbml_infer.model.editing import Ids
@@ -33,12 +32,10 @@ from sbml_infer.model.model import Model
 from sbml_infer.model.settable import require_settable
 from sbml_infer.model.usage import stated_math
 from sbml_infer.problem.censoring import with_shared_ranges
-from sbml_infer.problem.description import Description, Simulated, series_labels
+from sbml_infer.problem.description import Description, Experiments, Simulated, series_labels
 from sbml_infer.problem.revisions import with_fixed
 from sbml_infer.problem.sources import with_sources
 from sbml_infer.problem.space import Parameter
-
-Experiments = dict[str, tuple[Period, ...]]
 
 
 def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) -> Description:
@@ -66,7 +63,7 @@ def describe(model: Model, data: Tables, priors: Priors = None, **options: Any) 
     _require_measured(parts, options)
     for part in parts:
         _require_measured([part], tables[part.name].options)
-    model = _with_inputs(model, parts)
+    model = with_inputs(model, parts)
     infused = {x for part in parts for own in part.doses.values() for x in own["species"][own["rate"] > 0]}
     model, infusions = with_infusions(model, sorted(infused), names.ids)
 
@@ -192,38 +189,6 @@ def _require_measured(parts: Sequence[Part], options: Mapping[str, Any]) -> None
                     f"--relative-to {first}={name}={value}, or { {first: {name: value}} }."
                 )
             raise unknown(name, [*measured, *headers], f"measured in {' or '.join(x.name for x in sheets)}")
-
-
-def _with_inputs(model: Model, parts: Sequence[Part]) -> Model:
-    for name in dict.fromkeys(name for part in parts for name in part.options.inputs):
-        courses = {part.name: _courses(model, part, name) for part in parts if name in part.options.inputs}
-        distinct = {course for own in courses.values() for course in own.values()}
-        choices = []
-        for part in parts:
-            if part.name not in courses and len(distinct) > 1:
-                raise Error(
-                    f"The input '{name}' has no values for {part.table.sheet.name}. Give it a course there."
-                )
-            own = courses.get(part.name) or dict.fromkeys(part.during, *distinct)
-            choices += design.input_choices(name, own, part.during, part.before)
-        model = design.add_input(model, name, choices)
-    return model
-
-
-def _courses(model: Model, part: Part, name: str) -> dict[str, Expr]:
-    source, main = part.options.inputs[name], part.table
-    if is_table(source):
-        reading = replace(part.options.reading, time=None, sheet=None, ignore=())
-        table = read_table(source, model, [name], {}, [], reading)
-        table.refuse(
-            table.points[table.points["mark"] != ""], "column", "is {}, but an input needs a number."
-        )
-        main.notes.extend(table.notes)
-        main.warnings.extend(table.warnings)
-        points = table.points[table.points["observable"] == name].assign(experiment="")
-    else:
-        points = main.points.assign(experiment=part.labels)[main.points["observable"] == source]
-    return design.input_courses(name, points.dropna(subset="value"), part.during)
 
 
 def _experiments(

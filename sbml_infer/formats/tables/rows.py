@@ -17,6 +17,8 @@ from sbml_infer.formats.tables.conventions import TOTALS, is_unit
 from sbml_infer.formats.tables.headers import Vocabulary, word
 from sbml_infer.formats.tables.times import is_time, seconds
 
+RESETS = "is {}, which resets the model. Give what follows as an experiment of its own."
+
 
 def with_headers_as_written(sheet: Sheet, vocabulary: Vocabulary) -> Sheet:
     """pandas and R make repeated headers `S.1`, `S.2` or `S...3`, and a blank one `Unnamed: 2` or `...3`."""
@@ -75,8 +77,7 @@ def event_rows(sheet: Sheet, roles: Mapping[str, str], reads_events: bool) -> di
     flags = [roles[name] for name in ("EVID", "MDV") if name in roles]
     numbers = {column: np.nan_to_num(cells) for column, cells in read_numbers(sheet, flags).items()}
     if "EVID" in roles and not reads_events:
-        why = "is {}, which resets the model. Give what follows as an experiment of its own."
-        sheet.refuse(numbers[roles["EVID"]] > 2, roles["EVID"], why)
+        sheet.refuse(numbers[roles["EVID"]] > 2, roles["EVID"], RESETS)
     columns = {word(header): column for column, header in sheet.headers.items()}
     if not flags and {"amt", "dv"} <= columns.keys():
         amount, value = (pd.to_numeric(sheet[columns[name]], errors="coerce") for name in ("amt", "dv"))

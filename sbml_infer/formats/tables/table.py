@@ -18,7 +18,8 @@ import pandas as pd
 
 from sbml_infer.arrays import Bools, Floats
 from sbml_infer.errors import Error, listing, quoted, suggestion
-from sbml_infer.formats.sheets.grids import frame_sheet, read_sheet
+from sbml_infer.formats.sheets.files import read_sheet
+from sbml_infer.formats.sheets.grids import frame_sheet
 from sbml_infer.formats.sheets.numbers import is_number, read_numbers
 from sbml_infer.formats.sheets.sheet import Sheet, plain, tidy
 from sbml_infer.formats.tables import leftovers

@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from sbml_infer.methods.individuals.ascent import Ascent, Integral, covariance
+from sbml_infer.methods.method import in_turn
 from sbml_infer.methods.target import Hierarchical
 from sbml_infer.problem.cohort import FEWEST_DRAWS, Cohort
 from sbml_infer.problem.space import Space
@@ -76,9 +77,7 @@ def _least_cost(target: Hierarchical, start: Ascent, integral: Integral, name: s
     information = start.information * (np.outer(is_other, is_other) | np.eye(len(space), dtype=bool))
     ascent = Ascent(start.position, start.effects, information)
     for _ in range(ITERATIONS):
-        ascent = ascent.advance(
-            held, integral, rng, lambda work, blocks: [work(held, x) for x in blocks], ascent.iterations == 1
-        )
+        ascent = ascent.advance(held, integral, rng, in_turn(held), ascent.iterations == 1)
         if ascent.gain < LEVEL:
             break
     theta = space.theta(ascent.position)

@@ -9,7 +9,7 @@ from operator import truediv
 
 from sbml_infer.errors import Unsupported, listing
 from sbml_infer.model.calculus import derivative, gradients
-from sbml_infer.model.equations import Equations, read_equations
+from sbml_infer.model.equations import Equations, conversion_factor, read_equations
 from sbml_infer.model.expression import (
     ONE,
     TIME,
@@ -261,8 +261,7 @@ def _add_flows(unknowns: Unknowns, network: _Network, extents: Vector, factor: E
 
 
 def _factor(writer: Writer, name: str) -> Expr:
-    factor = writer.model.getSpecies(name).getConversionFactor() or writer.model.getConversionFactor()
-    return symbol(factor) if factor else ONE
+    return conversion_factor(writer.model.getSpecies(name))
 
 
 def event_unit(unknowns: Unknowns, name: str) -> Expr:

@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 import pytest
 import yaml
+from scipy import stats
 
 import sbml_infer as si
 from sbml_infer.formats.petab.display import without_tex
@@ -46,6 +49,38 @@ def test_names_and_charts_are_read_and_stored(tmp_path):
         Chart(courses, "Courses", y_label="Ca²⁺ [μM]"),
         Chart((Line(("y",), along="L"),), x_scale="log10"),
     )
+
+
+def shown(problem):
+    """What is drawn, with measured values in place of the names of series."""
+    description = problem.description
+    values, display = description.measurements.set_index("series")["value"], description.display
+    charts = [
+        replace(x, lines=[replace(y, series=sorted(values[values.index.isin(y.series)])) for y in x.lines])
+        for x in display.charts
+    ]
+    return display.experiments, display.observables, charts, values.index.factorize()[0].tolist()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        CHARTS,
+        "plotId,yValues,datasetId,legendEntry,plotTypeData\np,x,,=all,replicate\nq,x,Wu,-Wu,\nr,,,,",
+    ],
+)
+def test_names_and_charts_survive_a_save(tmp_path, table):
+    saved = (problem := load(tmp_path, table)).save(tmp_path / "saved")
+    assert problem.description.display.charts and shown(si.Problem.load(saved)) == shown(problem)
+    assert "\t=" not in (tmp_path / "saved" / "problem_visualizations.tsv").read_text()
+
+
+def test_a_chart_goes_with_its_data_and_version_2_has_none(tmp_path):
+    smaller = load(tmp_path).drop("y")
+    assert shown(si.Problem.load(smaller.save(tmp_path / "one")))[2] == shown(smaller)[2][:1]
+    with pytest.warns(UserWarning, match="no visualization table"):
+        saved = smaller.free({"k": stats.gamma(2)}).save(tmp_path / "two")
+    assert shown(si.Problem.load(saved))[:3] == ({}, {"x": "Level"}, [])
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,20 @@ def test_a_workbook_with_a_title_merged_cells_and_other_sheets(tmp_path):
         points(path, sheet="again")
 
 
+def test_hidden_rows_are_refused_if_they_hold_numbers(tmp_path):
+    book, path = Workbook(), tmp_path / "blots.xlsx"
+    for row in (["Blots of 3 May"], ["time", "A"], [0, 1], [1, 9], [2, 3], ["a remark"]):
+        book.active.append(row)
+    for row in (1, 6):
+        book.active.row_dimensions[row].hidden = True
+    book.save(path)
+    assert len(points(path)) == 3
+    book.active.row_dimensions[4].hidden = True
+    book.save(path)
+    with pytest.raises(si.Error, match=r"hidden or filtered out: 4\. Show them"):
+        points(path)
+
+
 def test_comments_are_skipped_and_labels_are_not(file):
     table = file("gel,time,A\n# scanned twice, see notes\n# 1,0,5\n#\xa01,1,6\n")
     assert describe(MODEL, table, scale_per="gel").measurements["series"].tolist() == ["A, gel # 1"] * 2
