@@ -15,6 +15,7 @@ from sbml_infer.engines.task import Period
 from sbml_infer.model.expression import symbols
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.references import along_curves
 
 CURVE_TIMES = 61
 
@@ -39,8 +40,8 @@ class Grid:
     ) -> Grid:
         """Points that each lie a share of the way from one measurement to another, and are made like the
         first. Numbers among their overrides, such as stated SDs, are interpolated."""
-        description = problem.description
-        points, others = (description.measurements.iloc[own].reset_index(drop=True) for own in rows)
+        description, table = problem.description, along_curves(problem.description)
+        points, others = (table.iloc[own].reset_index(drop=True) for own in rows)
         for column in points.filter(like="override_"):
             low, high = (pd.to_numeric(own[column], errors="coerce") for own in (points, others))
             between = low + shares * (high - low)

@@ -47,6 +47,16 @@ def with_reference_points(description: Description) -> tuple[Description, dict[s
     ), members
 
 
+def along_curves(description: Description) -> pd.DataFrame:
+    """The measurements, with 1 for the corrections that change along a series, as those of a control at each
+    time do. No curve could pass through them."""
+    table = description.measurements
+    for column, cells in table.filter(like="override_").items() if description.corrections else ():
+        changes = cells.groupby(table["series"]).transform("nunique") > 1
+        table = table.assign(**{str(column): cells.mask(changes & cells.isin(description.corrections), 1.0)})
+    return table
+
+
 def follows_time(reference: tuple[Simulated, ...]) -> bool:
     return not reference[0].times
 

@@ -20,6 +20,7 @@ from sbml_infer.problem.description import Description, start_of
 from sbml_infer.problem.display import Chart, Line
 from sbml_infer.problem.grid import Grid
 from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.references import along_curves
 from sbml_infer.report import style
 from sbml_infer.report.conditions import Conditions, Setting
 
@@ -356,7 +357,7 @@ class Layout:
 def _annotated(description: Description) -> pd.DataFrame:
     """The measurements, with the `overrides` that their formula reads, the `blot` (a number for those that
     are ids), the `curve` of the model on which each lies, and the `source` in its series' name."""
-    table = description.measurements.reset_index(drop=True)
+    table = along_curves(description).reset_index(drop=True)
     overrides, blots = np.full((2, len(table)), "", object)
     for name, rows in table.groupby("observable").indices.items():
         observable = description.observables[str(name)]

@@ -42,6 +42,16 @@ def test_a_control_follows_the_time_of_a_prediction_also_from_a_run_folder(tmp_p
     assert found.tolist() == pytest.approx(np.exp(-0.5 * np.array([0.3, 5])), rel=1e-3)
 
 
+def test_courses_with_a_measured_control_at_each_time_are_drawn_as_courses():
+    table = pd.DataFrame({"time": [1, 2, 3] * 3, "u": np.repeat([1, 2, 4], 3), "x_sd": 0.1})
+    problem = si.Problem(
+        RISE, table.assign(x=table["u"]), ["k"], relative_to={"x": {"u": 1}}, engine="roadrunner"
+    )
+    [axes] = si.Fit.at(problem, np.array([1, 0.8, 1.1, 1.2])).plot("curves").axes
+    curves = [y[1:] for y in (line.get_ydata() for line in axes.lines) if len(y) > 9]
+    assert [(y.min(), y.max()) for y in curves] == [pytest.approx((u, u), 1e-3) for u in (1, 2, 4)]
+
+
 def test_a_dose_response_is_drawn_over_its_doses():
     doses = [100, 0, 0.1, 10]
     problem = si.Problem(RISE, pd.DataFrame({"u": doses, "x": 1}), ["k"], time=1, engine="roadrunner")

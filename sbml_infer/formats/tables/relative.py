@@ -116,7 +116,11 @@ def _with_errors_of_references(
     sd = sd.mask(lacking, np.interp(1, value[others.index], others) if has_sds else np.nan)
     if has_sds and (lacking & is_shared).any():
         table.notes.append(f"A reference of {name} without an SD takes that of the nearest values.")
-    corrections = {x: ids.new(f"correction_{name}") for x in np.unique(sets[is_shared])}
+    corrections = {x: ids.new(f"correction_{name}") for x in sets[is_shared].unique()}
+    if corrections:
+        table.notes.append(
+            f"Each measured reference of {name} gets a correction, a factor for its own error."
+        )
     cells = pd.Series([corrections.get(x, 1.0) for x in sets], sets.index, object)
     return points.assign(sd=sd, correction=cells), is_trivial
 
