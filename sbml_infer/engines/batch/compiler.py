@@ -13,6 +13,7 @@ from sbml_infer.model.expression import LOGICAL, Expr, dependents, number, walk
 
 # LLVM's time grows faster than the length of a function, so long ones are cut into pieces of this many nodes.
 PIECE = 300
+MINUS = number(-1)
 
 _OPERATIONS: dict[str, Callable[..., Value]] = {
     "add": lambda *terms: reduce(operator.add, terms),
@@ -45,6 +46,7 @@ class Compiler:
         self._cells: dict[Expr, Array] = {}
         self._varying: set[Expr] = set()
         self._constants: list[tuple[Expr, Array]] = []
+        self._spare: list[Array] = []  # cells that carry values between the pieces of any routine
 
     def bind(self, leaves: Iterable[Expr], array: Array, varying: bool) -> None:
         """Say where the values of symbols stand, and whether they change between two calls of `refresh`."""
@@ -116,25 +118,43 @@ class Compiler:
         uses: dict[Expr, list[int]] = {}
         for index, root in enumerate(roots):
             uses.setdefault(root, []).append(index)
-        nodes = [x for x in walk(roots, stop=known.__contains__) if x in uses or (x.args and x not in known)]
-        last_piece = {arg: i // PIECE for i, node in enumerate(nodes) for arg in node.args}
+
+        def is_computed(node: Expr) -> bool:
+            return bool(node.args) and node not in known
+
+        def unsigned(node: Expr) -> Expr:
+            """A negation is free where it is used, so it is never carried."""
+            is_negation = node.op == "mul" and node.args[0] is MINUS and len(node.args) == 2
+            return unsigned(node.args[1]) if is_negation and node not in known else node
+
+        nodes = list(walk(roots, stop=known.__contains__))
+        nodes = [x for x in nodes if x in uses or (is_computed(x) and unsigned(x) is x)]
+        last_piece = {unsigned(arg): i // PIECE for i, node in enumerate(nodes) for arg in node.args}
+        carried: dict[Expr, Array] = {}
 
         def write_piece(piece: int, target: Array) -> None:
             values: dict[Expr, Value] = {}
 
             def value(node: Expr) -> Value:
+                if node.op == "number":
+                    return code.value(node.value)
+                if unsigned(node) is not node:
+                    return -code.value(value(node.args[1]))
                 if node not in values:
-                    values[node] = code.value(node.value) if node.op == "number" else known[node].get()
+                    values[node] = (
+                        known.get(node) or carried.get(node) or place(target, uses[node][0])
+                    ).get()
                 return values[node]
 
             for node in nodes[piece * PIECE : (piece + 1) * PIECE]:
-                if node.args and node not in known:
+                if is_computed(node) and unsigned(node) is node:
                     values[node] = _operate(node, [value(arg) for arg in node.args], node in fast)
-                    if last_piece.get(node, piece) > piece:
-                        known[node] = code.array()
-                        known[node].set(values[node])
+                    if last_piece.get(node, piece) > piece and node not in uses:
+                        carried[node] = self._spare.pop() if self._spare else code.array()
+                        carried[node].set(values[node])
                 for index in uses.get(node, ()):
                     place(target, index).set(value(node))
+            self._spare += [carried.pop(x) for x in values if x in carried and last_piece[x] == piece]
 
         pieces = [
             code.routine(partial(write_piece, piece), width) for piece in range(-(-len(nodes) // PIECE))
@@ -156,6 +176,8 @@ def _operate(node: Expr, args: list[Value], fast: bool) -> Value:
     ]
     if op == "pow" and node.args[1] is number(0.5):
         return code.intrinsic("sqrt", args[0])
+    if op == "mul" and node.args[0] is MINUS:  # unlike a product, a negation fuses with a sum
+        return -_OPERATIONS[op](*args[1:])
     operation = _OPERATIONS.get(op) or (_FAST.get(op) if fast else None)
     return operation(*args) if operation else _lane_by_lane(op.removeprefix(EXACT), *args)
 

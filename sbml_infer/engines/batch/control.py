@@ -68,8 +68,7 @@ class Control:
                 stepper.rest()
                 find(found)
         stepper.take_stages(self._lift)
-        error, lowest, is_short = code.array(), code.array(), self.is_short(1e-13)
-        lowest.set(0.0)
+        lowest, is_short = code.local(0.0), self.is_short(1e-13)
 
         def propose(i: int | Value) -> Value:
             old, (new, estimate) = stepper.y[i], stepper.end(i)
@@ -78,7 +77,7 @@ class Control:
             lowest.set(code.min(code.where(old >= 0.0, new, 0.0), lowest.get()))
             return estimate
 
-        error.set(self.norm(propose))
+        error = code.local(self.norm(propose))
         if stepper.tableau.gamma and self._has_poles:
             error.set(math.inf, where=stepper.is_unstable())
         with code.when(doubted := moving & (error.get() <= 1.0) & is_doubted(error.get())):
@@ -89,8 +88,7 @@ class Control:
         return error.get()
 
     def norm(self, error: Callable[[int | Value], Value]) -> Value:
-        total = self.code.array()
-        total.set(0.0)
+        total = self.code.local(0.0)
         for i in self.stepper.states():
             scaled = error(i) * self.weights[i]
             total.set(total.get() + scaled * scaled)
@@ -148,7 +146,7 @@ class Control:
         """Put t + share * h, and these states at that time, where expressions read them."""
         code, stepper = self.code, self.stepper
         stepper.set_time(share)
-        (lowest := code.array()).set(0.0)
+        lowest = code.local(0.0)
         for i in stepper.each(states):
             stepper.point[i] = value = polynomial(share, stepper.curve(i))
             lowest.set(code.min(value, lowest.get()))
@@ -211,18 +209,16 @@ class Control:
 
     def _is_undefined(self, where: Value) -> Value:
         """Where the rates themselves are, at (t, y), so that no other solver could do better."""
-        total = self.code.array()
+        total = self.code.local(0.0)
         with self.code.when(where):
             self.stepper.rest()
             slopes = self.stepper.slopes_here()
-            total.set(0.0)
             for i in self.stepper.states():
                 total.set(total.get() + abs(slopes[i]))
         return ~(total.get() < math.inf)
 
     def _largest_state(self) -> Value:
-        largest = self.code.array()
-        largest.set(0.0)
+        largest = self.code.local(0.0)
         for i in self.stepper.states():
             largest.set(self.code.max(abs(self.stepper.y[i]), largest.get()))
         return largest.get()

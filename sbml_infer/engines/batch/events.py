@@ -125,9 +125,8 @@ class Watch:
 
     def roughness(self) -> Value:
         """As an error. At 1 or below, no gap can have dipped to 0 and back between two looks."""
-        code, worst = self.code, self.code.array()
+        code, worst = self.code, self.code.local(0.0)
         self._control.stepper.fit_curve(self._states)
-        worst.set(0.0)
         if not self._gaps + self._phases:
             return worst.get()
         for look, samples in enumerate(self._samples):
@@ -153,8 +152,7 @@ class Watch:
     def first_turn(self, accepted: Value) -> tuple[Value, Value]:
         """The shares of the step just before and after the first switch turns. More than 1 if none does."""
         code = self.code
-        low, high = code.array(), code.array()
-        high.set(2.0)
+        low, high = code.local(0.0), code.local(2.0)
         for look in reversed(range(1, self._looks + 1)):
             high.set(look / self._looks, where=accepted & self._has_turned(code.value(look / self._looks)))
         with code.when(found := high.get() <= 1.0):
@@ -179,8 +177,7 @@ class Watch:
         code = self.code
         self._control.interpolate(share, self._states)
         self._read(self._now)
-        turned = code.array()
-        turned.set(0.0)
+        turned = code.local(0.0)
         for index in code.count(self._count if count is None else count):
             turned.set(code.max(abs(self._now[index] - self._sides[index]), turned.get()))
         return turned.get() > 0.0

@@ -127,10 +127,8 @@ class Direct(Kernel):
 
     def _sum_propensities(self) -> tuple[Value, Value]:
         """Puts the running sums in `_sums`. Gives the total, and where no propensity is amiss."""
-        code, total, lowest = self.code, self.code.array(), self.code.array()
+        code, total, lowest = self.code, self.code.local(0.0), self.code.local(0.0)
         self._propensities(self._sums)
-        total.set(0.0)
-        lowest.set(0.0)
         for j in code.count(self._count, unrolled=UNROLLED):
             lowest.set(code.min(propensity := self._sums[j], lowest.get()))
             self._sums[j] = running = total.get() + code.where(propensity < 0.0, 0.0, propensity)
@@ -139,9 +137,8 @@ class Direct(Kernel):
 
     def _fire(self, fires: Value, target: Value) -> None:
         """The step at which the running sum passes `target`."""
-        code, passed = self.code, self.code.array()
+        code, passed = self.code, self.code.local(fires)
         target = code.where(fires, target, -1.0)
-        passed.set(fires)
         for j in code.count(self._count, unrolled=UNROLLED):
             now = code.value(self._sums[j] <= target)
             self._fired[j] = passed.get() - now

@@ -92,8 +92,7 @@ class History:
         """A step longer than a lag extrapolates. This is the squared error that it made in doing so."""
         code, stepper = self.code, self._stepper
         stepper.fit_curve(self._states)
-        error, shortest = code.array(), code.value(math.inf)
-        error.set(0.0)
+        error, shortest = code.local(0.0), code.value(math.inf)
         for k in range(len(self._windows)):
             shortest = code.min(self._lags[k], shortest)
         with code.when(shortest < stepper.h.get()):

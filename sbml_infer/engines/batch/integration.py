@@ -132,8 +132,8 @@ class Integration(Kernel):
     def watched(self, moving: Value, error: Value) -> tuple[Value, Value]:
         """The step's error with the conditions under control too, and the share at which one turns."""
         assert self.watch
-        code, total = self.code, self.code.array()
-        total.set(code.where((roughness := self.watch.roughness()) > error, roughness, error))
+        code = self.code
+        total = code.local(code.where((roughness := self.watch.roughness()) > error, roughness, error))
         before, after = self.watch.first_turn(moving & (total.get() <= 1.0))
         with code.when(turned := after <= 1.0):
             # The stages may all have missed a pole, a pulse or a window. Explicit defects overstate errors.

@@ -15,6 +15,7 @@ INTEGER, SCALAR, FLAG, POINTER = "i64", "double", "i1", "ptr"
 UNROLLED = 6  # loops up to this long are written out
 # For tests: check every index at run time. One that is out of bounds is not used, and sets `Code.fault`.
 CHECKED = False
+_LOCAL = "%local"
 
 _FLOAT = {"+": "fadd contract", "-": "fsub contract", "*": "fmul contract", "/": "fdiv"}
 _FLOAT |= {"<": "fcmp olt", "<=": "fcmp ole", "==": "fcmp oeq"}
@@ -137,7 +138,8 @@ class Array:
     def set(self, value: Operand, where: Value | None = None) -> None:
         if where is not None:
             # Volatile, or LLVM makes this a masked store, which is very slow on some processors.
-            old = self.base.code.emit(self.type, f"load volatile {self.type}, {self.address()}")
+            load = "load" if self.base.name.startswith(_LOCAL) else "load volatile"
+            old = self.base.code.emit(self.type, f"{load} {self.type}, {self.address()}")
             value = self.base.code.where(where, value, old)
         self[0] = value
 
@@ -257,13 +259,16 @@ class Code:
         self.size += length
         return Array(Value(self, POINTER, "%workspace"), self.VECTOR, self.size - length, (0, length))
 
-    def integer(self, initial: Operand) -> Array:
-        """A variable of the current function."""
-        name = self._name("%integer")
-        self._lines.insert(1, f"{name} = alloca i64")
-        variable = Array(Value(self, POINTER, name), INTEGER)
+    def local(self, initial: Operand, type: str | None = None) -> Array:
+        """A variable of the current function, which can stay in a register. By default a vector."""
+        name, type = self._name(_LOCAL), type or self.VECTOR
+        self._lines.insert(1, f"{name} = alloca {type}")
+        variable = Array(Value(self, POINTER, name), type)
         variable.set(initial)
         return variable
+
+    def integer(self, initial: Operand) -> Array:
+        return self.local(initial, INTEGER)
 
     def table(self, items: Sequence[int]) -> Array:
         name = self._name("@table")
@@ -276,7 +281,7 @@ class Code:
         """Its first argument is the workspace. Functions may be defined while another is being written."""
         arguments = [Value(self, type, f"%{key}") for key, type in types.items()]
         signature = ", ".join(["ptr %workspace", *map(str, arguments)]).replace("ptr", "ptr noalias")
-        outer, self._lines = self._lines, [f"define void @{name}({signature}) nounwind {{"]
+        outer, self._lines = self._lines, [f"define void @{name}({signature}) nounwind alignstack(64) {{"]
         yield arguments
         self._definitions["\n".join([*self._lines, "ret void\n}"])] = None
         self._lines = outer
@@ -287,6 +292,13 @@ class Code:
         with self.function(name, target=POINTER) as [target]:
             body(Array(target, self.VECTOR, 0, (0, width)))
         return Routine(self, name, width)
+
+    @contextmanager
+    def apart(self) -> Iterator[None]:
+        """Runs as a function of its own, so it cannot use values from outside."""
+        with self.function(name := self._name("routine"), target=POINTER):
+            yield
+        Routine(self, name)()
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:

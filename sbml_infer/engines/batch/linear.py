@@ -6,14 +6,17 @@ costs a rejected step and never a wrong one.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from itertools import takewhile
+from operator import sub
 
-from sbml_infer.engines.batch.ir import Array, Code
+from sbml_infer.engines.batch.ir import Array, Code, Value
 from sbml_infer.model.expression import Expr, apply
 
 # Up to this many multiplications are written out. Beyond it, compiling would take too long, and loops serve.
 WRITTEN_OUT = 6000
+GROUP = 4  # pivots that one pass over a row applies, since its stores are what such loops wait for
 
 
 class Elimination:
@@ -26,70 +29,94 @@ class Elimination:
         for i, row in enumerate(rows):
             for j in row:
                 columns[j].add(i)
-        self.pivots: list[
-            tuple[int, list[int], list[int]]
-        ] = []  # each with the rows below and columns after it
+        self.order: list[int] = []
+        self.before: list[list[int]] = [[] for _ in rows]  # the columns of each row of L, in that order
         left = set(range(self.size))
         while left:
             k = min(left, key=lambda k: (len(rows[k]) * len(columns[k]), k))
             left.remove(k)
+            self.order.append(k)
             for i in columns[k]:
                 rows[i] = (rows[i] | rows[k]) - {i, k}
+                self.before[i].append(k)
             for j in rows[k]:
                 columns[j] = (columns[j] | columns[k]) - {j, k}
-            self.pivots.append((k, sorted(columns[k]), sorted(rows[k])))
-        # The diagonal comes first, then each pivot's column and row.
+        rank = {k: index for index, k in enumerate(self.order)}
+        self.after = [sorted(row, key=rank.__getitem__) for row in rows]  # and of U
+        # The diagonal comes first. L and U follow row by row, so that a large model streams from the cache.
         entries = [(k, k) for k in range(self.size)]
-        for k, below, after in self.pivots:
-            entries += [(i, k) for i in below] + [(k, j) for j in after]
+        entries += [(i, j) for part in (self.before, self.after) for i in self.order for j in part[i]]
         self.position = {entry: index for index, entry in enumerate(entries)}
-        self.multiplications = sum(len(below) * len(after) for _, below, after in self.pivots)
+        self.multiplications = sum(len(self.after[k]) for row in self.before for k in row)
 
     def factored(self, matrix: Sequence[Expr]) -> list[Expr]:
-        """L, the inverse of D, and U of matrix = L D U, in the places of `position`."""
+        """L and U of matrix = L U, in the places of `position`. U's diagonal is 1, and L's is inverted."""
         a = dict(zip(self.position, matrix, strict=True))
-        for k, below, after in self.pivots:
-            a[k, k] = 1 / a[k, k]
-            for j in after:
-                a[k, j] = a[k, j] * a[k, k]
-                for i in below:
+        for i in self.order:
+            for k in self.before[i]:
+                for j in self.after[k]:
                     a[i, j] = a[i, j] - a[i, k] * a[k, j]
-            for i in below:
-                a[i, k] = a[i, k] * a[k, k]
+            a[i, i] = 1 / a[i, i]
+            for j in self.after[i]:
+                a[i, j] = a[i, j] * a[i, i]
         return list(a.values())
 
     def factor(self, code: Code, a: Array) -> None:
-        """The same in place, by loops."""
-        sizes = [n for _, below, after in self.pivots for n in (len(below), len(after))]
-        edges = code.table(list(accumulate(sizes, initial=self.size)))
-        order = code.table([k for k, _, _ in self.pivots])
-        targets = code.table(
-            [self.position[i, j] for _, below, after in self.pivots for j in after for i in below]
-        )
-        done = code.integer(0)
-        for step in code.count(self.size):
-            column, row, end = edges[2 * step], edges[2 * step + 1], edges[2 * step + 2]
-            a[order[step]] = inverse = 1.0 / a[order[step]]
-            for j in code.count(end, row):
-                a[j] = upper = a[j] * inverse
-                mine = targets + (done.get() - column)
-                for i in code.count(row, column):
-                    target = a + mine[i]
-                    target.set(target.get() - a[i] * upper)
-                done.set(done.get() + (row - column))
-            for i in code.count(row, column):
-                a[i] = a[i] * inverse
+        """The same in place, by loops that read what to do from a tape."""
+        tape: list[int] = []
+        for i in self.order:
+            updates = list(self._updates(i))
+            tape.append(len(updates))
+            for pivots, columns in updates:
+                tape += [len(pivots), len(columns), self.position[i, pivots[0]]]
+                tape += [self.position[k, columns[0]] for k in pivots] + [
+                    self.position[i, j] for j in columns
+                ]
+            tape += [i, len(after := self.after[i]), self.position[i, after[0]] if after else 0]
+        table, read = code.table(tape), code.integer(0)
+
+        def take(count: int | Value) -> Array:
+            read.set((start := read.get()) + count)
+            return table + start
+
+        for _ in code.count(self.size):
+            for _ in code.count(take(1)[0]):
+                head = take(3)
+                width, length, first = head[0], head[1], head[2]
+                for known_width in range(1, GROUP + 1):
+                    with code.when(width.equals(known_width)):
+                        starts, targets = take(known_width), take(length)
+                        terms = [(a[first + k], a + starts[k]) for k in range(known_width)]
+                        for j in code.count(length):
+                            target = a + targets[j]
+                            target.set(reduce(sub, (x * row[j] for x, row in terms), target.get()))
+            tail = take(3)
+            a[tail[0]] = inverse = 1.0 / a[tail[0]]
+            row = a + tail[2]
+            for j in code.count(tail[1]):
+                row[j] = row[j] * inverse
+
+    def _updates(self, i: int) -> Iterator[tuple[list[int], list[int]]]:
+        """The rows of U whose multiples row i loses, and in which columns. Those that end alike join."""
+        before, start = self.before[i], 0
+        while start < len(before):
+            for width in range(min(GROUP, len(before) - start), 0, -1):
+                rows = [self.after[k] for k in before[start : start + width]]
+                ends = zip(*map(reversed, rows), strict=False)
+                shared = len(list(takewhile(lambda columns: len(set(columns)) == 1, ends)))
+                if 2 * shared >= max(map(len, rows)):
+                    break
+            group, start = before[start : start + width], start + width
+            yield from (([k], row[:-shared]) for k, row in zip(group, rows, strict=True) if len(row) > shared)
+            if shared:
+                yield group, rows[0][-shared:]
 
     def solution(self, factors: Sequence[Expr], right: Sequence[Expr]) -> list[Expr]:
         a, x = dict(zip(self.position, factors, strict=True)), list(right)
-        lower: list[list[int]] = [[] for _ in x]
-        for k, below, _ in self.pivots:
-            x[k] = _less(x[k], [a[k, j] * x[j] for j in lower[k]])
-            for i in below:
-                lower[i].append(k)
-        rank = {k: index for index, (k, _, _) in enumerate(self.pivots)}
-        for k, _, after in reversed(self.pivots):
-            x[k] = _less(x[k] * a[k, k], [a[k, j] * x[j] for j in sorted(after, key=lambda j: -rank[j])])
+        for i in self.order:
+            x[i] = _less(x[i], [a[i, k] * x[k] for k in self.before[i]]) * a[i, i]
+        for i in reversed(self.order):
+            x[i] = _less(x[i], [a[i, j] * x[j] for j in reversed(self.after[i])])
         return x
 
 

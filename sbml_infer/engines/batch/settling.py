@@ -30,14 +30,12 @@ class Settling:
         code, control, stepper = self.code, self._control, self._control.stepper
         looked, rtol = self._looked.get(), control.rtol.get()
         is_due = waiting & (elapsed >= code.max(looked * steady.SPACING, steady.FIRST_LOOK))
-        is_steady, change, drift = code.array(), code.array(), code.array()
-        is_steady.set(0.0)
+        is_steady = code.local(0.0)
         with code.when(is_due):
             stepper.rest()
             self._find_turnover(self._turnover)
             self._find_last_stop(self._last_stop)
-            change.set(code.where(looked > 0.0, 0.0, math.inf))
-            drift.set(0.0)
+            change, drift = code.local(code.where(looked > 0.0, 0.0, math.inf)), code.local(0.0)
             for i in stepper.each(self._states):
                 now, before = stepper.y[i], self._before[i]
                 # A state that rises out of a trough is on its way, however small it still is.

@@ -52,13 +52,14 @@ class Stepper:
         self._linearize = compiler.routine([entries[i] for i in places], places=places)
         self._drift = code.array(len(self._drifts) + len(matrix))  # one routine writes both
         self._factors = self._drift + len(self._drifts)
-        factors, right = (
+        factors, right, memory = (
             [symbol(f"@{name} {i}") for i in range(size)]
-            for name, size in (("lu", len(matrix)), ("right", n))
+            for name, size in (("lu", len(matrix)), ("right", n), ("memory", n))
         )
         compiler.bind(factors, self._factors, varying=True)
         self._right = compiler.array(right, varying=True)
-        self._solve = compiler.routine(plan.solution(factors, right))
+        self._memory = compiler.array(memory, varying=True)  # what earlier stages add to the right side
+        self._solve = compiler.routine(plan.solution(factors, list(map(add, right, memory))))
         stage = compiler.operations(system.slopes) + len(matrix) + 10 * n
         self.cost = len(self._stages) * stage + compiler.operations(matrix) + plan.multiplications
 
@@ -69,16 +70,25 @@ class Stepper:
         """Those of a step from (t, y) by h. Given the slopes, `lift` may move `point` for the Jacobian."""
         method = self.tableau
         for index, (c, a) in enumerate(zip(method.c, method.a, strict=True)):
-            self._move(c, a, method.a[index - 1] if index else ())
+            previous = method.a[index - 1] if index else ()
             if not method.gamma:
+                self._move(c, a, previous)
                 self._slopes(self._stages[index])
                 continue
-            self._slopes(self._right)
-            if index == 0:
+            if index:
+                # In a function of its own, the loop keeps its weights in registers.
+                with self.code.apart():
+                    self._move(c, a, previous, method.coupling[index], method.drift[index])
+                self._slopes(self._right)
+            else:
+                self.rest()
+                self._slopes(self._right)
                 self._shift.set(1 / method.gamma / self.h.get())
                 lift(self._right)
                 self._factor()
-            self._solve_stage(index, method.coupling[index], method.drift[index])
+                for i in self.states():
+                    self._memory[i] = method.drift[0] * self._drift[i] if self._drifts else 0.0
+            self._solve(self._stages[index])
 
     def end(self, i: int | Value) -> tuple[Value, Value]:
         """The state at t + h, and an estimate of its error. Call it before `point` moves."""
@@ -91,12 +101,13 @@ class Stepper:
         columns = list(zip_longest(*dense, fillvalue=0.0))
         weights = [share * polynomial(share, column) for column in columns]
         slopes = [polynomial(share, [-(n + 1) * x for n, x in enumerate(column)]) for column in columns]
-        self._move(share, weights)
         errors = self._stages[-1]
         if self.tableau.gamma:
+            self._move(share, weights, (), slopes)
             self._slopes(self._right)
-            self._solve_stage(-1, slopes, 0)
+            self._solve(errors)
         else:
+            self._move(share, weights)
             self._slopes(errors)
             for i in self.states():
                 errors[i] = self._sum(slopes, i, errors[i])
@@ -107,8 +118,7 @@ class Stepper:
 
         The matrix then has a negative determinant, and damps both that growth and the estimate of the error.
         """
-        sign = self.code.array()
-        sign.set(1.0)
+        sign = self.code.local(1.0)
         for i in self.states():
             sign.set(-sign.get(), where=(self._factors[i] < 0.0) & ~self.y[i].equals(0.0))
         return sign.get() < 0.0
@@ -143,10 +153,23 @@ class Stepper:
     def set_time(self, share: Value | float) -> None:
         self.time.set(self.t.get() + self.h.get() * share if share else self.t.get())
 
-    def _move(self, share: Operand, weights: Weights, previous: Weights = ()) -> None:
+    def _move(
+        self,
+        share: Operand,
+        weights: Weights,
+        previous: Weights = (),
+        coupling: Weights = (),
+        drift: float = 0,
+    ) -> None:
+        """Both sums over the stages are taken in one pass, since loading those is most of the work."""
         self.set_time(share)
+        inverse_step = self._shift.get() * self.tableau.gamma if coupling else 0.0
         for i in self.states():
-            self.point[i] = self._position(weights, previous, i)
+            position = self._position(weights, previous, i)
+            if coupling:
+                memory = self._sum(coupling, i) * inverse_step
+                self._memory[i] = memory + drift * self._drift[i] if drift and self._drifts else memory
+            self.point[i] = position
 
     def _position(self, weights: Weights, previous: Weights, i: int | Value) -> Value:
         """y + sum_j weights_j U_j. Goes on from `point` if its `previous` weights begin these."""
@@ -161,14 +184,6 @@ class Stepper:
             self._factors[i] = 0.0
         self._linearize(self._drift)
         self._plan.factor(self.code, self._factors)
-
-    def _solve_stage(self, index: int, coupling: Weights, drift: float) -> None:
-        right = self._right
-        inverse_step = self._shift.get() * self.tableau.gamma
-        for i in self.states() if coupling or self._drifts else ():
-            value = right[i] + self._sum(coupling, i) * inverse_step if coupling else right[i]
-            right[i] = value + drift * self._drift[i] if drift and self._drifts else value
-        self._solve(self._stages[index])
 
     def _sum(self, weights: Weights, i: int | Value, *start: Value) -> Value:
         terms = (stage[i] * weight for weight, stage in zip(weights, self._stages, strict=False) if weight)
