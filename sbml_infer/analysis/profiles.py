@@ -353,8 +353,14 @@ def _ends_by_bounds(target: Differentiable, formula: str, end: Floats) -> bool:
     slopes = formula_quantities(target, [formula]).slopes(theta, step * space.stretch(theta))[0, :, 0] / step
     covariance, held = FitRecord.at(target, theta[0]).curvature.covariance, _on_bounds(space, end[None])[0]
     shared = (covariance @ slopes)[held]
-    explained = shared @ np.linalg.lstsq(covariance[np.ix_(held, held)], shared)[0]
-    return bool(explained > 0.9 * slopes @ covariance @ slopes)
+    following, variance = (
+        np.linalg.lstsq(covariance[np.ix_(held, held)], shared)[0],
+        slopes @ covariance @ slopes,
+    )
+    # A formula that levels off, as V / K does where both grow, still has a slope, which a flat direction
+    # would multiply without end. So one long step beyond the bound must matter too.
+    explained, move = shared @ following, np.abs(following) @ units(space)[held]
+    return bool(explained > 0.9 * variance and move**2 > 4 * (variance - explained))
 
 
 def _on_bounds(space: Space, positions: Floats) -> Bools:

@@ -128,6 +128,7 @@ def likelihood_ratio_test(
     if len(alternative.theta) <= len(null.theta) or alternative.log_likelihood < null.log_likelihood - SAME:
         raise Error(
             f"Chi-square needs {names[1]} to have more parameters than {names[0]}, and to fit as well. "
+            "If a range holds it back, widen that. "
             "For models that are not nested, give a number of bootstrap replicates, such as 200."
         )
     values = null.log_likelihood, alternative.log_likelihood

@@ -180,7 +180,7 @@ def predict(
     )
     if compare:
         prediction = prediction.ratio() if compare == "ratio" else prediction.difference()
-    for line in (*prediction.cautions(), *prediction.experiments()):
+    for line in prediction.headings():
         say(line)
     if derive:
         parts = [prediction.derive(name, level).reset_index().assign(quantity=name) for name in derive]

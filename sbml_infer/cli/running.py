@@ -118,7 +118,7 @@ def _folder_name(function: Callable[..., Any], subjects: tuple[Any, ...]) -> str
     """The subjects are problems, rivals by name, a family, or results."""
     names = [function.__name__]
     for subject in subjects:
-        own = subject.calibration().problem if isinstance(subject, si.Result) else subject
+        own: Any = subject.calibration().problem if isinstance(subject, si.Result) else subject
         own = own.problems if isinstance(own, si.Family) else own
         names += own if isinstance(own, Mapping) else [own.description.name]
     return re.sub(r"[^\w-]+", "_", "-".join(names))[:60]

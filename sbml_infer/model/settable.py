@@ -48,9 +48,14 @@ def refuse_computed(model: Model, names: Iterable[str]) -> None:
     for name in names:
         if rule := rules.get(name):
             inputs = listing([x for x in symbols(rule) if x != name])
+            advice = (
+                f"Choose from its formula: {inputs}."
+                if inputs
+                else "Give it a factor in the model, and change that."
+            )
             raise Error(
                 f"'{name}' cannot be set or estimated, because a rule or a reaction of {model.name} computes "
-                f"it at all times. Choose from its formula: {inputs or 'it has no ids'}."
+                f"it at all times. {advice}"
             )
 
 

@@ -5,6 +5,7 @@ import math
 import pandas as pd
 
 from sbml_infer.analysis.design import MODEL, PARAMETERS, DesignRecord
+from sbml_infer.methods.target import problem_of
 from sbml_infer.results.result import Result
 
 SHOWN = 10
@@ -44,7 +45,9 @@ class Design(DesignRecord, Result):
     def _name(self, row: pd.Series) -> str:
         scans = self.candidates.columns.drop(["experiment", "output", "time"])
         where = f" in '{row['experiment']}'" * (self.candidates["experiment"].nunique() > 1)
-        when = "steady state" if row["time"] == math.inf else f"time {row['time']:g}"
+        problem = problem_of(next(iter(self.problems.values())))
+        unit = problem.description.shown_time_unit if problem else ""
+        when = "steady state" if row["time"] == math.inf else f"time {row['time']:g} {unit}".strip()
         return f"{row['output']} at {when}{where}" + "".join(f", with {x} = {row[x]:g}" for x in scans)
 
     def _meaning(self, nats: float) -> str:

@@ -47,9 +47,7 @@ class Fit(FitRecord, PredictsFromFit):
         if open_ids := [x for x, its in zip(ids, classes, strict=True) if its not in (IDENTIFIABLE, SEVERAL)]:
             lines += prospects(self.problem, open_ids)
             lines.append("Profiles look further, and may still find a limit on one side.")
-        if on_bounds := self._on_bounds():
-            lines.append(f"On a bound, so a wider range may fit better: {listing(on_bounds)}.")
-        return lines + self._sloppiness()
+        return lines + self._bounds() + self._sloppiness()
 
     def tables(self) -> dict[str, pd.DataFrame]:
         tables = {"Estimates, with 95% intervals from the curvature": self.intervals()}
@@ -74,6 +72,10 @@ class Fit(FitRecord, PredictsFromFit):
             f"Sloppy: the Fisher eigenvalues span over six decades. Of {len(values)} directions, "
             f"{(values > 100).sum()} are stiff (known to within 10%)."
         ]
+
+    def _bounds(self) -> list[str]:
+        ids = self._on_bounds()
+        return [f"On a bound, so a wider range may fit better: {listing(ids)}."] if ids else []
 
     def _on_bounds(self) -> list[str]:
         space = self.problem.space

@@ -84,7 +84,6 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
     def verdict(self) -> list[str]:
         cohort, classes = self.problem.cohort, list(self.intervals()["identifiability"])
         is_degenerate = not cohort.is_possible(self.theta[None], margin=1e-3)[0]
-        on_bounds = [x for x in self._on_bounds() if x not in cohort.population.ids or self.best[x] > 1]
         return [
             f"Marginal log-likelihood: {self.log_likelihood:.3f} ± {self.log_likelihood_error:.3f}.",
             self._confirmation(),
@@ -94,7 +93,13 @@ class PopulationFit(PopulationFitRecord, PredictsIndividuals, Fit):
             *["The effects are perfectly correlated, so fewer of them may do."] * is_degenerate,
             *identifiability_sentences(self.problem.space.ids, classes, "Near this fit, "),
             *self.curvature.flat_combinations(0.95),
-            *[f"On a bound, so a wider range may fit better: {listing(on_bounds)}."] * bool(on_bounds),
+            *self._bounds(),
+        ]
+
+    def _on_bounds(self) -> list[str]:
+        """A spread near 0, or a correlation of 1, has nowhere further to go."""
+        return [
+            x for x in super()._on_bounds() if x not in self.problem.cohort.population.ids or self.best[x] > 1
         ]
 
     def _for(self, question: Question, who: str, draws: int, seed: int) -> FromEffects:

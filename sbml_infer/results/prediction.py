@@ -130,6 +130,11 @@ class Prediction:
         """Say which experiments these are, and where their changes act."""
         return list(self.answer.question.shown(self.description))
 
+    def headings(self) -> list[str]:
+        """What stands above its numbers. The model's unit of time may not be that of the table."""
+        unit = self.description.shown_time_unit
+        return [*self.cautions(), *self.experiments(), *[f"Times are in {unit}."] * bool(unit)]
+
     def cautions(self) -> list[str]:
         lines = [] if self.simulations.converged else ["NOT CONVERGED: do not trust these bands."]
         if self.failed:
@@ -141,7 +146,7 @@ class Prediction:
         if self.simulations.steps is not None:
             table["R-hat"] = self.rhat()
         text = table.dropna(axis=1, how="all").to_string(float_format="{:.4g}".format, max_rows=60)
-        return "\n".join([*self.cautions(), *self.experiments(), f"{self.answer.level:.0%} bands", text])
+        return "\n".join([*self.headings(), f"{self.answer.level:.0%} bands", text])
 
     def _derivation(self, quantity: Quantity) -> tuple[Derivation, Answer]:
         """With the answer that has the curves which it needs."""

@@ -43,3 +43,17 @@ def test_patterns_match_estimated_ids_and_mistakes_are_named():
     }.items():
         with pytest.raises(si.Error, match=message):
             si.profile(fit, text)
+
+
+def test_a_ratio_that_levels_off_at_a_bound_is_limited_by_the_data():
+    """With K far above S, the rate is V / K: a wider range for both would hardly move that."""
+    model, times = (
+        si.Model.from_antimony("S' = -V * S / (K + S); S = 1; V = 1; K = 1"),
+        np.linspace(0.2, 4, 10),
+    )
+    table = {"time": times, "S": np.exp(-0.7 * times), "S_sd": [0.02] * 10}
+    fit = si.fit(si.Problem(model, table, ["V", "K"]), si.Multistart(0), start=[35, 50], **QUIET)
+    found = si.profile(fit, "V / K", **QUIET).intervals().iloc[0]
+    half = 1.96 * 0.02 / np.linalg.norm(times * table["S"])
+    assert found["identifiability"] == "identifiable"
+    assert found["lower"] == pytest.approx(0.7 - half, abs=0.01)

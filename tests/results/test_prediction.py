@@ -243,3 +243,12 @@ def test_the_command_simulates_an_experiment_over_a_scan(tmp_path):
     arguments = ["--experiment", "dose=0@2", "--set", "slope=1,3", "--times", "1,5", "--json"]
     table = json.loads(CliRunner().invoke(app, ["simulate", str(model), *arguments]).stdout)
     assert table == {"slope": [1, 1, 3, 3], "time": [1, 5, 1, 5], "x": pytest.approx([1, 2, 3, 6])}
+
+
+@pytest.mark.filterwarnings("ignore:.*converted")
+def test_predictions_and_designs_name_the_models_unit_of_time():
+    table = {"Time (min)": [5, 10], "x": [0.74, 0.55], "x_sd": [0.01] * 2}  # synthetic
+    problem = si.Problem(si.Model.from_antimony("x' = -k * x; x = 1; k = 0.001"), table, ["k"], time_unit="s")
+    fit = si.Fit.at(problem, problem.nominal)
+    assert "Times are in s." in repr(fit.predict([10]))
+    assert "at time 600 s" in si.design(fit, [60, 600], count=1).verdict()[0]
