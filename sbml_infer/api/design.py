@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from numbers import Integral, Real
+from numbers import Real
 from typing import Unpack
 
 import numpy as np
@@ -16,6 +16,7 @@ from sbml_infer.analysis.region import Quantities
 from sbml_infer.api.runs import RunOptions, run
 from sbml_infer.arrays import Floats, as_list
 from sbml_infer.errors import Error, listing, unknown
+from sbml_infer.methods.method import require_count
 from sbml_infer.methods.optimize.fit import FitRecord
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.methods.selection.choice import ChoiceRecord
@@ -56,8 +57,7 @@ def design(
         raise Error(f"design takes a fit, a posterior or a choice, not a {type(result).__name__}.")
     if any(map(has_individuals, result.targets().values())):
         raise not_for_individuals("design()", "predict(individual='new') shows where individuals differ.")
-    if not (isinstance(draws, Integral) and draws >= 200):
-        raise Error(f"draws={draws!r}: give a whole number, 200 or more.")
+    require_count("draws", draws, 200)
     if derive is not None and not isinstance(about, Prediction):
         raise Error("derive= takes a quantity of a prediction: about=result.predict(...), derive='auc'.")
     names = [] if isinstance(about, Prediction) else as_list(about)

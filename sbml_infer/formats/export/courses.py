@@ -16,7 +16,7 @@ from sbml_infer.model.expression import ONE, Expr, number, substitute, symbol, s
 from sbml_infer.model.model import Model
 from sbml_infer.problem.censoring import is_censored
 from sbml_infer.problem.description import Observable, start_of, timed
-from sbml_infer.problem.references import follows_time
+from sbml_infer.problem.references import along_curves, follows_time
 
 STEPS = np.arange(400, 1001)  # the fewest of these that put every measured time on the grid
 LONGEST_NAME = 60
@@ -72,7 +72,7 @@ class Expected:
 
 def courses(estimates: Estimates) -> list[Course]:
     """One for each experiment's timed measurements, and one for those of its steady state."""
-    table = estimates.description.measurements
+    table = along_curves(estimates.description)
     task = estimates.solver.task_on(estimates.description.model)
     longest = np.ptp([0, *table["time"][np.isfinite(table["time"])]]) or 1.0
     floors = 1e-3 * table["value"].abs().groupby(table["observable"]).max().replace(0, 1)
