@@ -95,8 +95,9 @@ def main():
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--cap", type=float, default=600, help="seconds for each fit")
     parser.add_argument("--until-hit", action="store_true", help="end each fit at its first hit")
-    parser.add_argument("--workers", type=int)
+    parser.add_argument("--workers", type=int, help="with 1, seconds are the processor's")
     options = parser.parse_args()
+    clock = time.process_time if options.workers == 1 else time.perf_counter
     print("| Problem | Parameters | Solved | First hit, s | Stop, s | Above best known | Solves, thousands |")
     print("|---|---|---|---|---|---|---|")
     for name in options.problems:
@@ -104,7 +105,7 @@ def main():
         tight = si.Problem.load(path_of(options.corpora, name), rtol=1e-10)
         best = BEST_KNOWN[name] or cost(tight, problem.nominal)
         for seed in options.seeds:
-            watch = Watch(best + SOLVED, options.cap, options.until_hit)
+            watch = Watch(best + SOLVED, options.cap, options.until_hit, clock)
             fit = si.fit(problem, Watched(watch=watch), seed=seed, workers=options.workers, progress=False)
             stop, excess = watch.clock() - watch.began, cost(tight, fit.theta) - best
             solved += excess <= SOLVED

@@ -3,7 +3,7 @@ experiments that lag behind the rest."""
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Floats
+from sbml_infer.arrays import Bools, Floats, Sums, group
 from sbml_infer.methods.optimize.evolution import adapting
 from sbml_infer.methods.optimize.fit import SAME
 from sbml_infer.methods.optimize.objective import Objective, extent, nuisance_of, spans, units
@@ -59,20 +59,37 @@ def local_groups(target: Differentiable) -> list[Bools]:
     return [np.asarray(affects.any(axis=1) & ~affects[:, ~scope].any(axis=1)) for scope in scopes]
 
 
-def crossed(target: Differentiable, job: tuple[Floats, Floats]) -> Floats | None:
-    """The parent, with each of the `local_groups` from the donor that does best there. None if none gains.
+def tied(target: Differentiable, position: Floats) -> Floats:
+    """With one value for all parameters that stand for one quantity of the model, in different experiments.
 
-    A hop mends some experiments and spoils others. Among many, it is hardly ever better as a whole.
+    Drawn apart, they would strand some of the experiments in nearly every start.
     """
-    (parent, donors), objective, groups = job, Objective(target), np.array(local_groups(target))
-    trials = np.where(groups[:, None], donors, parent)
-    cost = objective.cost(np.vstack([parent, *trials]))[1]
-    before, costs = cost[0], cost[1:].reshape(trials.shape[:2])
-    if not costs.min() < before - SAME:
-        return None
-    child = parent
-    for i in np.argsort(-costs.min(axis=1), kind="stable"):  # where groups overlap, the greater gain prevails
-        if costs[i].min() < before - SAME:
-            child = np.where(groups[i], donors[costs[i].argmin()], child)
-    position, cost = objective.cost(np.vstack([child, np.concatenate(trials)[costs.argmin()]]))
-    return np.asarray(position[cost.argmin()])
+    if not isinstance(target, Problem):
+        return position
+    space, task, firsts = target.space, target.task, dict[str, int]()
+    columns, theta = {name: i for i, name in enumerate(task.parameters)}, space.theta(position)
+    for period in (period for experiment in task.experiments for period in experiment.periods):
+        for name, value in period.changes.items():
+            if (i := columns.get(value.name)) is not None and (first := firsts.setdefault(name, i)) != i:
+                theta[..., i] = np.clip(theta[..., first], *space.bounds[:, i])
+    return np.where(theta == space.theta(position), position, space.position(theta))
+
+
+def crossed(target: Differentiable, job: tuple[Floats, Floats]) -> Floats | None:
+    """The parent, with `local_groups` from the donors that fit their experiments best. None if none gains.
+
+    A hop mends some experiments and spoils others. Among many, it is hardly ever better as a whole. A donor
+    is judged by its own curves, since its group needs a descent before it suits the parent's other values.
+    """
+    assert isinstance(target, Problem)
+    (parent, donors), groups, binding = job, np.array(local_groups(target)), target.measurement.binding
+    scopes = binding.affects @ groups.T
+    with np.errstate(all="ignore"):
+        predicted, noise = target.predictor.moments(target.space.theta(np.vstack([parent, donors])))
+        fits = target.likelihood.pointwise(predicted, noise[[0] * len(noise)])
+    fits = Sums(group(binding.experiment))(np.maximum(fits, -1e100)) @ scopes
+    gains, child, taken = fits[1:] - fits[0], parent, np.zeros(len(scopes), bool)
+    for i in np.argsort(-gains.max(axis=0), kind="stable"):  # where groups overlap, the greater gain prevails
+        if gains[:, i].max() > SAME and not taken[scopes[:, i]].any():
+            child, taken = np.where(groups[i], donors[gains[:, i].argmax()], child), taken | scopes[:, i]
+    return child if taken.any() else None

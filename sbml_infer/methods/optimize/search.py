@@ -8,13 +8,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import BLOCK, Descent, descend
-from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, off_plateaus, over_edges
+from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, off_plateaus, over_edges, tied
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw, extent, spans, units
 from sbml_infer.methods.optimize.rhythm import Rhythm, rhythm_of
@@ -31,6 +30,7 @@ STUCK = 1.0  # a descent that gains less in a step may be on a plateau
 FEWEST = 256  # descents, so that a rare optimum has its chance
 FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
 CANDIDATES = 8  # a descent starts from the best of these
+TIED = 6  # of a fresh start's candidates treat all experiments alike
 WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
 WORK = 600.0  # the default budget, in rough processor seconds
 STEPS = 16  # the fewest among which it is shared, so that a costly problem is saved and can be stopped
@@ -138,8 +138,8 @@ class Search:
     descents.
 
     It stops once `repeats` lineages agree on the best value. A lineage is a start and all hops that descend
-    from it, and lineages never mix, so their agreement is independent evidence. The default budget falls
-    with the problem's size, from 50,000 descents to 48.
+    from it, and only the best one learns from others, so their agreement is independent evidence. The default
+    budget falls with the problem's size, from 50,000 descents to 48.
     """
 
     descents: int | None = field(default=None, metadata=BUDGET)
@@ -170,6 +170,7 @@ class Search:
         chosen = leaders[(PARENTS ** rng.random(hops) - 1).astype(int) % max(len(leaders), 1)]
         parents, lineage = pool.ended.position[chosen], pool.ended_lineage[chosen]
         new = np.concatenate([_hop(subject.space, parents, rng), _fresh(subject.space, count - hops, rng)])
+        new[hops:, :TIED] = tied(subject, new[hops:, :TIED])
         lineage = np.append(lineage, pool.starts + np.arange(count - hops))
         if hops and (rhythm := _missed_rhythm(subject, leader := pool.ended.position[leaders[0]])):
             if hops < count and rng.random() < (SEEKING if rhythm.swings(leader[None])[0] else 0.5):
@@ -183,9 +184,7 @@ class Search:
         if local_groups(subject):
             rows = np.unique(chosen, return_index=True)[1]
             rows = rows[np.isin(chosen[rows], leaders[:FINALISTS])]
-            kin = [
-                (parents[i], pool.ended.position[pool.ended_lineage == lineage[i]][-DONORS:]) for i in rows
-            ]
+            kin = [(parents[i], _donors(pool, chosen[i], leaders, rng)) for i in rows]
             for row, child in zip(rows.tolist(), spread(crossed, kin), strict=True):
                 new[row] = new[row] if child is None else child
         if len(pool.ended) >= 4 * FEWEST and rng.random() < ADAPTING:
@@ -275,6 +274,15 @@ def _leaders(pool: Pool) -> Ints:
     return order[np.sort(np.unique(pool.ended_lineage[order], return_index=True)[1])]
 
 
+def _donors(pool: Pool, parent: int, leaders: Ints, rng: np.random.Generator) -> Floats:
+    """Some ends with which to cross it. Only the best lineage may take from others, so any that catch up
+    with it have done so on their own."""
+    ends = np.flatnonzero(pool.ended_lineage == pool.ended_lineage[parent])[-DONORS:]
+    if parent == leaders[0]:
+        ends = np.append(ends, leaders[1:DONORS])
+    return pool.ended.position[rng.permutation(ends)[:DONORS]]
+
+
 def _oscillators(target: Differentiable, job: tuple[int, np.random.Generator]) -> Floats:
     (draws, rng), rhythm = job, rhythm_of(target)
     assert rhythm
@@ -326,10 +334,9 @@ def _explains_little(problem: Problem, theta: Floats) -> bool:
 
 
 def _unexplained(problem: Problem, theta: Floats) -> float:
-    """The share of the typical series' variance. Replicates of one point have none to explain."""
+    """The share of the typical series' variance. Replicates count by their mean: no fit explains more."""
     table, likelihood = problem.description.measurements, problem.likelihood
-    series = table["series"].to_numpy()
-    data = pd.Series(likelihood.scaled(problem.measured)).groupby(series)
-    errors = pd.Series(likelihood.errors(problem.predict(theta)) ** 2).groupby(series).mean()
-    points = table.groupby(["experiment", "time"]).ngroup().groupby(series).nunique()
-    return float((errors / data.var(ddof=0))[(data.max() > data.min()) & (points > 1)].median())
+    values = {"data": likelihood.scaled(problem.measured), "error": likelihood.errors(problem.predict(theta))}
+    means = table.assign(**values).groupby(["series", "experiment", "time"])[[*values]].mean()
+    data, errors = means["data"].groupby("series"), (means["error"] ** 2).groupby("series").mean()
+    return float((errors / data.var(ddof=0))[data.max() > data.min()].median())

@@ -5,8 +5,8 @@ import pytest
 
 import sbml_infer as si
 from sbml_infer.methods.optimize import escapes, search
-from sbml_infer.methods.optimize.descent import refine
-from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, over_edges
+from sbml_infer.methods.optimize.descent import Descent, refine
+from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, over_edges, tied
 from sbml_infer.methods.optimize.objective import Objective
 from sbml_infer.methods.optimize.rhythm import rhythm_of, tempo
 from sbml_infer.methods.target import solve_seconds
@@ -94,6 +94,49 @@ def test_each_experiment_takes_its_parameters_from_the_end_that_fits_it():
     assert crossed(problem, (parent, donors)) == pytest.approx([0, 0, 0])
     assert crossed(problem, (np.zeros(3), donors)) is None
     assert not local_groups(spring(3 + np.cos(TIMES)))
+
+
+def test_a_donor_is_judged_with_its_own_shared_values():
+    """Its rate for the second dish is right for its own amount, and would spoil the parent's fit."""
+    times = np.tile([0.5, 1, 2], 2)
+    data = {"time": times, "x": np.exp(-times), "x_sd": 0.01, "dish": np.repeat([*"ab"], 3)}
+    model = models.model("x' = -k * c * x; x = 1; k = 1; c = 1")
+    problem = si.Problem(model, data, dict.fromkeys("kc", (0.01, 100)), per={"k": "dish"})
+    order = np.argsort(np.argsort(problem.space.ids))  # c comes first
+    parent, donor = np.log([1, 1, 2])[order], np.log([10, 5, 0.1])[order]
+    assert crossed(problem, (parent, donor[None])) == pytest.approx(np.log([1, 1, 0.1])[order])
+
+
+def test_only_the_best_lineage_takes_from_others():
+    ends = Descent(np.arange(4.0)[:, None], np.arange(4.0), *np.zeros((3, 4)))
+    pool = search.Pool(ends[:0], np.zeros(0, int), ends, np.array([0, 1, 2, 1]))
+    donors = [search._donors(pool, i, search._leaders(pool), np.random.default_rng(0)) for i in (0, 1)]
+    assert [sorted(x.ravel()) for x in donors] == [[0, 1, 2], [1, 3]]
+
+
+def test_starts_treat_experiments_alike(monkeypatch):
+    """A frequency that is too high stays so, and among twelve separate draws some nearly always are."""
+    times = np.tile([0.5, 1, 2], 12)
+    data = {"time": times, "x": np.cos(times), "x_sd": 0.01, "dish": np.arange(36) // 3}
+    model = models.model("x' = k * y; y' = -k * x; x = 1; y = 0; k = 9")
+    problem = si.Problem(model, data, {"k": (0.9, 10)}, per={"k": "dish"})
+
+    def solved():
+        found = fit(problem, si.Search(16))
+        return np.sum(found.costs < 1 - problem.log_likelihood(np.ones(12)))
+
+    assert tied(problem, np.arange(12.0)) == pytest.approx(np.zeros(12))
+    assert solved() >= 3
+    monkeypatch.setattr(search, "TIED", 0)
+    assert solved() == 0
+
+
+def test_scatter_among_replicates_is_no_sign_of_a_poor_fit():
+    times = np.repeat([0.5, 1, 2], 2)
+    values = np.exp(-times) + np.resize([-0.5, 0.5], 6)
+    problem = models.problem(models.DECAY, "x", "0.01", values, {"k": models.WIDE}, times=times)
+    assert not search._explains_little(problem, np.array([1.0]))
+    assert search._explains_little(problem, np.array([100.0]))
 
 
 def test_the_budget_follows_the_solves_that_derivatives_take():
