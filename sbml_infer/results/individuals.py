@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -20,10 +19,11 @@ from sbml_infer.analysis.individuals import (
 )
 from sbml_infer.analysis.predictions import deterministic, thinned_steps
 from sbml_infer.arrays import Floats
-from sbml_infer.errors import Error, listing, unknown
+from sbml_infer.errors import listing, unknown
 from sbml_infer.methods.diagnostics import thinned
 from sbml_infer.methods.individuals.fit import PopulationFitRecord
 from sbml_infer.methods.individuals.sampler import PopulationPosteriorRecord
+from sbml_infer.methods.method import require_count
 from sbml_infer.problem.cohort import Cohort
 from sbml_infer.problem.question import Asked, Question
 from sbml_infer.results.fit import Fit
@@ -53,8 +53,7 @@ class PredictsIndividuals(Predicts):
     ) -> Prediction:
         """Predict as `Fit.predict` does, for the "typical" individual, a "new" one, or a measured one by its
         label. That one has its own doses and covariates, unless `like` or `experiment` names others."""
-        if not (isinstance(draws, Integral) and draws > 1):
-            raise Error(f"draws={draws!r}: give a whole number, 2 or more.")
+        require_count("draws", draws, 2)
         problem, who = deterministic(self.calibration().problem), str(individual).removesuffix(".0")
         cohort, asked = (
             problem.cohort,

@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from numbers import Integral
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,7 +18,7 @@ from sbml_infer.analysis.predictions import PredictionRecord, deterministic
 from sbml_infer.analysis.region import Quantities
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error, unknown
-from sbml_infer.methods.method import require_level
+from sbml_infer.methods.method import require_count, require_level
 from sbml_infer.methods.posterior import PosteriorRecord
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.problem import Problem
@@ -248,8 +247,7 @@ class PredictsFromDraws(Predicts):
     ) -> Prediction:
         """Predict as `Fit.predict` does, with credible and predictive bands from about `draws` draws. A
         choice shares them among its models by their probabilities."""
-        if not (isinstance(draws, Integral) and draws > 0):
-            raise Error(f"draws={draws!r}: give a whole number, 1 or more.")
+        require_count("draws", draws, 1)
         problem, posteriors = deterministic(self.calibration().problem), self._posteriors(draws)
         question = Question.of(problem, times, outputs, experiment, values, like, instead=instead)
         shares = ", ".join(f"{name} {share:.1%}" for name, (_, share) in posteriors.items())
