@@ -12,7 +12,7 @@ from sbml_infer.engines.batch.system import ATOL, RTOL, SCALED, System
 from sbml_infer.engines.batch.vector_math import polynomial, rough_exp2, rough_log2
 from sbml_infer.engines.precautions import NEXT_TO_ZERO
 from sbml_infer.engines.task import Status
-from sbml_infer.engines.tolerances import TRIAL, TROUGH, is_hopeless
+from sbml_infer.engines.tolerances import TROUGH, is_hopeless
 from sbml_infer.model.expression import ZERO, apply, has_operation, number
 
 RUNGS = 8  # step sizes in each doubling; see `engines.differences` for why they are few
@@ -186,7 +186,8 @@ class Control:
         crawling = moving & (h < code.max(elapsed, self._first_step.get() * 1e-20) * 1e-9)
         self._stalls.set(0.0, where=moving & ~crawling)
         self._size.set(0.0, where=moving & ~crawling)
-        with code.when(crawling | (moving & (self.result[STEPS] > budget * TRIAL))):
+        is_spent = is_hopeless(self.result[STEPS], budget, elapsed / (end - start))
+        with code.when(crawling | (moving & is_spent)):
             is_stalling = crawling & (h < code.max(abs(t) * 2e-15, self._first_step.get() * 1e-40))
             self._stalls.set(self._stalls.get() + is_stalling)
             # Near a singularity the steps collapse while the states grow without bound.
@@ -203,7 +204,6 @@ class Control:
             status = code.where(
                 has_exploded | (is_stuck & self._is_undefined(is_stuck)), float(Status.DIVERGED), status
             )
-            is_spent = is_hopeless(self.result[STEPS], budget, elapsed / (end - start))
             self.result.set(status, where=(failed := moving & (is_stuck | has_exploded | is_spent)))
             fail(failed)
 
