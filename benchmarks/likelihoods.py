@@ -82,7 +82,9 @@ def compare(row, tools, points, patience, attempt):
             row["single"] = seconds_a_row(run, theta, *near["ours"])
     if AMICI in near and "ours" in near:
         with attempt("gradient"):
-            row["gradient"] = gradients.compare(us, tools[AMICI], theta, near["ours"][0], near[AMICI])
+            row["gradient"] = gradients.compare(
+                us, tools[AMICI], tools.get(LOOP), theta, near["ours"][0], near[AMICI]
+            )
 
 
 def run(options):

@@ -11,9 +11,23 @@ from benchmarks.peers.worker import Failed
 
 MATCH = 1e-3  # of the norm
 REFERENCE = [(1e-8, 1e-12), (1e-7, 1e-8)]  # the second, where AMICI fails at the first
+THIRD, STEP = (1e-10, 1e-12), 1e-3
 
 
-def compare(us, amici, theta, our_rtol, their_tolerance):
+def by_differences(tool, theta):
+    """The gradient at one point, from central differences of the tool's likelihood at a tight tolerance."""
+    moves = STEP * np.diag(theta)
+    up, down = ([tool.run(row[None], *THIRD)[0][0] for row in theta + side] for side in (moves, -moves))
+    return np.subtract(up, down) / (2 * STEP * theta)
+
+
+def apart(found, expected):
+    return float((np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)).max())
+
+
+def compare(us, amici, third, theta, our_rtol, their_tolerance):
+    """Where the two differ, the `third` tool tells which is right."""
+
     def theirs(rows, rtol, atol, method, patience):
         return amici.worker.call("gradient", rows, rtol, atol, method, patience, limit=2 * LIMIT)
 
@@ -47,11 +61,14 @@ def compare(us, amici, theta, our_rtol, their_tolerance):
     ladder = [us.tolerance(digits, TIGHT) for digits in range(first, max(first, 7) + 1)]
     for rtol, atol in ladder if our_rtol else [DEFAULT]:
         found = us.worker.call("gradient", theta, rtol, atol, limit=COMPILING)[0] * stretch
-        difference = (np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)).max()
+        difference = apart(found, expected)
         if difference <= MATCH or us.worker.spent > deadline:
             break
+    if difference > MATCH and third:
+        truth = by_differences(third, theta[0]) * stretch[0]
+        row["from the third"] = [apart(x[0], truth) for x in (found, expected)]
     return row | {
         "ours": us.seconds(theta, rtol, atol, "gradient"),
         "rtol": rtol,
-        "difference": float(difference),
+        "difference": difference,
     }

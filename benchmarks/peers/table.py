@@ -91,6 +91,11 @@ def notes(row):
     results = {f"{name}, {kind} points": x for kind in SHARE for name, x in row.get(kind, {}).items()}
     found = {name: x["failure"] for name, x in results.items() if isinstance(x, dict) and "failure" in x}
     found |= {x: f"on {y['engine']}" for x, y in results.items() if "engine" in y and y["engine"] != "batch"}
+    if third := row.get("gradient", {}).get("from the third"):
+        found["gradient"] = (
+            f"central differences of the RoadRunner loop at `rtol` 1e-10 differ from ours by {third[0]:.0e}, "
+            f"and from AMICI's {row['gradient']['method']} sensitivities by {third[1]:.0e}"
+        )
     return [f"- {row['problem']}, {name}: {reason}" for name, reason in (found | row["failures"]).items()]
 
 
