@@ -134,7 +134,10 @@ def _latent_moves(
 ) -> Columns:
     """Crank-Nicolson steps of all of the noise, or new noise for a few coordinates. Both are reversible with
     respect to the flow. They free a chain from a state whose weight no independent proposal would match."""
-    noise, log_density = flow.encode(here.position, rng)
+    from scipy.special import ndtr, ndtri
+
+    uniform, log_density = flow.encode(here.position, rng)
+    noise = ndtri(uniform.clip(1e-14, 1 - 1e-14))
     _, size, count = noise.shape
     (tried, passed), each = np.zeros((2, count, 2)), np.arange(count)
     for _ in range(LATENT_MOVES):
@@ -145,7 +148,7 @@ def _latent_moves(
         )
         fresh = np.where(kind, rank <= np.maximum(rank.min(axis=0), step), step)
         new_noise = np.sqrt(1 - fresh**2) * noise + fresh * rng.standard_normal(noise.shape)
-        position, new_density = flow.decode(new_noise)
+        position, new_density = flow.decode(ndtr(new_noise))
         accepted = metropolis_step(here, Points.at(view, position), log_density - new_density, rng, beta)
         noise[..., accepted], log_density[accepted] = new_noise[..., accepted], new_density[accepted]
         tried[each, kind] += 1

@@ -51,7 +51,7 @@ class Imitation:
         position = np.concatenate(parts).clip(-1e100, 1e100).clip(*space.position_bounds)
         known = None
         if self.flow and of_flow:
-            drawn, known = self.flow.decode(rng.standard_normal((2, len(space), of_flow)))
+            drawn, known = self.flow.decode(rng.random((2, len(space), of_flow)))
             known = np.append(self.flow.log_density(position), known) if len(position) else known
             position = np.concatenate([position, drawn])
         order = rng.permutation(count)

@@ -85,7 +85,7 @@ class Straightening:
     def _fitted(self, problem: Problem, space: Space, position: Floats) -> tuple[Floats, Floats]:
         """The stiff parameters, and the root of their precision. Neither depends on their own columns."""
         stiff, size = self.stiff, len(self.stiff)
-        sd = self.flow.sd[self.flow.order.argsort()[stiff], 0]
+        sd = self.flow.sd[stiff]
         reach = np.where(space.log_scale[stiff], np.minimum(sd, LONGEST), sd)
         step, (lower, upper) = 2e-3 * reach, space.position_bounds[:, stiff]
         guess = self.flow.guessed(position, stiff)

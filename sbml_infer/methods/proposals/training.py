@@ -8,7 +8,8 @@ import numpy as np
 
 from sbml_infer.arrays import Floats
 from sbml_infer.methods.method import Spread
-from sbml_infer.methods.proposals.flow import Flow, Inputs, Layers, Logistics, Pass, inputs_of_each
+from sbml_infer.methods.proposals.conditionals import LESSON, UNITS, Layers, lessons, run
+from sbml_infer.methods.proposals.flow import Flow, inputs_of_each
 
 STEPS, BATCH = 150, 256
 FEWEST_IN_PART = 7  # coordinates, beside whose arrays the overhead of each NumPy call is small
@@ -34,7 +35,8 @@ class Momentum:
     @classmethod
     def none(cls, layer: np.ndarray) -> Momentum:
         rows, columns = (np.tile(np.eye(n, dtype=np.float32), (len(layer), 1, 1)) for n in layer.shape[1:])
-        return cls(np.zeros_like(layer), np.zeros_like(layer), 0 * rows, 0 * columns, rows, columns)
+        zeros = np.zeros(layer.shape, np.float32)
+        return cls(zeros, zeros, 0 * rows, 0 * columns, rows, columns)
 
     def after(self, gradient: np.ndarray, step: int) -> Momentum:
         mean, _, row_scatter, column_scatter, rows, columns = vars(self).values()
@@ -67,7 +69,7 @@ class Part:
     def of(self, layers: Layers) -> Layers:
         """Views of its own weights, without the links from later coordinates."""
         first, second, third = (layer[self.first : self.last + 1] for layer in layers)
-        return first[:, :, : 1 + 2 * self.last], second, third
+        return first[:, : 1 + 2 * self.last], second, third
 
 
 @dataclass(frozen=True)
@@ -127,35 +129,54 @@ def _trained(
 ) -> tuple[Part, Layers]:
     """`wanted` is the log density of the part's coordinates with its share of the shortfall mended."""
     flow, part, before, position, wanted, rng = job
-    first, second, third = layers = tuple(layer.copy() for layer in part.of(flow.layers))
-    own, (features, *distances) = slice(part.first, part.last + 1), flow.inputs(position)
-    rows = [np.ascontiguousarray(x.T) for x in (features[: first.shape[2]], *(x[own] for x in distances))]
-    allowed, momenta = inputs_of_each(len(flow.order))[own, :, : first.shape[2]], part.momenta
+    first, second, third = layers = tuple(layer.astype(np.float32) for layer in part.of(flow.layers))
+    allowed = inputs_of_each(part.last + 1)[part.first :].astype(np.float32)
+    position, momenta = position[:, flow.order[: part.last + 1]], part.momenta
     parts, count = len(flow.order) / len(first), _batch_after(before)
     for done, batch in enumerate(rng.integers(len(position), size=(STEPS, count))):
-        inputs = Inputs(*(np.ascontiguousarray(x[batch].T) for x in rows))
-        networks = Pass((first, second, third), inputs.features)
-        logistics = Logistics(networks.outputs, inputs)
-        surprise = np.zeros(count) if wanted is None else parts * (wanted[batch] - logistics.log_density)
+        lesson = Lesson(flow, (first, second, third), position[batch].T)
+        surprise = np.zeros(count) if wanted is None else parts * (wanted[batch] - lesson.log_density)
         surprise = (surprise - np.sort(surprise)[count // 2]).clip(-SURPRISE, SURPRISE)
-        importance = ((1 + surprise - surprise.mean()) / count).astype(np.float32)
-        of_first, *others = networks.gradients(logistics.gradient(importance))
+        of_first, *others = lesson.gradients(((1 + surprise - surprise.mean()) / count).astype(np.float32))
 
         step = before + done + 1
         pace = BATCH / count * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
-        rate = RATE * pace * np.minimum(SHARP / logistics.sharpness, 1)[:, None, None]
+        rate = RATE * pace * np.minimum(SHARP / lesson.sharpness, 1)[:, None, None]
         gradients = of_first * allowed, *others
         momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))
         for layer, momentum in zip(layers, momenta, strict=True):
             layer += rate * momentum.direction(step)
         first *= allowed
         if step % 4 == 0:
-            _shrink(first[:, :, 1:], 4 * rate * SPARSITY)
+            _shrink(first[:, 1:], 4 * rate * SPARSITY)
     return replace(part, momenta=momenta), (first, second, third)
+
+
+class Lesson:
+    """What points teach the `layers` of the last few coordinates among their `columns`."""
+
+    def __init__(self, flow: Flow, layers: Layers, columns: Floats) -> None:
+        size, features = layers[0].shape[:2]
+        rows, start = size * sum(LESSON), len(columns) - size
+        made = run(lessons, columns, rows + features, flow.marks, flow.slopes, layers, start)
+        *self._parts, log_density, sharpness = np.split(
+            made[:rows].reshape(size, sum(LESSON), -1), np.cumsum(LESSON)[:-1], axis=1
+        )
+        self._features = made[rows:]
+        self.log_density, self.sharpness = log_density.sum(axis=(0, 1)), sharpness.mean(axis=(1, 2))
+
+    def gradients(self, importance: np.ndarray) -> Layers:
+        """Of the sum of the log densities, each times its `importance`."""
+        by_first, by_outer, inner, outer = self._parts
+        return (
+            (self._features * importance) @ by_first.mT,
+            (inner * importance) @ by_outer.mT,
+            (outer * importance) @ by_first[:, UNITS:].mT,
+        )
 
 
 def _shrink(weights: np.ndarray, amount: np.ndarray) -> None:
     """The group lasso, in place. Most parameters depend on few others, and spare links only fit noise."""
-    squares = np.einsum("duf,duf->df", weights, weights) / weights.shape[1]
+    squares = np.einsum("dfu,dfu->df", weights, weights) / weights.shape[2]
     size = np.sqrt((squares[:, ::2] + squares[:, 1::2]) / 2) + 1e-9
-    weights *= np.maximum(1 - amount[:, 0] / size, 1e-3).repeat(2, axis=1)[:, None]
+    weights *= np.maximum(1 - amount[:, 0] / size, 1e-3).repeat(2, axis=1)[..., None]

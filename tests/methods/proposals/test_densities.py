@@ -10,7 +10,7 @@ from scipy import stats
 
 from sbml_infer.methods.proposals import training
 from sbml_infer.methods.proposals.clusters import clustered
-from sbml_infer.methods.proposals.flow import Flow, Logistics, Pass
+from sbml_infer.methods.proposals.flow import Flow, inputs_of_each
 
 BOX = np.array([[-1.0, 0.0], [2.0, 1.0]])
 
@@ -20,7 +20,7 @@ def shaken(seed, bounds=BOX):
     rng = np.random.default_rng(seed)
     flow = Flow.untrained(rng.uniform(*BOX, (200, 2)), bounds, np.array([True, False]), rng)
     first, second, third = flow.layers
-    return replace(flow, layers=(first, second, rng.normal(0, 0.04, third.shape).astype(np.float32))), rng
+    return replace(flow, layers=(first, second, rng.normal(0, 0.04, third.shape))), rng
 
 
 @settings(derandomize=True, max_examples=5, deadline=None)
@@ -30,7 +30,7 @@ def test_the_density_integrates_to_one_and_the_draws_follow_it(seed):
     cells = (np.stack(np.mgrid[:150, :150], axis=-1).reshape(-1, 2) + 0.5) / 150
     mass = np.exp(flow.log_density(BOX[0] + cells * (BOX[1] - BOX[0]))) * 3 / 150**2
     assert mass.sum() == pytest.approx(1, abs=0.005)
-    drawn, _ = flow.decode(rng.standard_normal((2, 2, 5000)))
+    drawn, _ = flow.decode(rng.random((2, 2, 5000)))
     expected = mass.reshape(3, 50, 3, 50).sum(axis=(1, 3))
     counts = np.histogram2d(*drawn.T, bins=3, range=BOX.T)[0]
     assert (np.abs(counts - 5000 * expected) < 4 * np.sqrt(5000 * expected + 1)).all()
@@ -39,23 +39,23 @@ def test_the_density_integrates_to_one_and_the_draws_follow_it(seed):
 @pytest.mark.parametrize("bounds", [BOX, np.array([[-np.inf, 0], [np.inf, np.inf]])])
 def test_encoding_undoes_decoding(bounds):
     flow, rng = shaken(0, bounds)
-    drawn, log_density = flow.decode(rng.standard_normal((2, 2, 2000)))
+    drawn, log_density = flow.decode(rng.random((2, 2, 2000)))
     noise, again = flow.encode(drawn, rng)
-    assert again == pytest.approx(log_density, abs=1e-4)
-    assert flow.decode(noise)[0] == pytest.approx(drawn, abs=5e-3)
-    assert stats.kstest(noise.reshape(4, -1), "norm", axis=1).pvalue.min() > 0.001
+    assert again == pytest.approx(log_density, abs=1e-9)
+    assert flow.decode(noise)[0] == pytest.approx(drawn, abs=1e-7)
+    assert stats.kstest(noise.reshape(4, -1), "uniform", axis=1).pvalue.min() > 0.001
 
 
 def test_the_gradient_equals_finite_differences():
     flow, rng = shaken(1)
-    inputs, layers = flow.inputs(rng.uniform(*BOX, (50, 2))), [x.astype(float) for x in flow.layers]
-    networks = Pass(layers, inputs.features)
-    gradients = networks.gradients(Logistics(networks.outputs, inputs).gradient(np.ones(50)))
-    for index, gradient in enumerate(gradients):
-        step = 1e-6 * rng.standard_normal(gradient.shape)
+    points, layers = rng.uniform(*BOX, (50, 2)), flow.layers
+    lesson = training.Lesson(flow, layers, points.T[flow.order])
+    assert lesson.log_density == pytest.approx(flow.log_density(points), abs=1e-5)
+    for index, gradient in enumerate(lesson.gradients(np.ones(50))):
+        step = 1e-6 * rng.standard_normal(gradient.shape) * (inputs_of_each(2) if index == 0 else 1)
         moved = ([x + sign * step if i == index else x for i, x in enumerate(layers)] for sign in (1, -1))
-        above, below = (Logistics(Pass(x, inputs.features).outputs, inputs).log_density.sum() for x in moved)
-        assert (above - below) / 2 == pytest.approx((gradient * step).sum(), rel=1e-3)
+        above, below = (replace(flow, layers=x).log_density(points).sum() for x in moved)
+        assert (above - below) / 2 == pytest.approx((gradient * step).sum(), rel=1e-4)
 
 
 @pytest.mark.parametrize("fewest_in_part", [1, 2])
