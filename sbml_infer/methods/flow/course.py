@@ -45,7 +45,7 @@ class Settings(ChainSettings):
     """Those of `FlowMcmc` that each model's course follows."""
 
     particles: int = 512
-    chains: int = 16
+    chains: int = 8
     steps: int = field(default=20_000, metadata=BUDGET)
     until: Convergence | None = field(default_factory=Convergence)
     error: float = 0.15

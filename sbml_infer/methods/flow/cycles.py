@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.methods.flow.view import View
+from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.mcmc.trace import Columns, joined
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points, metropolis_step, retuned
@@ -15,7 +15,9 @@ from sbml_infer.methods.proposals.flow import Flow
 from sbml_infer.methods.proposals.imitation import Imitation
 from sbml_infer.methods.proposals.moves import ACCEPTANCE, MoveMix
 
-LATENT_MOVES = 2  # in a cycle
+import os
+LATENT_MOVES = int(os.environ.get("LM",3))  # in a cycle
+LATENT_SHARES, SLIDE, SLIDE_LENGTH = eval(os.environ.get("LS","(0.25, 0.35, 0.4)")), 2, 2.5
 JUMPS = 0.3  # the share of local moves that throw one coordinate across its prior, and so find plateaus
 JUMP = -1  # the number of that move, beside those of a MoveMix
 
@@ -25,7 +27,8 @@ class Path:
     """The first two axes of each column run over cycles and chains. Log weights are those at a beta of 1."""
 
     columns: Columns
-    proposed: Floats  # the log weights of the independent proposals, in order
+    offers: Visited  # the independent proposals, in order
+    proposed: Floats  # their log weights
     solves: int
 
     @property
@@ -61,6 +64,7 @@ class Cycle:
         blocks = view.blocks(int(np.prod(shape)), most=1024)
         jobs = [(self.imitation, len(x), y) for x, y in zip(blocks, rng.spawn(len(blocks)), strict=True)]
         offers = joined(view.each(spread, _offers, jobs))
+        offered = Visited(offers["position"], offers["log_likelihood"])
         offers = {x: y.reshape(*shape, *y.shape[1:]) for x, y in offers.items()}
 
         blocks = view.blocks(len(position))
@@ -77,7 +81,7 @@ class Cycle:
         ]
         paths = view.each(spread, _cycles, walks)
         proposed = (offers["log_ratio"] + offers["log_likelihood"]).ravel()
-        return Path(joined(paths, axis=1), proposed, cycles * len(position) * self.solves)
+        return Path(joined(paths, axis=1), offered, proposed, cycles * len(position) * self.solves)
 
     def tuned(self, path: Path) -> Cycle:
         move, accepted, jump = (np.concatenate(path.columns[x])[None] for x in ("move", "moved", "jump"))
@@ -139,17 +143,24 @@ def _latent_moves(
     uniform, log_density = flow.encode(here.position, rng)
     noise = ndtri(uniform.clip(1e-14, 1 - 1e-14))
     _, size, count = noise.shape
-    (tried, passed), each = np.zeros((2, count, 2)), np.arange(count)
+    (tried, passed), each = np.zeros((2, count, 3)), np.arange(count)
     for _ in range(LATENT_MOVES):
-        kind = rng.integers(2, size=count)
+        kind = rng.choice(3, size=count, p=LATENT_SHARES)
         step, rank = (
             np.minimum(scale[kind] * np.exp(0.7 * rng.standard_normal(count)), 1),
             rng.random((size, count)),
         )
-        fresh = np.where(kind, rank <= np.maximum(rank.min(axis=0), step), step)
+        fresh = np.where(kind, rank <= np.maximum(rank.min(axis=0), step), step) * (kind != SLIDE)
         new_noise = np.sqrt(1 - fresh**2) * noise + fresh * rng.standard_normal(noise.shape)
+        slides = np.flatnonzero(kind == SLIDE)
+        places = 1, (size * rng.random(len(slides)) ** 2).astype(int), slides  # the broadest most often
+        new_noise[places] += SLIDE_LENGTH * rng.standard_normal(len(slides))
+        log_ratio = np.zeros(count)
+        log_ratio[slides] = np.where(
+            abs(new_noise[places]) < 7, (noise[places] ** 2 - new_noise[places] ** 2) / 2, -np.inf
+        )
         position, new_density = flow.decode(ndtr(new_noise))
-        accepted = metropolis_step(here, Points.at(view, position), log_density - new_density, rng, beta)
+        accepted = metropolis_step(here, Points.at(view, position), log_ratio + log_density - new_density, rng, beta)
         noise[..., accepted], log_density[accepted] = new_noise[..., accepted], new_density[accepted]
         tried[each, kind] += 1
         passed[each, kind] += accepted

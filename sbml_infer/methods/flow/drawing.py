@@ -19,7 +19,7 @@ from sbml_infer.methods.method import Spread
 from sbml_infer.methods.overlap import Overlap
 
 WINDOW = 50  # cycles at a time
-FIRST_CHECK = 150
+FIRST_CHECK = 250
 MOST_PROPOSALS = 48  # in a cycle
 
 

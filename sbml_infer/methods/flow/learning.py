@@ -22,11 +22,12 @@ from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
 CYCLES = 8  # in a round
-REMEMBERED = 14  # rounds
+REMEMBERED = 10  # rounds
 REBUILT_AT = (0, 4, 16, 64)  # ages of the flow at which it is ordered and trained afresh
 WORN = 0.35  # and the share of its best acceptance below which it is, as long training can spoil it
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
+MOST_WORTH = 8
 RESCUES = 16  # rounds in which a witness must reach the proposal
 
 
@@ -57,7 +58,7 @@ class Learning:
         local = MoveMix.around(
             mixture.mixture, surveyed.some(1000, rng).position[None], space.position_bounds
         )
-        cycle = Cycle(Imitation(mixture, mixture), local, np.full(2, 0.3))
+        cycle = Cycle(Imitation(mixture, mixture), local, np.full(3, 0.3))
         return cls(surveyed[len(surveyed) // 2 :].some(count, rng), surveyed, witnesses, cycle)
 
     @property
@@ -90,6 +91,13 @@ class Learning:
                 resample(np.exp(favour * (excess - np.median(excess)).clip(-3, 5)), len(chains), rng)
             ]
         visited = Visited(*(np.concatenate(path.columns[x]) for x in ("position", "log_likelihood")))
+        if taught.trainer:
+            # Offers are independent of the chains, and so know of mass that those have yet to reach.
+            cooled = (weights - (1 - taught.beta) * path.columns["log_likelihood"])[CYCLES // 2 :]
+            offered = path.proposed - (1 - taught.beta) * path.offers.log_likelihood
+            worth = np.exp(np.fmin(np.nan_to_num(offered, nan=-np.inf) - np.median(cooled), np.log(MOST_WORTH)))
+            copies = (worth + rng.random(len(worth))).astype(int)
+            visited = Visited.join((path.offers[np.arange(len(worth)).repeat(copies)], visited))
         worst = np.quantile(weights[CYCLES // 2 :], 0.99, method="higher") - overlap.log_evidence
         far = self.witnesses
         if len(far) and taught.beta == 1:
@@ -108,6 +116,7 @@ class Learning:
             acceptance=acceptance,
             best_acceptance=max(taught.best_acceptance, acceptance),
             solves=self.solves + path.solves,
+            warm_rounds=min(taught.warm_rounds, taught.flow_age + 1 if acceptance > 3 * HARD else 10**6),
         )
 
     def rescued(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:

@@ -14,9 +14,10 @@ from sbml_infer.methods.proposals.flow import Flow, inputs_of_each
 STEPS, BATCH = 150, 256
 FEWEST_IN_PART = 7  # coordinates, beside whose arrays the overhead of each NumPy call is small
 RATE = 0.012
-MATURE = 750  # steps after which the gradients' noise is the limit, so batches double and the rate halves
+MATURE = 750  # steps after which the gradients' noise is the limit, so the rate halves
 SHARP = 15.0  # logistics narrower than one over this learn more slowly, or a step would throw them off
-SPARSITY = 0.025  # the pull towards 0 on all weights that lead from one coordinate into a network
+SPARSITY = 0.2  # the pull towards 0 on all weights that lead from one coordinate into a network
+FIRM = 0.03  # the size of such weights at which the pull has halved, so that it spares the links that matter
 SURPRISE = 3.0  # the most by which a point's log weight changes its importance
 EARLY_TURNS = (1, 4, 10, 25, 50)  # steps at which the bases are renewed, and then every hundredth
 
@@ -96,7 +97,7 @@ class Trainer:
         importance weights, in which chains would stick. Each part takes on an equal share of the shortfall,
         or together they would overshoot.
         """
-        rows = rng.permutation(len(position))[: STEPS * _batch_after(self.steps) // 2]
+        rows = rng.permutation(len(position))[: STEPS * BATCH]
         position, wanted = position[rows], [None] * len(self.parts)
         if self.steps:  # an untrained flow falls short everywhere
             blocks = [(self.flow, x) for x in np.array_split(position, 2 * len(self.parts))]
@@ -115,10 +116,6 @@ class Trainer:
         return Trainer(replace(self.flow, layers=(first, second, third)), parts, self.steps + STEPS)
 
 
-def _batch_after(steps: int) -> int:
-    return BATCH if steps < MATURE else 2 * BATCH
-
-
 def _log_conditionals(_: object, job: tuple[Flow, Floats]) -> Floats:
     flow, position = job
     return flow.log_conditionals(position)[flow.order]
@@ -132,15 +129,15 @@ def _trained(
     first, second, third = layers = tuple(layer.astype(np.float32) for layer in part.of(flow.layers))
     allowed = inputs_of_each(part.last + 1)[part.first :].astype(np.float32)
     position, momenta = position[:, flow.order[: part.last + 1]], part.momenta
-    parts, count = len(flow.order) / len(first), _batch_after(before)
-    for done, batch in enumerate(rng.integers(len(position), size=(STEPS, count))):
+    parts = len(flow.order) / len(first)
+    for done, batch in enumerate(rng.integers(len(position), size=(STEPS, BATCH))):
         lesson = Lesson(flow, (first, second, third), position[batch].T)
-        surprise = np.zeros(count) if wanted is None else parts * (wanted[batch] - lesson.log_density)
-        surprise = (surprise - np.sort(surprise)[count // 2]).clip(-SURPRISE, SURPRISE)
-        of_first, *others = lesson.gradients(((1 + surprise - surprise.mean()) / count).astype(np.float32))
+        surprise = np.zeros(BATCH) if wanted is None else parts * (wanted[batch] - lesson.log_density)
+        surprise = (surprise - np.sort(surprise)[BATCH // 2]).clip(-SURPRISE, SURPRISE)
+        of_first, *others = lesson.gradients(((1 + surprise - surprise.mean()) / BATCH).astype(np.float32))
 
         step = before + done + 1
-        pace = BATCH / count * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
+        pace = (1 if before < MATURE else 0.5) * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
         rate = RATE * pace * np.minimum(SHARP / lesson.sharpness, 1)[:, None, None]
         gradients = of_first * allowed, *others
         momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))
@@ -148,7 +145,7 @@ def _trained(
             layer += rate * momentum.direction(step)
         first *= allowed
         if step % 4 == 0:
-            _shrink(first[:, 1:], 4 * rate * SPARSITY)
+            _shrink(first[:, 1:], 4 * rate * SPARSITY * min(0.2 + step / MATURE, 1))
     return replace(part, momenta=momenta), (first, second, third)
 
 
@@ -179,4 +176,4 @@ def _shrink(weights: np.ndarray, amount: np.ndarray) -> None:
     """The group lasso, in place. Most parameters depend on few others, and spare links only fit noise."""
     squares = np.einsum("dfu,dfu->df", weights, weights) / weights.shape[2]
     size = np.sqrt((squares[:, ::2] + squares[:, 1::2]) / 2) + 1e-9
-    weights *= np.maximum(1 - amount[:, 0] / size, 1e-3).repeat(2, axis=1)[..., None]
+    weights *= np.maximum(1 - amount[:, 0] / size / (1 + size / FIRM), 1e-3).repeat(2, axis=1)[..., None]
