@@ -35,7 +35,7 @@ EXPLORATION = 400  # steps of tempering, which stand in for the search where the
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
 DRAWS_A_STICKINESS = 1500  # solves that the frozen chains need, roughly
-THIN = {8: 0.03, 24: 0.065, 64: 0.065}  # by the age of the flow: the acceptance that calls for straightening
+THIN = {6: 0.05, 20: 0.1, 66: 0.1}  # by the age of the flow: the acceptance that calls for straightening
 RESCUE_EVERY = 8  # rounds
 LEAST_EFFORT = 40_000  # solves that are not worth saving
 
@@ -237,10 +237,10 @@ class Course:
         assert self.learning and self.learning.trainer
         if not isinstance(view.target, Problem):
             return self
-        position, flow = self.learning.chains.position, self.learning.trainer.flow
-        remote = self.learning.surveyed.some(500, rng).position
+        # The survey's points are from all basins, which the chains may not have reached yet.
+        points = Visited.join((self.learning.chains.some(224, rng), self.learning.surveyed.some(32, rng)))
         with np.errstate(all="ignore"):
-            found = Straightening.best(view.target, view.priors, flow, position, remote)
+            found = Straightening.best(view.target, view.priors, self.learning.trainer.flow, points.position)
         if found is None:
             return self
         learning = self.learning.moved(view, replace(view, straightening=found), rng, spread)

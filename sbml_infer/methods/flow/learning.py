@@ -16,14 +16,16 @@ from sbml_infer.methods.overlap import HEAVY, Overlap
 from sbml_infer.methods.proposals.flow import Flow
 from sbml_infer.methods.proposals.imitation import Imitation, mixture_of
 from sbml_infer.methods.proposals.moves import MoveMix
-from sbml_infer.methods.proposals.training import Trainer
+from sbml_infer.methods.proposals.straightening import scales
+from sbml_infer.methods.proposals.training import STINT_SECONDS, Trainer
 from sbml_infer.methods.survey import WARM
+from sbml_infer.methods.target import solve_seconds
 from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
 CYCLES = 8  # in a round
 REMEMBERED = 10  # rounds
-REBUILT_AT = (0, 4, 16, 64)  # ages of the flow at which it is ordered and trained afresh
+ORDERED_AT, REBUILT_AT = 4, (16, 40, 100)  # ages at which a fresh flow replaces the old; at which it may
 WORN = 0.35  # and the share of its best acceptance below which it is, as long training can spoil it
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
@@ -47,7 +49,7 @@ class Learning:
     overlaps: tuple[Overlap, ...] = ()  # of each round
     stickiness: float = np.inf  # the independent proposals that it takes to leave 99% of the states
     acceptance: float = 0.0
-    best_acceptance: float = 0.0  # since the flow was last built
+    best_acceptance: float = 0.0  # of late
     solves: int = 0  # in the view, where each may take several of the model
 
     @classmethod
@@ -78,7 +80,7 @@ class Learning:
 
     def advanced(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
         """One round. The chains move under a proposal that does not change meanwhile."""
-        taught = self._taught(view.space, rng, spread) if self.rounds else self
+        taught = self._taught(view, rng, spread) if self.rounds else self
         path = taught.cycle.run(view, self.chains.start, CYCLES, rng, spread, taught.beta)
         weights, chains = path.columns["log_weight"], Visited(*path.end)
         overlap = Overlap.of(path.proposed, weights[CYCLES // 2 :])
@@ -94,8 +96,8 @@ class Learning:
         if taught.trainer:
             # Offers are independent of the chains, and so know of mass that those have yet to reach.
             cooled = (weights - (1 - taught.beta) * path.columns["log_likelihood"])[CYCLES // 2 :]
-            offered = path.proposed - (1 - taught.beta) * path.offers.log_likelihood
-            worth = np.exp(np.fmin(np.nan_to_num(offered, nan=-np.inf) - np.median(cooled), np.log(MOST_WORTH)))
+            offered = path.proposed - (1 - taught.beta) * path.offers.log_likelihood.clip(-1e100)
+            worth = np.exp(np.minimum(offered - np.median(cooled), np.log(MOST_WORTH)))
             copies = (worth + rng.random(len(worth))).astype(int)
             visited = Visited.join((path.offers[np.arange(len(worth)).repeat(copies)], visited))
         worst = np.quantile(weights[CYCLES // 2 :], 0.99, method="higher") - overlap.log_evidence
@@ -114,7 +116,7 @@ class Learning:
             overlaps=(*self.overlaps, overlap),
             stickiness=float(np.exp(min(worst, 50))),
             acceptance=acceptance,
-            best_acceptance=max(taught.best_acceptance, acceptance),
+            best_acceptance=max(0.8 * self.best_acceptance, acceptance),
             solves=self.solves + path.solves,
             warm_rounds=min(taught.warm_rounds, taught.flow_age + 1 if acceptance > 3 * HARD else 10**6),
         )
@@ -145,7 +147,7 @@ class Learning:
 
         surveyed, seen = self.surveyed.some(2000, rng), Visited.join(self.history)
         fresh = Learning.begin(new.space, there(surveyed), there(self.witnesses), len(self.chains), rng)
-        seen = there(seen.some(min(len(seen), 32 * len(self.chains)), rng))
+        seen = there(seen.some(min(len(seen), 16 * len(self.chains)), rng))
         fresh = replace(fresh, rounds=self.rounds, overlaps=self.overlaps, solves=self.solves)
         # Basins that the chains have lost get another chance.
         half = len(self.chains) // 2
@@ -160,8 +162,8 @@ class Learning:
         imitation = replace(self.cycle.imitation, remote=mixture_of(space, surveyed.position, rng))
         return replace(self, chains=chains, surveyed=surveyed, cycle=replace(self.cycle, imitation=imitation))
 
-    def _taught(self, space: Space, rng: np.random.Generator, spread: Spread) -> Learning:
-        learning, seen = self, Visited.join(self.history)
+    def _taught(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
+        learning, seen, space = self, Visited.join(self.history), view.space
         if self.trainer is None and self.rounds == 1 and self.acceptance < HARD:
             learning = replace(self, warm_rounds=4 + len(space) // 2)
         if learning.beta < 1 and self.flow_age < learning.warm_rounds / 2:
@@ -172,20 +174,33 @@ class Learning:
         ):  # beside a good flow, the mixture matters little
             imitation = replace(imitation, mixture=mixture_of(space, seen.position, rng))
         if self.trainer or learning.warm_rounds or (self.rounds > 1 and self.stickiness > EASY):
-            trainer, stints = self.trainer, 1
-            if (
-                trainer is None
-                or self.flow_age in REBUILT_AT
-                or self.acceptance < WORN * self.best_acceptance
-            ):
-                learning = replace(learning, best_acceptance=0.0)
-                flow = Flow.untrained(seen.position, space.position_bounds, space.log_scale, rng)
-                trainer, stints = Trainer.of(flow), min(2 + self.flow_age // 4, 6)
-            log_density = space.log_prior(seen.position) + learning.beta * seen.log_likelihood
-            for _ in range(stints):
-                trainer = trainer.trained(seen.position, log_density, rng, spread)
+            trainer = self._trained(view, seen, learning.beta, rng, spread)
             imitation = imitation.with_flow(trainer.flow, space, self.chains.position)
             learning = replace(learning, trainer=trainer, flow_age=self.flow_age + 1)
         archive = seen.some(1000, rng).position[None]
         local = replace(self.cycle.local, archive=archive, mixture=imitation.mixture.mixture)
         return replace(learning, cycle=replace(self.cycle, imitation=imitation, local=local))
+
+    def _trained(self, view: View, seen: Visited, beta: float, rng: np.random.Generator, spread: Spread) -> Trainer:
+        """Now and then a flow is ordered and trained afresh. The newest points judge between it and the old."""
+        space, trainer = view.space, self.trainer
+
+        def after(trainer: Trainer, points: Visited, stints: int) -> Trainer:
+            log_density = space.log_prior(points.position) + beta * points.log_likelihood
+            for _ in range(stints):
+                trainer = trainer.trained(points.position, log_density, rng, spread)
+            return trainer
+
+        def afresh(points: Visited) -> Trainer:
+            last = not view.straightening and scales(view.target)
+            flow = Flow.untrained(points.position, space.position_bounds, space.log_scale, rng, last)
+            return after(Trainer.of(flow), points, min(2 + self.flow_age // 2, 10))
+
+        if trainer is None or self.flow_age == ORDERED_AT:
+            return afresh(seen)
+        if self.flow_age in REBUILT_AT or self.acceptance < WORN * self.best_acceptance:
+            rivals = trainer, afresh(Visited.join(self.history[:-1] or self.history))
+            trainer = max(rivals, key=lambda x: x.flow.log_density(self.history[-1].position).mean())
+        # Where solves are dear, their points are worth more training.
+        seconds = len(self.chains) * CYCLES * self.cycle.solves * view.solves * solve_seconds(view.target)
+        return after(trainer, seen, int(np.clip(seconds / (2 * STINT_SECONDS * len(space)), 1, 3)))

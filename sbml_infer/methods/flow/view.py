@@ -13,7 +13,7 @@ from sbml_infer.arrays import Floats, Ints
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points
 from sbml_infer.methods.proposals.straightening import Straightening
-from sbml_infer.methods.target import InSpace, Tractable, row_blocks
+from sbml_infer.methods.target import Tractable, row_blocks
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
@@ -65,9 +65,7 @@ class View:
             return self.target.log_likelihood(theta)
         assert isinstance(self.target, Problem)
         point = self.space.position(theta)
-        position, log_stretch = self.straightening.position(self.target, self.priors, point)
-        _, log_prior, log_likelihood = Points.at(InSpace(self.target, self.priors), position)
-        return log_prior + log_likelihood + log_stretch - self.space.log_prior(point)
+        return self.straightening.log_posterior(self.target, self.priors, point) - self.space.log_prior(point)
 
     def blocks(self, count: int, most: int = 256) -> list[Ints]:
         return row_blocks(self.target, count, self.solves, most)

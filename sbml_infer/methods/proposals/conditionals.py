@@ -202,7 +202,7 @@ def guesses(block: Block) -> None:
     """From d values, the same. One that is NaN becomes the centre of its likeliest logistic."""
     code = block.code
     for i in code.count(block.size):
-        value = code.variable(given := block.given(i), code.VECTOR)
+        value = code.local(given := block.given(i), code.VECTOR)
         with code.when(is_missing := ~given.equals(given)):
             network, marks = Network(block, i), block.marks(i)
             top, likeliest = reduce(code.max, network.weights), network.locations[0]
@@ -238,15 +238,6 @@ def lessons(block: Block) -> None:
         block.make((block.stop - block.start) * sum(LESSON) + row, [block.features[row]], single=True)
 
 
-class _Code(Code):
-    def variable(self, initial: Any, type: str = INTEGER) -> Array:
-        name = self._name("%variable")
-        self._lines.insert(1, f"{name} = alloca {type}")
-        variable = Array(Value(self, POINTER, name), type)
-        variable.set(initial)
-        return variable
-
-
 Job = Callable[[Block], None]
 _POINTERS = "scratch", "given", "made", "marks", "slopes", "first", "second", "third"
 _COUNTS = "size", "start", "stop", "blocks", "stride"
@@ -272,7 +263,7 @@ def run(
 @cache
 def _compiled(job: Job) -> tuple[Any, int]:
     """The function, and the vectors of its workspace."""
-    code = _Code(machine.register_lanes())
+    code = Code(machine.register_lanes())
     types = dict.fromkeys(_POINTERS, POINTER) | dict.fromkeys(_COUNTS, INTEGER)
     with code.function("job", **types) as values:
         arguments = dict(zip(types, values, strict=True))
@@ -298,7 +289,7 @@ def _products(weights: Array, inputs: Array, count: Index, width: int, strides: 
     """`width` weighted sums of `count` inputs. `strides` lead to the next input's and the next sum's weight."""
     code, results = inputs.base.code, []
     for group in np.array_split(range(width), -(-width // SUMS)):
-        sums = {int(k): code.variable(0.0, code.VECTOR) for k in group}
+        sums = {int(k): code.local(0.0, code.VECTOR) for k in group}
         for j in code.count(count, unrolled=0):
             value, own = inputs[j], weights + j * strides[0]
             for k, total in sums.items():

@@ -22,11 +22,13 @@ class Flow:
     layers: Layers
 
     @classmethod
-    def untrained(cls, position: Floats, bounds: Floats, log_scale: Bools, rng: np.random.Generator) -> Flow:
-        """About the normal distribution of these points."""
+    def untrained(
+        cls, position: Floats, bounds: Floats, log_scale: Bools, rng: np.random.Generator, last: Bools | bool = False
+    ) -> Flow:
+        """About the normal distribution of these points. The `last` coordinates follow all others."""
         covariance = np.atleast_2d(np.cov(position.T))
         covariance += np.diag(1e-10 * covariance.diagonal() + 1e-24 * (1 + position.mean(axis=0) ** 2))
-        order = _broadest_first(covariance, np.where(log_scale, 1, covariance.diagonal()))
+        order = _broadest_first(covariance, np.where(log_scale, 1, covariance.diagonal()) * 1e30**last)
         covariance, columns, size = covariance[np.ix_(order, order)], position.T[order], len(order)
         slopes, variance = _sparse_regressions(covariance)
         mean, sd, unit = columns.mean(axis=1), np.sqrt(covariance.diagonal()), np.sqrt(variance)
