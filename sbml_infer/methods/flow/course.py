@@ -34,7 +34,7 @@ ILL_SURVEYED = 0.005
 EXPLORATION = 400  # steps of tempering, which stand in for the search where there are no derivatives
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
-DRAWS_A_STICKINESS = 1500  # solves that the frozen chains need, roughly
+DRAWS_A_STICKINESS = 2500  # solves that the frozen chains need, roughly
 THIN = {6: 0.05, 20: 0.1, 66: 0.1}  # by the age of the flow: the acceptance that calls for straightening
 RESCUE_EVERY = 8  # rounds
 LEAST_EFFORT = 40_000  # solves that are not worth saving
@@ -270,7 +270,7 @@ class Course:
         is_sticky = drawing.diagnosis.smallest_ess < draws["log_weight"].size / 20
         is_hopeless = is_sticky and settings.until.shortfall(drawing.diagnosis) > 1.5
         patience = max(self.learning.solves, LEAST_EFFORT)
-        if not ((drawing.overlap.doubts() or is_hopeless) and drawing.solves > patience / 2):
+        if not ((drawing.overlap.doubts() or is_hopeless) and drawing.solves > patience / 3):
             return course
         weights = np.concatenate(draws["log_weight"])
         heavy = resample(np.exp((weights - np.median(weights)).clip(-3, 8)), settings.particles, rng)

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
+from sbml_infer.methods.flow.latent import MOVES, LatentMoves
 from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.mcmc.trace import Columns, joined
 from sbml_infer.methods.method import Spread
-from sbml_infer.methods.metropolis import Points, metropolis_step, retuned
-from sbml_infer.methods.proposals.flow import Flow
+from sbml_infer.methods.metropolis import Points, metropolis_step
 from sbml_infer.methods.proposals.imitation import Imitation
-from sbml_infer.methods.proposals.moves import ACCEPTANCE, MoveMix
+from sbml_infer.methods.proposals.moves import MoveMix
 
-import os
-LATENT_MOVES = int(os.environ.get("LM",3))  # in a cycle
-LATENT_SHARES, SLIDE, SLIDE_LENGTH = eval(os.environ.get("LS","(0.25, 0.35, 0.4)")), 2, 2.5
 JUMPS = 0.3  # the share of local moves that throw one coordinate across its prior, and so find plateaus
 JUMP = -1  # the number of that move, beside those of a MoveMix
 
@@ -42,12 +39,12 @@ class Cycle:
 
     imitation: Imitation
     local: MoveMix
-    latent_scale: Floats  # the step of all of the noise, and the share of it that is drawn anew
+    latent: LatentMoves = field(default_factory=LatentMoves)
     proposals: int = 2
 
     @property
     def solves(self) -> int:
-        return self.proposals + 1 + (LATENT_MOVES if self.imitation.flow else 0)
+        return self.proposals + 1 + (MOVES if self.imitation.flow else 0)
 
     def run(
         self,
@@ -85,11 +82,8 @@ class Cycle:
 
     def tuned(self, path: Path) -> Cycle:
         move, accepted, jump = (np.concatenate(path.columns[x])[None] for x in ("move", "moved", "jump"))
-        scale = self.latent_scale
-        if self.imitation.flow:
-            tried, passed = (path.columns[x].sum(axis=(0, 1)) for x in ("latent_tried", "latent_passed"))
-            scale = np.minimum(retuned(scale, passed, tried, ACCEPTANCE, 1.0), 1.0)
-        return replace(self, local=self.local.tuned(move, accepted, jump, 0.8), latent_scale=scale)
+        latent = self.latent.tuned(path.columns) if self.imitation.flow else self.latent
+        return replace(self, local=self.local.tuned(move, accepted, jump, 0.8), latent=latent)
 
 
 def _offers(view: View, job: tuple[Imitation, int, np.random.Generator]) -> Columns:
@@ -114,7 +108,7 @@ def _cycles(view: View, job: tuple[Cycle, Floats, Floats, Columns, float, np.ran
         here.log_prior[rows] = space.log_prior(here.position[rows])
         entry = {"acceptance": accepted}
         if imitation.flow:
-            entry |= _latent_moves(view, imitation.flow, cycle.latent_scale, here, beta, rng)
+            entry |= cycle.latent.run(view, imitation.flow, here, beta, rng)
         entry |= _local_move(view, cycle.local, here, beta, rng)
         log_ratio = here.log_prior - imitation.log_density(space, here.position)
         state = {"position": here.position.copy(), "log_likelihood": here.log_likelihood.copy()}
@@ -131,40 +125,6 @@ def _last_accepted(weight: Floats, offered: Floats, rng: np.random.Generator) ->
         passed = limit > weight
         weight, taken[passed], count = np.where(passed, new, weight), index, count + passed
     return taken, count / len(offered)
-
-
-def _latent_moves(
-    view: View, flow: Flow, scale: Floats, here: Points, beta: float, rng: np.random.Generator
-) -> Columns:
-    """Crank-Nicolson steps of all of the noise, or new noise for a few coordinates. Both are reversible with
-    respect to the flow. They free a chain from a state whose weight no independent proposal would match."""
-    from scipy.special import ndtr, ndtri
-
-    uniform, log_density = flow.encode(here.position, rng)
-    noise = ndtri(uniform.clip(1e-14, 1 - 1e-14))
-    _, size, count = noise.shape
-    (tried, passed), each = np.zeros((2, count, 3)), np.arange(count)
-    for _ in range(LATENT_MOVES):
-        kind = rng.choice(3, size=count, p=LATENT_SHARES)
-        step, rank = (
-            np.minimum(scale[kind] * np.exp(0.7 * rng.standard_normal(count)), 1),
-            rng.random((size, count)),
-        )
-        fresh = np.where(kind, rank <= np.maximum(rank.min(axis=0), step), step) * (kind != SLIDE)
-        new_noise = np.sqrt(1 - fresh**2) * noise + fresh * rng.standard_normal(noise.shape)
-        slides = np.flatnonzero(kind == SLIDE)
-        places = 1, (size * rng.random(len(slides)) ** 2).astype(int), slides  # the broadest most often
-        new_noise[places] += SLIDE_LENGTH * rng.standard_normal(len(slides))
-        log_ratio = np.zeros(count)
-        log_ratio[slides] = np.where(
-            abs(new_noise[places]) < 7, (noise[places] ** 2 - new_noise[places] ** 2) / 2, -np.inf
-        )
-        position, new_density = flow.decode(ndtr(new_noise))
-        accepted = metropolis_step(here, Points.at(view, position), log_ratio + log_density - new_density, rng, beta)
-        noise[..., accepted], log_density[accepted] = new_noise[..., accepted], new_density[accepted]
-        tried[each, kind] += 1
-        passed[each, kind] += accepted
-    return {"latent_tried": tried, "latent_passed": passed}
 
 
 def _local_move(view: View, moves: MoveMix, here: Points, beta: float, rng: np.random.Generator) -> Columns:

@@ -20,7 +20,7 @@ from sbml_infer.methods.overlap import Overlap
 
 WINDOW = 50  # cycles at a time
 FIRST_CHECK = 250
-MOST_PROPOSALS = 48  # in a cycle
+MOST_PROPOSALS = 24  # in a cycle
 
 
 @dataclass(frozen=True)

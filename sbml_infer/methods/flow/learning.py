@@ -24,7 +24,7 @@ from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
 CYCLES = 8  # in a round
-REMEMBERED = 10  # rounds
+REMEMBERED = 14  # rounds
 ORDERED_AT, REBUILT_AT = 4, (16, 40, 100)  # ages at which a fresh flow replaces the old; at which it may
 WORN = 0.35  # and the share of its best acceptance below which it is, as long training can spoil it
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
@@ -60,7 +60,7 @@ class Learning:
         local = MoveMix.around(
             mixture.mixture, surveyed.some(1000, rng).position[None], space.position_bounds
         )
-        cycle = Cycle(Imitation(mixture, mixture), local, np.full(3, 0.3))
+        cycle = Cycle(Imitation(mixture, mixture), local)
         return cls(surveyed[len(surveyed) // 2 :].some(count, rng), surveyed, witnesses, cycle)
 
     @property
@@ -114,7 +114,7 @@ class Learning:
             history=(*self.history, visited)[-min(max(self.rounds // 2, 1), REMEMBERED) :],
             rounds=self.rounds + 1,
             overlaps=(*self.overlaps, overlap),
-            stickiness=float(np.exp(min(worst, 50))),
+            stickiness=max(float(np.exp(min(worst, 50))), min(self.stickiness, 1e4) / 2 * bool(self.flow_age > 4)),
             acceptance=acceptance,
             best_acceptance=max(0.8 * self.best_acceptance, acceptance),
             solves=self.solves + path.solves,
