@@ -29,8 +29,8 @@ from sbml_infer.problem.space import Space
 
 WORK = 1200.0  # the default budget, in rough processor seconds
 SEARCH_SHARE = 0.3  # of that, at most
-SURVEY_SHARE = 0.03  # likewise, for a survey that goes on as the first proposal's acceptance is below this:
-ILL_SURVEYED = 0.005
+SURVEY_SHARE = 0.03  # likewise, for a survey that goes on as the flow's acceptance at this age is below this:
+SURVEY_JUDGED_AT, ILL_SURVEYED = 2, 0.012
 EXPLORATION = 400  # steps of tempering, which stand in for the search where there are no derivatives
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
@@ -210,11 +210,12 @@ class Course:
             assert isinstance(view.target, Differentiable) and self.optima is not None
             again = course._searching(view.target, np.vstack([better, self.optima]), rng)
             return replace(again, is_lone=True)
-        if self.survey and learning.acceptance < ILL_SURVEYED:
+        if self.survey and learning.flow_age == SURVEY_JUDGED_AT and learning.acceptance < ILL_SURVEYED:
             strides = min(int(SURVEY_SHARE * self.affordable / self.survey.stride_solves), 60)
             if strides > 1.3 * self.survey.strides:
                 return replace(course, survey=replace(self.survey, strides=strides), learning=None)
-        course = replace(course, survey=None)
+        if learning.rounds > SURVEY_JUDGED_AT:
+            course = replace(course, survey=None)
         if learning.acceptance < THIN.get(learning.flow_age, 0) and not view.straightening:
             course = course._straightened(view, rng, spread)
             if course.straightening:
@@ -235,7 +236,7 @@ class Course:
 
     def _straightened(self, view: View, rng: np.random.Generator, spread: Spread) -> Course:
         assert self.learning and self.learning.trainer
-        if not isinstance(view.target, Problem):
+        if not isinstance(view.target, Problem) or self.learning.trainer.flow.axes is not None:
             return self
         # The survey's points are from all basins, which the chains may not have reached yet.
         points = Visited.join((self.learning.chains.some(224, rng), self.learning.surveyed.some(32, rng)))

@@ -42,7 +42,9 @@ class LatentMoves:
         for _ in range(MOVES):
             kind, caution = rng.choice(KINDS, count, p=SHARES), self._caution(here, log_density)
             length = SPREAD * rng.standard_normal(count) - caution
-            new_noise, log_ratio = _proposed(noise, kind, np.minimum(self.scale[kind] * np.exp(length), 1), rng)
+            new_noise, log_ratio = _proposed(
+                noise, kind, np.minimum(self.scale[kind] * np.exp(length), 1), rng
+            )
             position, new_density = flow.decode(ndtr(new_noise))
             there = Points.at(view, position)
             back = length + self._caution(there, new_density)

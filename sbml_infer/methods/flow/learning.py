@@ -10,22 +10,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sbml_infer.methods.flow.cycles import Cycle
+from sbml_infer.methods.flow.teacher import Teacher, likeliest
 from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.overlap import HEAVY, Overlap
-from sbml_infer.methods.proposals.flow import Flow
 from sbml_infer.methods.proposals.imitation import Imitation, mixture_of
 from sbml_infer.methods.proposals.moves import MoveMix
-from sbml_infer.methods.proposals.straightening import scales
-from sbml_infer.methods.proposals.training import STINT_SECONDS, Trainer
+from sbml_infer.methods.proposals.training import Trainer
 from sbml_infer.methods.survey import WARM
-from sbml_infer.methods.target import solve_seconds
 from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
 CYCLES = 8  # in a round
 REMEMBERED = 14  # rounds
-ORDERED_AT, REBUILT_AT = 4, (16, 40, 100)  # ages at which a fresh flow replaces the old; at which it may
+REBUILT_AT = (4, 16, 40, 100)  # ages of the flow at which one that is ordered and trained afresh competes
 WORN = 0.35  # and the share of its best acceptance below which it is, as long training can spoil it
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
@@ -114,7 +112,9 @@ class Learning:
             history=(*self.history, visited)[-min(max(self.rounds // 2, 1), REMEMBERED) :],
             rounds=self.rounds + 1,
             overlaps=(*self.overlaps, overlap),
-            stickiness=max(float(np.exp(min(worst, 50))), min(self.stickiness, 1e4) / 2 * bool(self.flow_age > 4)),
+            stickiness=max(
+                float(np.exp(min(worst, 50))), min(self.stickiness, 1e4) / 2 * bool(self.flow_age > 4)
+            ),
             acceptance=acceptance,
             best_acceptance=max(0.8 * self.best_acceptance, acceptance),
             solves=self.solves + path.solves,
@@ -169,38 +169,24 @@ class Learning:
         if learning.beta < 1 and self.flow_age < learning.warm_rounds / 2:
             seen = Visited.join((seen, self.surveyed.some(len(seen) // 4, rng)))
         imitation = self.cycle.imitation
-        if (
-            imitation.flow_share < 0.9 or self.rounds % 4 == 0
-        ):  # beside a good flow, the mixture matters little
+        if imitation.flow_share < 0.9 or self.rounds % 4 == 0:  # beside a good flow, it matters little
             imitation = replace(imitation, mixture=mixture_of(space, seen.position, rng))
         if self.trainer or learning.warm_rounds or (self.rounds > 1 and self.stickiness > EASY):
-            trainer = self._trained(view, seen, learning.beta, rng, spread)
+            trainer = self._trained(Teacher(view, learning.beta, rng, spread), seen)
             imitation = imitation.with_flow(trainer.flow, space, self.chains.position)
             learning = replace(learning, trainer=trainer, flow_age=self.flow_age + 1)
         archive = seen.some(1000, rng).position[None]
         local = replace(self.cycle.local, archive=archive, mixture=imitation.mixture.mixture)
         return replace(learning, cycle=replace(self.cycle, imitation=imitation, local=local))
 
-    def _trained(self, view: View, seen: Visited, beta: float, rng: np.random.Generator, spread: Spread) -> Trainer:
-        """Now and then a flow is ordered and trained afresh. The newest points judge between it and the old."""
-        space, trainer = view.space, self.trainer
-
-        def after(trainer: Trainer, points: Visited, stints: int) -> Trainer:
-            log_density = space.log_prior(points.position) + beta * points.log_likelihood
-            for _ in range(stints):
-                trainer = trainer.trained(points.position, log_density, rng, spread)
-            return trainer
-
-        def afresh(points: Visited) -> Trainer:
-            last = not view.straightening and scales(view.target)
-            flow = Flow.untrained(points.position, space.position_bounds, space.log_scale, rng, last)
-            return after(Trainer.of(flow), points, min(2 + self.flow_age // 2, 10))
-
-        if trainer is None or self.flow_age == ORDERED_AT:
-            return afresh(seen)
+    def _trained(self, teacher: Teacher, seen: Visited) -> Trainer:
+        trainer, stints = self.trainer, min(2 + self.flow_age // 2, 10)
+        if trainer is None:
+            return likeliest(teacher.afresh(seen, stints), self.history[-1])
         if self.flow_age in REBUILT_AT or self.acceptance < WORN * self.best_acceptance:
-            rivals = trainer, afresh(Visited.join(self.history[:-1] or self.history))
-            trainer = max(rivals, key=lambda x: x.flow.log_density(self.history[-1].position).mean())
-        # Where solves are dear, their points are worth more training.
-        seconds = len(self.chains) * CYCLES * self.cycle.solves * view.solves * solve_seconds(view.target)
-        return after(trainer, seen, int(np.clip(seconds / (2 * STINT_SECONDS * len(space)), 1, 3)))
+            # The newest points are a fair judge, as neither the old flow nor a fresh one has seen them.
+            fresh = teacher.afresh(Visited.join(self.history[:-1] or self.history), stints)
+            trainer = likeliest([trainer, *fresh], self.history[-1])
+        return teacher.trained(
+            trainer, seen, teacher.stints_for(len(self.chains) * CYCLES * self.cycle.solves)
+        )

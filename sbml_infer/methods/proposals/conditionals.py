@@ -44,7 +44,7 @@ class Marks(NamedTuple):
 
 
 class Block:
-    """Writes the code for one vector of points. A job reads the rows of `given` and writes those of `made`."""
+    """Writes the code for one vector of points. A job reads rows of `given`, and writes rows of `made`."""
 
     def __init__(self, code: Code, arguments: dict[str, Value], block: Index) -> None:
         self.code, self._arguments, self._block = code, arguments, block
@@ -66,7 +66,7 @@ class Block:
         return Marks(*(self.code.value(numbers[k]) for k in range(len(Marks._fields))))
 
     def note(self, i: Index, value: Value) -> None:
-        """A coordinate's value. Rates add up in the model's units, so its second feature undoes a logarithm."""
+        """Rates add up in the model's units, so the second feature of a value undoes a logarithm."""
         marks = self.marks(i)
         self._centred[i] = centred = value - marks.mean
         past_knee = (value - marks.knee) / marks.knee_width
@@ -94,7 +94,10 @@ class Network:
     def __init__(self, block: Block, i: Index) -> None:
         code, wide = block.code, UNITS + OUTPUTS
         first = block.layer("first", i, (2 * block.stop - 1) * wide)
-        self._second, self._third = block.layer("second", i, UNITS**2), block.layer("third", i, UNITS * OUTPUTS)
+        self._second, self._third = (
+            block.layer("second", i, UNITS**2),
+            block.layer("third", i, UNITS * OUTPUTS),
+        )
         direct = _products(first, block.features, 2 * i + 1, wide, (wide, 1))
         self.inner, self._inner_roots = _activated(direct[:UNITS])
         self.inner[0] = code.value(1.0)  # gives the second layer its constant
@@ -135,7 +138,9 @@ class Logistic:
 
     def gradient(self) -> tuple[Value, Value]:
         """Of its log density, with respect to its location and its log width."""
-        below_value, below_lower, below_upper = map(_sigmoid, (self.value, self.lower, self.upper), self.tails)
+        below_value, below_lower, below_upper = map(
+            _sigmoid, (self.value, self.lower, self.upper), self.tails
+        )
         pull, above_upper = 2 * below_value - 1, 1 - below_upper
         by_width = self.value * pull + self.upper * above_upper - self.lower * below_lower
         by_width += self.span * (1 / self.span_mass - 1) - 1
@@ -180,7 +185,9 @@ def decoded(block: Block) -> None:
         location, sharpness = _picked(network.weights, block.given(i), choices)
         middle, width = line + marks.unit * location, marks.unit / sharpness
         ends = ((x - middle) / width for x in (marks.lower, marks.upper))
-        value = _clip(middle + width * _quantile(block.given(i + block.size), *ends), marks.lower, marks.upper)
+        value = _clip(
+            middle + width * _quantile(block.given(i + block.size), *ends), marks.lower, marks.upper
+        )
         block.note(i, value)
         block.make(2 * i, [value, Conditional(network, marks, line, value).log_density])
 
@@ -285,8 +292,10 @@ def _conditional(block: Block, i: Index) -> tuple[Network, Conditional]:
     return network, conditional
 
 
-def _products(weights: Array, inputs: Array, count: Index, width: int, strides: tuple[int, int]) -> list[Value]:
-    """`width` weighted sums of `count` inputs. `strides` lead to the next input's and the next sum's weight."""
+def _products(
+    weights: Array, inputs: Array, count: Index, width: int, strides: tuple[int, int]
+) -> list[Value]:
+    """`width` weighted sums of `count` inputs. `strides` lead to the weight of the next input and sum."""
     code, results = inputs.base.code, []
     for group in np.array_split(range(width), -(-width // SUMS)):
         sums = {int(k): code.local(0.0, code.VECTOR) for k in group}

@@ -20,12 +20,20 @@ class Flow:
     marks: Floats  # a row of `Marks` for each coordinate, in that order
     slopes: Floats  # (d, d), strictly lower triangular
     layers: Layers
+    axes: Floats | None = None  # the coordinates are positions times this matrix, which keeps volumes
 
     @classmethod
     def untrained(
-        cls, position: Floats, bounds: Floats, log_scale: Bools, rng: np.random.Generator, last: Bools | bool = False
+        cls,
+        position: Floats,
+        bounds: Floats,
+        log_scale: Bools,
+        rng: np.random.Generator,
+        last: Bools | bool = False,
+        axes: Floats | None = None,
     ) -> Flow:
         """About the normal distribution of these points. The `last` coordinates follow all others."""
+        position = position if axes is None else position @ axes
         covariance = np.atleast_2d(np.cov(position.T))
         covariance += np.diag(1e-10 * covariance.diagonal() + 1e-24 * (1 + position.mean(axis=0) ** 2))
         order = _broadest_first(covariance, np.where(log_scale, 1, covariance.diagonal()) * 1e30**last)
@@ -41,30 +49,34 @@ class Flow:
         first[..., :UNITS] = spread * rng.standard_normal(first[..., :UNITS].shape)
         centred = columns - mean[:, None]
         first[:, 0, UNITS:] = [_first_outputs(x) for x in (centred - slopes @ centred) / unit[:, None]]
-        second, third = rng.normal(0, 0.5 / UNITS**0.5, (size, UNITS, UNITS)), np.zeros((size, UNITS, OUTPUTS))
+        second = rng.normal(0, 0.5 / UNITS**0.5, (size, UNITS, UNITS))
         marks = np.column_stack(Marks(mean, sd, knee, knee_width, unit, *bounds[:, order]))
-        return cls(order, marks, slopes, (first, second, third))
+        return cls(order, marks, slopes, (first, second, np.zeros((size, UNITS, OUTPUTS))), axes)
 
     @property
     def sd(self) -> Floats:
         return Marks(*self.marks[self.order.argsort()].T).sd
 
+    def columns(self, position: Floats) -> Floats:
+        """(d, points): the coordinates, in their order."""
+        return (position if self.axes is None else position @ self.axes).T[self.order]
+
     def log_density(self, position: Floats) -> Floats:
         """Of positions within the bounds."""
-        return self._run(conditionals.densities, position.T[self.order], 1).sum(axis=(0, 1))
+        return self._run(conditionals.densities, self.columns(position), 1).sum(axis=(0, 1))
 
     def log_conditionals(self, position: Floats) -> Floats:
         """(d, points): the log density of each coordinate, given those before it."""
-        return self._run(conditionals.densities, position.T[self.order], 1)[0, self.order.argsort()]
+        return self._run(conditionals.densities, self.columns(position), 1)[0, self.order.argsort()]
 
     def guessed(self, position: Floats, coordinates: Ints) -> Floats:
         """With these coordinates replaced by their likeliest logistics' centres."""
-        columns = np.where(np.isin(self.order, coordinates)[:, None], np.nan, position.T[self.order])
+        columns = np.where(np.isin(self.order, coordinates)[:, None], np.nan, self.columns(position))
         return self._position(self._run(conditionals.guesses, columns, 1)[0])
 
     def encode(self, position: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Random noise from which `decode` makes these positions, and their log density."""
-        given = np.vstack([position.T[self.order], rng.random((2 * len(self.order), len(position)))])
+        given = np.vstack([self.columns(position), rng.random((2 * len(self.order), len(position)))])
         made = self._run(conditionals.encoded, given, 3)
         return made[:2], made[2].sum(axis=0)
 
@@ -81,7 +93,8 @@ class Flow:
         return made.reshape(size, each, given.shape[1]).swapaxes(0, 1)
 
     def _position(self, columns: Floats) -> Floats:
-        return np.ascontiguousarray(columns[self.order.argsort()].T)
+        turned = np.ascontiguousarray(columns[self.order.argsort()].T)
+        return turned if self.axes is None else turned @ np.linalg.inv(self.axes)
 
 
 def inputs_of_each(size: int) -> Bools:

@@ -24,7 +24,7 @@ ASTRAY = 0.03  # the share of points that the steps may miss by more than 4 stan
 LONGEST = 0.5  # of a step in a logarithm
 # An offset x is stored as KNEE asinh(x / KNEE), so that bounds of LIMIT hold 10^9 standard deviations.
 KNEE, LIMIT = 3.0, 60.0
-# The gain in the mean log density of points from the posterior that pays for a change, and for e times the solves.
+# The gains in the points' mean log density that pay for a change, and for e times the solves
 LEAST_GAIN, PRICE = 0.2, 0.6
 
 
@@ -36,7 +36,7 @@ class Straightening:
 
     @classmethod
     def best(cls, problem: Problem, space: Space, flow: Flow, position: Floats) -> Straightening | None:
-        """With the parameters that gain the most over the flow at these points, if that pays for the solves."""
+        """With the parameters that gain most over the flow at these points, if that pays for the solves."""
         candidates, passive = flow.order[~nuisance_of(problem).noise[flow.order]], scales(problem)
         of_flow, found, most = flow.log_conditionals(position), None, LEAST_GAIN
         fewest = int(passive.sum()) if passive.sum() <= MOST_SCALES else 0
@@ -50,7 +50,9 @@ class Straightening:
             z = np.abs(offsets - np.median(offsets, axis=0))
             width = z.mean(axis=0) / 1.386
             density = (-z / width - 2 * np.log1p(np.exp(-z / width)) - np.log(width)).sum(axis=1)
-            gain = (density - log_stretch - of_flow[one.stiff].sum(axis=0)).mean() - PRICE * np.log(one.solves)
+            gain = (density - log_stretch - of_flow[one.stiff].sum(axis=0)).mean() - PRICE * np.log(
+                one.solves
+            )
             if gain > most:
                 found, most = one, gain
         return found
@@ -95,7 +97,9 @@ class Straightening:
     def _log_stretch(self, point: Floats, root: Floats) -> Floats:
         return np.log(np.cosh(point[:, self.stiff] / KNEE) / np.einsum("rii->ri", root)).sum(axis=1)
 
-    def _fitted(self, problem: Problem, space: Space, position: Floats) -> tuple[Floats, Floats, Floats | None]:
+    def _fitted(
+        self, problem: Problem, space: Space, position: Floats
+    ) -> tuple[Floats, Floats, Floats | None]:
         """The stiff parameters, the root of their precision, and the model's outputs if those serve for all
         their values. None of these depends on their own columns."""
         stiff, size = self.stiff, len(self.stiff)

@@ -15,7 +15,10 @@ STEPS, BATCH = 150, 256  # of a stint
 STINT_SECONDS = 0.017  # for each coordinate, roughly
 FEWEST_IN_PART = 7  # coordinates, beside whose arrays the overhead of each NumPy call is small
 RATE = 0.012
-MATURE, SLOWEST = 600, 0.3  # steps after which the gradients' noise is the limit, so the rate falls to this share
+MATURE, SLOWEST = (
+    600,
+    0.3,
+)  # steps after which the gradients' noise is the limit, so the rate falls to this share
 SHARP = 15.0  # logistics narrower than one over this learn more slowly, or a step would throw them off
 SPARSITY = 0.2  # the pull towards 0 on all weights that lead from one of 40 coordinates into a network
 FIRM = 0.03  # the size of such weights at which the pull has halved, so that it spares the links that matter
@@ -129,7 +132,7 @@ def _trained(
     flow, part, before, position, wanted, rng = job
     first, second, third = layers = tuple(layer.astype(np.float32) for layer in part.of(flow.layers))
     allowed = inputs_of_each(part.last + 1)[part.first :].astype(np.float32)
-    position, momenta = position[:, flow.order[: part.last + 1]], part.momenta
+    position, momenta = flow.columns(position)[: part.last + 1].T.copy(), part.momenta
     parts, sparsity = len(flow.order) / len(first), SPARSITY * min(len(flow.order) / 40, 1.2) ** 2
     for done, batch in enumerate(rng.integers(len(position), size=(STEPS, BATCH))):
         lesson = Lesson(flow, (first, second, third), position[batch].T)
@@ -138,7 +141,9 @@ def _trained(
         of_first, *others = lesson.gradients(((1 + surprise - surprise.mean()) / BATCH).astype(np.float32))
 
         step = before + done + 1
-        pace = np.clip(MATURE / (before + 1), SLOWEST, 1) * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
+        pace = (
+            np.clip(MATURE / (before + 1), SLOWEST, 1) * min(1, step / 30) * min(1, 2.03 - 2 * done / STEPS)
+        )
         rate = RATE * pace * np.minimum(SHARP / lesson.sharpness, 1)[:, None, None]
         gradients = of_first * allowed, *others
         momenta = tuple(old.after(new, step) for old, new in zip(momenta, gradients, strict=True))

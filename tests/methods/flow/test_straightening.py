@@ -35,8 +35,8 @@ def test_a_straightened_run_has_the_shares_and_the_evidence_of_a_grid(monkeypatc
     monkeypatch.setattr(learning, "HARD", 2)
     monkeypatch.setattr(course, "THIN", {2: 2})
     monkeypatch.setattr(straightening, "LEAST_GAIN", -np.inf)
-    used, honest = [], straightening.Straightening.position
-    monkeypatch.setattr(straightening.Straightening, "position", lambda *x: used.append(1) or honest(*x))
+    used, honest = [], straightening.Straightening.log_posterior
+    monkeypatch.setattr(straightening.Straightening, "log_posterior", lambda *x: used.append(1) or honest(*x))
     posterior = sample(problem(), si.FlowMcmc(particles=128), out=tmp_path)
     share = (posterior.draws["ka"] < posterior.draws["ke"]).mean()
     assert used and posterior.converged and share == pytest.approx(flipped_share(), abs=0.03)
