@@ -38,6 +38,7 @@ class Nuisance:
         if self._model.at_references:  # a reference would have to follow such a parameter
             passive = sorted({*passive} - _uses(self._model.at_references, count).keys())
         self.noise = np.isin(np.arange(count), [i for i in passive if i in in_noise and i not in in_mean])
+        self.scales = np.isin(np.arange(count), [i for i in passive if i in in_mean])  # and offsets
         self.has_estimated_noise = np.zeros(len(problem.measured), bool)  # for each point
         for i in np.flatnonzero(self.noise).tolist():
             self.has_estimated_noise[_points(in_noise[i])] = True

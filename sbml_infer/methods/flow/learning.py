@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.methods.flow.cycles import Cycle
+from sbml_infer.methods.flow.cycles import Cycle, Path
 from sbml_infer.methods.flow.teacher import Teacher, likeliest
 from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.method import Spread
@@ -22,12 +22,12 @@ from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
 CYCLES = 8  # in a round
-REMEMBERED = 14  # rounds
+RECENT, REMEMBERED = 8, 56  # rounds. Of those that are not recent, a quarter of the points are kept.
 REBUILT_AT = (4, 16, 40, 100)  # ages of the flow at which one that is ordered and trained afresh competes
 WORN = 0.35  # and the share of its best acceptance below which it is, as long training can spoil it
 EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance below which it starts warm
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
-MOST_WORTH = 8
+MOST_WORTH = 8  # copies of an independent proposal in the history
 RESCUES = 16  # rounds in which a witness must reach the proposal
 
 
@@ -92,12 +92,7 @@ class Learning:
             ]
         visited = Visited(*(np.concatenate(path.columns[x]) for x in ("position", "log_likelihood")))
         if taught.trainer:
-            # Offers are independent of the chains, and so know of mass that those have yet to reach.
-            cooled = (weights - (1 - taught.beta) * path.columns["log_likelihood"])[CYCLES // 2 :]
-            offered = path.proposed - (1 - taught.beta) * path.offers.log_likelihood.clip(-1e100)
-            worth = np.exp(np.minimum(offered - np.median(cooled), np.log(MOST_WORTH)))
-            copies = (worth + rng.random(len(worth))).astype(int)
-            visited = Visited.join((path.offers[np.arange(len(worth)).repeat(copies)], visited))
+            visited = Visited.join((_worthy_offers(path, taught.beta, rng), visited))
         worst = np.quantile(weights[CYCLES // 2 :], 0.99, method="higher") - overlap.log_evidence
         far = self.witnesses
         if len(far) and taught.beta == 1:
@@ -109,7 +104,7 @@ class Learning:
             chains=chains,
             witnesses=far,
             cycle=taught.cycle.tuned(path),
-            history=(*self.history, visited)[-min(max(self.rounds // 2, 1), REMEMBERED) :],
+            history=self._remembering(visited, rng),
             rounds=self.rounds + 1,
             overlaps=(*self.overlaps, overlap),
             stickiness=max(
@@ -162,6 +157,14 @@ class Learning:
         imitation = replace(self.cycle.imitation, remote=mixture_of(space, surveyed.position, rng))
         return replace(self, chains=chains, surveyed=surveyed, cycle=replace(self.cycle, imitation=imitation))
 
+    def _remembering(self, visited: Visited, rng: np.random.Generator) -> tuple[Visited, ...]:
+        """The later half of the history. Chains repeat their states, so thinning loses little."""
+        history = [*self.history, visited][-min(max(self.rounds // 2, 1), REMEMBERED) :]
+        if len(history) > RECENT:
+            old = history[-RECENT - 1]
+            history[-RECENT - 1] = old.some(len(old) // 4, rng)
+        return tuple(history)
+
     def _taught(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
         learning, seen, space = self, Visited.join(self.history), view.space
         if self.trainer is None and self.rounds == 1 and self.acceptance < HARD:
@@ -190,3 +193,11 @@ class Learning:
         return teacher.trained(
             trainer, seen, teacher.stints_for(len(self.chains) * CYCLES * self.cycle.solves)
         )
+
+
+def _worthy_offers(path: Path, beta: float, rng: np.random.Generator) -> Visited:
+    """Copies of the independent proposals, by their weights. They know of mass that no chain has reached."""
+    of_chains = path.columns["log_weight"] - (1 - beta) * path.columns["log_likelihood"]
+    of_offers = path.proposed - (1 - beta) * path.offers.log_likelihood.clip(-1e100)
+    worth = np.exp(np.minimum(of_offers - np.median(of_chains[CYCLES // 2 :]), np.log(MOST_WORTH)))
+    return path.offers[np.arange(len(worth)).repeat((worth + rng.random(len(worth))).astype(int))]

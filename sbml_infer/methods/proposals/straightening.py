@@ -133,9 +133,7 @@ class Straightening:
 
 def scales(target: Target) -> Bools:
     """The parameters that change predictions without a solve, such as scale factors and offsets."""
-    if not isinstance(target, Problem):
-        return np.zeros(len(target.space), bool)
-    return ~(target.measurement.binding.affects.any(axis=0) | nuisance_of(target).noise)
+    return nuisance_of(target).scales if isinstance(target, Problem) else np.zeros(len(target.space), bool)
 
 
 def _moments(problem: Problem, theta: Floats, outputs: Floats | None) -> tuple[Floats, Floats]:
