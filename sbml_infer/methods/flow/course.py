@@ -31,6 +31,7 @@ WORK = 1200.0  # the default budget, in rough processor seconds
 SEARCH_SHARE = 0.3  # of that, at most
 SURVEY_SHARE = 0.03  # likewise, for a survey that goes on as the flow's acceptance at this age is below this:
 SURVEY_JUDGED_AT, ILL_SURVEYED = 2, 0.012
+LEARNING_SHARE = 0.5  # of what the search leaves
 EXPLORATION = 400  # steps of tempering, which stand in for the search where there are no derivatives
 PRIOR_DRAWS = 256  # for the share of the prior on which the solver fails
 SURPRISE = 2.0  # a draw that beats the search's best fit by this much proves the search incomplete
@@ -221,7 +222,8 @@ class Course:
             if course.straightening:
                 return course
         is_affordable = DRAWS_A_STICKINESS * learning.stickiness <= max(learning.solves, LEAST_EFFORT)
-        is_ready = learning.is_steady and is_affordable and learning.solves >= self.freeze_after
+        is_ready = (learning.is_steady and is_affordable) or (course._is_late and learning.beta == 1)
+        is_ready &= learning.solves >= self.freeze_after
         is_due = learning.beta == 1 and learning.rounds % RESCUE_EVERY == 0
         if len(learning.witnesses) and (is_ready or is_due):
             rescued = learning.rescued(view, rng, spread)
@@ -247,6 +249,11 @@ class Course:
         learning = self.learning.moved(view, replace(view, straightening=found), rng, spread)
         return replace(self, straightening=found, learning=learning)
 
+    @property
+    def _is_late(self) -> bool:
+        """Whether the rest of the default budget is better spent on draws than on the proposal."""
+        return self.solves - self.searched > LEARNING_SHARE * (self.affordable - self.searched)
+
     def _spent(self, view: View, likelihoods: int) -> Course:
         return replace(self, solves=self.solves + view.solves * likelihoods)
 
@@ -270,8 +277,8 @@ class Course:
         draws = settings.kept(drawing.draws, drawing.step)
         is_sticky = drawing.diagnosis.smallest_ess < draws["log_weight"].size / 20
         is_hopeless = is_sticky and settings.until.shortfall(drawing.diagnosis) > 1.5
-        patience = max(self.learning.solves, LEAST_EFFORT)
-        if not ((drawing.overlap.doubts() or is_hopeless) and drawing.solves > patience / 3):
+        patience = max(self.learning.solves, LEAST_EFFORT) * (1.5 if self._is_late else 1 / 3)
+        if not ((drawing.overlap.doubts() or is_hopeless) and drawing.solves > patience):
             return course
         weights = np.concatenate(draws["log_weight"])
         heavy = resample(np.exp((weights - np.median(weights)).clip(-3, 8)), settings.particles, rng)

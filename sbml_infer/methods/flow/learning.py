@@ -94,7 +94,10 @@ class Learning:
         if taught.trainer:
             visited = Visited.join((_worthy_offers(path, taught.beta, rng), visited))
         worst = np.quantile(weights[CYCLES // 2 :], 0.99, method="higher") - overlap.log_evidence
-        far = self.witnesses
+        remembered = (
+            min(self.stickiness, 1e4) / 2 if self.flow_age > 4 else 0.0
+        )  # a lucky round proves little
+        far, is_easy = self.witnesses, acceptance > 3 * HARD
         if len(far) and taught.beta == 1:
             density = taught.cycle.imitation.log_density(view.space, far.position)
             log_weight = view.space.log_prior(far.position) + far.log_likelihood - density
@@ -107,13 +110,11 @@ class Learning:
             history=self._remembering(visited, rng),
             rounds=self.rounds + 1,
             overlaps=(*self.overlaps, overlap),
-            stickiness=max(
-                float(np.exp(min(worst, 50))), min(self.stickiness, 1e4) / 2 * bool(self.flow_age > 4)
-            ),
+            stickiness=max(float(np.exp(min(worst, 50))), remembered),
             acceptance=acceptance,
             best_acceptance=max(0.8 * self.best_acceptance, acceptance),
             solves=self.solves + path.solves,
-            warm_rounds=min(taught.warm_rounds, taught.flow_age + 1 if acceptance > 3 * HARD else 10**6),
+            warm_rounds=min(taught.warm_rounds, taught.flow_age + 1) if is_easy else taught.warm_rounds,
         )
 
     def rescued(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
