@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import sbml_infer as si
-from sbml_infer.methods.flow import cycles, learning
+from sbml_infer.methods.flow import cycles, latent, learning
 from sbml_infer.methods.overlap import Overlap, lower_bound
 from sbml_infer.results import present
 from tests.methods.flow.absorption import flipped_share, problem
@@ -40,7 +40,8 @@ def test_they_are_right_with_a_flow_too(make, monkeypatch):
 def test_control_whose_moves_lack_their_ratio_fails(monkeypatch):
     honest = cycles.metropolis_step
     monkeypatch.setattr(learning, "HARD", 2)
-    monkeypatch.setattr(cycles, "metropolis_step", lambda a, b, ratio, *rest: honest(a, b, 0 * ratio, *rest))
+    for moves in (cycles, latent):
+        monkeypatch.setattr(moves, "metropolis_step", lambda a, b, ratio, *x: honest(a, b, 0 * ratio, *x))
     posterior = sample(target := known.log_scale(), si.FlowMcmc(particles=128, evaluations=150_000))
     assert not posterior.converged or known.worst_error(target, posterior.chains) > LIMIT
 

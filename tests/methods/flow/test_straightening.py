@@ -1,6 +1,7 @@
 """Straightened coordinates change neither the posterior nor the evidence."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sbml_infer as si
@@ -41,3 +42,21 @@ def test_a_straightened_run_has_the_shares_and_the_evidence_of_a_grid(monkeypatc
     share = (posterior.draws["ka"] < posterior.draws["ke"]).mean()
     assert used and posterior.converged and share == pytest.approx(flipped_share(), abs=0.03)
     assert posterior.log_evidence == pytest.approx(log_evidence(), abs=3 * posterior.log_evidence_error)
+
+
+def test_scale_factors_are_straightened_with_one_solve_and_the_same_result():
+    model, rng = si.Model.from_antimony("X = 1; X' = -k * X; k = 1; idle = 1"), np.random.default_rng(0)
+    table = pd.DataFrame({"time": [1.0, 2, 3], "Y": [3.1, 1.8, 1.1], "Y_sd": 0.1})  # synthetic
+    priors = {"k": (0.01, 10), "s": si.LogNormal(0, 3), "idle": (0.1, 10)}
+    target = si.Problem(model, table, priors, observe={"Y": "s * X"})
+    space, scales = target.space, straightening.scales(target)
+    assert np.array(space.ids)[scales].tolist() == ["s"]
+    position = np.log([{"k": 0.5, "s": 5, "idle": 1}[x] for x in space.ids]) + rng.normal(0, 0.1, (50, 3))
+    flow = Flow.untrained(position, space.position_bounds, space.log_scale, rng, scales)
+    cheap, plain = (straightening.Straightening(flow, flow.order[-1:], x) for x in (True, False))
+    point, log_stretch = plain.point(target, space, position)
+    before = target.engine.tally.rows
+    log_posterior = cheap.log_posterior(target, space, point)
+    assert target.engine.tally.rows - before == len(point)
+    expected = space.log_prior(position) + target.log_likelihood(space.theta(position)) + log_stretch
+    assert log_posterior == pytest.approx(expected, abs=1e-6)
