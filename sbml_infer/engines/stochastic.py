@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -43,8 +44,12 @@ class StochasticEngine(ManagedEngine):
     def name(self) -> str:
         return "batch" if self._batch else "roadrunner"
 
-    def solve(self, theta: Floats, rng: np.random.Generator) -> Solution:
-        rows, tolerances = Rows(theta, seeds=rng.integers(2**32, size=len(theta))), Tolerances.of(self.name)
+    def solve(
+        self, theta: Floats, rng: np.random.Generator, misses: Callable[[], Floats] | None = None
+    ) -> Solution:
+        """`misses` gives those of `Rows`, once the seeds have been drawn."""
+        seeds, tolerances = rng.integers(2**32, size=len(theta)), Tolerances.of(self.name)
+        rows = Rows(theta, seeds, misses=misses() if misses and self._batch else None)
         engine, width = self._batch or self.reference, int(self.task.offsets[-1]) * len(self.task.outputs)
         parts = self.in_blocks(lambda own: engine.solve(rows[own], tolerances), len(rows), max(width, 1))
         values, status = np.concatenate([x.values for x in parts]), np.concatenate([x.status for x in parts])

@@ -187,14 +187,15 @@ class Rows:
     # the nearer of the two. See `Task.with_state`.
     spans: Floats | None = None
     for_differences: bool = False  # asks for steps that vary smoothly from row to row
+    # (rows, times, outputs, 2): an offset and a slope for each output. Once the squares of these lines add up
+    # to over 1, a random run is of no more interest, and may stand still from there on.
+    misses: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.theta)
 
     def __getitem__(self, rows: slice | Ints) -> Rows:
-        seeds = None if self.seeds is None else self.seeds[rows]
-        spans = None if self.spans is None else self.spans[rows]
-        return Rows(self.theta[rows], seeds, spans, self.for_differences)
+        return replace(self, **{name: x[rows] for name, x in vars(self).items() if isinstance(x, np.ndarray)})
 
 
 class Engine(Protocol):

@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from sbml_infer.errors import Unsupported
-from sbml_infer.model.expression import COMPARISONS, LOGICAL, ONE, ZERO, Expr, apply, dependents, fold
+from sbml_infer.model.expression import (
+    COMPARISONS,
+    LOGICAL,
+    ONE,
+    ZERO,
+    Expr,
+    apply,
+    dependents,
+    fold,
+    symbols,
+)
 
 Key = TypeVar("Key")
 
@@ -85,6 +95,18 @@ def jacobian(roots: Iterable[Expr], variables: Iterable[Expr]) -> list[dict[int,
 def derivative(roots: Iterable[Expr], rates: Mapping[Expr, Expr]) -> list[Expr]:
     """Total derivatives, when each leaf in `rates` changes at that rate."""
     return [row.get(0, ZERO) for row in gradients(roots, {leaf: {0: rate} for leaf, rate in rates.items()})]
+
+
+def is_linear(node: Expr, names: set[str], proportional: bool = False) -> bool:
+    """Whether the node is a linear function of these symbols together, with no constant if `proportional`."""
+    carriers = [x for x in node.args if names.intersection(symbols(x))]
+    if node.op == "add":
+        allowed = not proportional or len(carriers) == len(node.args)
+    elif node.op == "mul":
+        allowed = len(carriers) == 1
+    else:
+        allowed = not carriers or (node.op == "div" and carriers == [node.args[0]])
+    return allowed and all(is_linear(x, names, proportional) for x in carriers)
 
 
 def _partial(node: Expr, index: int) -> Expr:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sbml_infer.arrays import Floats, Ints, Sums, group
 from sbml_infer.errors import unknown
-from sbml_infer.model.calculus import jacobian
+from sbml_infer.model.calculus import is_linear, jacobian
 from sbml_infer.model.expression import ZERO, Evaluator, Expr, substitute, symbol, symbols
 from sbml_infer.problem.binding import EFFECT, OUTPUT, PARAMETER, Binding, bind
 from sbml_infer.problem.description import Description
@@ -141,6 +141,17 @@ class Formulas:
                     values[:, self._slots :, points] += inner
                 values[:, slot, points] = np.where(columns < self._parameters, slope, 0)
         return Jacobian(pattern, values)
+
+    def outputs_read(self) -> tuple[Ints, Ints]:
+        """For each point, how many outputs it reads, and the cell of the only one if it is linear in that."""
+        counts, cells = np.zeros(self._size, np.int64), np.full(self._size, -1)
+        for shape in self.shapes:
+            is_output = self._is_output(shape.columns)
+            counts[shape.points] = is_output.sum(axis=0)
+            for slot, (columns, own) in enumerate(zip(shape.columns, is_output, strict=True)):
+                if is_linear(shape.formula, {str(slot)}):
+                    cells[shape.points[own]] = columns[own] - self._parameters
+        return counts, np.where(counts == 1, cells, -1)
 
     def _is_output(self, columns: Ints) -> np.ndarray:
         return (columns >= self._parameters) & (columns < self._parameters + self._cells)

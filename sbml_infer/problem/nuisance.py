@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sbml_infer.arrays import Bools, Floats, Ints, Sums, group
-from sbml_infer.model.expression import Expr, symbols
+from sbml_infer.model.calculus import is_linear
+from sbml_infer.model.expression import Expr
 from sbml_infer.problem.measurement import Formulas
 from sbml_infer.problem.problem import Problem
 
@@ -26,7 +27,7 @@ class _Use:
 
     @property
     def is_factor(self) -> bool:
-        return _is_linear(self.formula, {self.name}, proportional=True)
+        return is_linear(self.formula, {self.name}, proportional=True)
 
 
 class Nuisance:
@@ -103,14 +104,14 @@ class Nuisance:
                 continue
             if logged[points[0]] and not (self._bounds[0, i] >= 0 and all(use.is_factor for use in uses)):
                 continue
-            if not all(_is_linear(use.formula, {use.name}) for use in uses):
+            if not all(is_linear(use.formula, {use.name}) for use in uses):
                 continue
             if owner[points[0]] < 0:
                 owner[points] = len(pairs)
                 pairs.append([i])
             elif len(pair := pairs[owner[points[0]]]) == 1 and not logged[points[0]]:
                 together = ((a, b) for a in uses for b in candidates[pair[0]] if a.formula is b.formula)
-                if all(_is_linear(a.formula, {a.name, b.name}) for a, b in together):
+                if all(is_linear(a.formula, {a.name, b.name}) for a, b in together):
                     pair.append(i)
         return pairs
 
@@ -167,19 +168,3 @@ def _distinct(points: Ints) -> bool:
 
 def _alike(labels: np.ndarray) -> bool:
     return bool((labels == labels[0]).all())
-
-
-def _carriers(node: Expr, names: set[str]) -> list[Expr]:
-    return [x for x in node.args if names.intersection(symbols(x))]
-
-
-def _is_linear(node: Expr, names: set[str], proportional: bool = False) -> bool:
-    """Whether the node is a linear function of these symbols together, with no constant if `proportional`."""
-    carriers = _carriers(node, names)
-    if node.op == "add":
-        allowed = not proportional or len(carriers) == len(node.args)
-    elif node.op == "mul":
-        allowed = len(carriers) == 1
-    else:
-        allowed = not carriers or (node.op == "div" and carriers == [node.args[0]])
-    return allowed and all(_is_linear(x, names, proportional) for x in carriers)

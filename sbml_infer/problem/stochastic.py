@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, Ints, Sums, group
 from sbml_infer.engines.stochastic import MOST_IN_ABC, StochasticEngine
 from sbml_infer.errors import Error
 from sbml_infer.problem.description import Description
 from sbml_infer.problem.population import not_for_individuals
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
+
+Miss = Callable[[Floats, Floats], Floats]  # from data and their residuals, linear in each point
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +54,41 @@ class Stochastic:
     def engine(self) -> StochasticEngine:
         return StochasticEngine(self.problem.task, self.space.typical, self.problem.settings[0], MOST_IN_ABC)
 
-    def generate(self, theta: Floats, rng: np.random.Generator, noise: bool) -> tuple[Floats, Floats]:
-        moments = self.problem.measurement.moments(theta, self.engine.solve(theta, rng).values)
-        return self.problem.likelihood.generate(*moments, rng, noise)
+    def generate(
+        self, theta: Floats, rng: np.random.Generator, noise: bool, miss: Miss | None = None
+    ) -> tuple[Floats, Floats]:
+        """A run stands still once it is certain that its `miss` will have a norm above 1."""
+        lines = (
+            partial(self._lines, theta, rng, noise, miss) if miss and self._linear_cells.max() >= 0 else None
+        )
+        return self._measured(theta, self.engine.solve(theta, rng, lines).values, rng, noise)
+
+    def _measured(
+        self, theta: Floats, outputs: Floats, rng: np.random.Generator, noise: bool
+    ) -> tuple[Floats, Floats]:
+        return self.problem.likelihood.generate(*self.problem.measurement.moments(theta, outputs), rng, noise)
+
+    def _lines(self, theta: Floats, rng: np.random.Generator, noise: bool, miss: Miss) -> Floats:
+        """`Rows.misses`, under the very measurement noise that `rng` will give these runs."""
+        task, points = self.problem.task, np.flatnonzero(self._linear_cells >= 0)
+        shape = len(theta), int(task.offsets[-1]), len(task.outputs)
+        cells, members = np.unique(self._linear_cells[points], return_inverse=True)
+        by_cell, lines = Sums(group(members)), np.zeros((len(theta), shape[1] * shape[2], 2))
+        with np.errstate(all="ignore"):
+            at_0, at_1 = (
+                miss(*self._measured(theta, np.full(shape, x), deepcopy(rng), noise))[:, points]
+                for x in (0.0, 1.0)
+            )
+            # The squares of replicates add up to one square, and a constant that is left out.
+            lines[:, cells, 1] = slope = np.sqrt(by_cell((at_1 - at_0) ** 2))
+            lines[:, cells, 0] = by_cell((at_1 - at_0) * at_0) / slope
+        return np.where(np.isfinite(lines).all(axis=2, keepdims=True), lines, 0).reshape(*shape, 2)
+
+    @cached_property
+    def _linear_cells(self) -> Ints:
+        """For each point, the one output in which its residual is linear, or -1."""
+        measurement, likelihood = self.problem.measurement, self.problem.likelihood
+        # Other kinds of noise take random numbers, or widths, that depend on the predictions.
+        is_plain = likelihood.powers.all() and not (likelihood.integrates_widths or measurement.references)
+        is_linear = (likelihood.log_factor == 0) & (measurement.noise.outputs_read()[0] == 0) & is_plain
+        return np.where(is_linear, measurement.prediction.outputs_read()[1], -1)

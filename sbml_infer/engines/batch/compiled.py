@@ -44,9 +44,9 @@ class Compiled:
             end += (end - start) % 2
             addresses[name] = origin + 8 * end
             buffers[name] = slice(end, end := end + count * each + fixed)
-        for name, given in (("theta", rows.theta), ("spans", rows.spans), ("seeds", rows.seeds)):
-            if given is not None and name in buffers:
-                memory[buffers[name]] = given.ravel()
+        for name, given in vars(rows).items():
+            if name in buffers:
+                memory[buffers[name]] = 0 if given is None else given.ravel()
         if "tolerances" in buffers:
             memory[buffers["tolerances"]] = tolerances.rtol, tolerances.atol, tolerances.scaled
         pointers, first = [origin + 8 * start, *map(addresses.get, self._names)], 0

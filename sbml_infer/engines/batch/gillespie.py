@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from sbml_infer.engines.batch import machine, vector_math
 from sbml_infer.engines.batch.compiled import Compiled
 from sbml_infer.engines.batch.control import RESULTS, STEPS
@@ -37,7 +35,6 @@ class BatchGillespie:
 
     def solve(self, rows: Rows, tolerances: Tolerances) -> Solution:
         """One exact run for each row, which depends only on its parameters and its seed."""
-        rows = replace(rows, seeds=np.zeros(len(rows), int)) if rows.seeds is None else rows
         return self._compiled.solution(rows, *self._compiled(rows, tolerances, self._budget))
 
 
@@ -76,13 +73,13 @@ class Direct(Kernel):
             compiler.array([TIME], varying=True),
             code.array(RESULTS),
         )
-        self._stream, self._sums = code.array(), code.array(self._count)
+        self._stream, self._missed, self._sums = code.array(), code.array(), code.array(self._count)
         self._fired = compiler.array(network.fired, varying=True)
         self._propensities = compiler.routine(exact_beneath_steps(network.propensities))
         self._after = compiler.routine(network.after)
         self._has_turned = compiler.routine(exact_beneath_steps([self.events.has_turned]))
         self.cost = compiler.operations([*network.propensities, *network.after]) + 5 * self._count
-        self.write(seeds=(1, 0))
+        self.write(seeds=(1, 0), misses=(2 * (len(periods.times) - 1) * self.width, 0))
 
     def rest(self) -> None:
         self.time.set(self.t.get())
@@ -94,7 +91,15 @@ class Direct(Kernel):
     def start_jobs(self, fresh: Value) -> None:
         scattered = _mix(self._stream.get().cast("bitcast", self.code.BITS))
         self._stream.set(scattered.cast("bitcast", self.code.VECTOR), where=fresh)
+        self._missed.set(0.0, where=fresh)
         super().start_jobs(fresh)
+
+    def keep(self, lane: Value, place: Value) -> None:
+        super().keep(lane, place)
+        missed, lines = self._missed.lane(lane), self.memory["misses"] + place * 2
+        for i in self.code.count(self.width):
+            miss = lines[i * 2] + lines[i * 2 + 1] * self.observed.lane(lane)[i]
+            missed[0] = missed[0] + miss * miss
 
     def update(self, routine: Routine, mask: Value) -> None:
         """Molecules are whole."""
@@ -105,7 +110,8 @@ class Direct(Kernel):
     def step(self, moving: Value) -> None:
         code, t = self.code, self.t.get()
         total, is_valid = self._sum_propensities()
-        wait = code.where(total > 0.0, -vector_math.log(1.0 - self._uniform()) / total, math.inf)
+        is_live = (total > 0.0) & ~(self._missed.get() > 1.0)
+        wait = code.where(is_live, -vector_math.log(1.0 - self._uniform()) / total, math.inf)
         # The wait has no memory, so one that passes a stop is simply drawn again there.
         stop = code.min(self.next_stop.get(), self.end.get())
         fires = moving & (t + wait < stop)

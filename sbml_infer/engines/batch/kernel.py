@@ -189,16 +189,19 @@ class Kernel(ABC):
 
     def report(self, due: Value) -> None:
         """Write the outputs as expressions now read them, and move on to the next output time."""
-        width = self.width
         self.observe(self.observed)
         place = self.code.array()
         # The count is an argument, so that predictions at other times reuse the machine code.
         times = self.code.value(self.given["time_count"])
-        place.set((self.row.get() * times + self.output.get()) * float(width))
+        place.set((self.row.get() * times + self.output.get()) * float(self.width))
         self.output.set(self.output.get() + 1.0, where=due)
         for lane in self.code.lanes_of(due):
-            self.copy(self.memory["values"] + place.lane(lane).whole(), self.observed.lane(lane), width)
+            self.keep(lane, place.lane(lane).whole())
             self.due.lane(lane)[0] = self.memory["times"][self.output.lane(lane).whole()]
+
+    def keep(self, lane: Value, place: Value) -> None:
+        """Write one lane's outputs, from this place among the values on."""
+        self.copy(self.memory["values"] + place, self.observed.lane(lane), self.width)
 
     def fail(self, failed: Value, status: Status) -> None:
         with self.code.when(failed):

@@ -10,6 +10,7 @@ import numpy as np
 from sbml_infer.arrays import Floats
 from sbml_infer.errors import Error
 from sbml_infer.methods.target import AllFailed, Generative, Named, problem_of
+from sbml_infer.problem.stochastic import Stochastic
 
 Summary = Callable[[Floats], Floats]  # (rows, points) -> (rows, statistics)
 Distance = Callable[[Floats, Floats], Floats]  # (rows, statistics), (statistics,) -> (rows,)
@@ -17,6 +18,7 @@ Distance = Callable[[Floats, Floats], Floats]  # (rows, statistics), (statistics
 PILOT = 16  # solved simulations of each model that show whether the noise is known
 PILOT_FOR_WEIGHTS = 256
 MOST_PILOT_ROUNDS = 20
+ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,20 @@ class Metric:
         return replace(self, scaling=replace(self.scaling, weights=weights))
 
     def simulate(
-        self, target: Generative, theta: Floats, rng: np.random.Generator
+        self, target: Generative, theta: Floats, rng: np.random.Generator, tolerance: float = np.inf
     ) -> tuple[np.ndarray, Floats, Floats]:
-        """The rows that were solved, their statistics and their distances, of which some may be infinite."""
-        data, residuals = target.generate(theta, rng, self.scaling.noise)
+        """The rows that were solved, their statistics and their distances, of which some may be infinite.
+
+        Beyond `tolerance` they are not exact, as a stochastic run stops once it cannot come within that.
+        """
+        if isinstance(target, Stochastic) and self.uses_residuals and tolerance < np.inf:
+            weights = 1 if self.scaling.weights is None else self.scaling.weights
+            unit = weights / (tolerance + ROUNDING * (1 + tolerance))
+            data, residuals = target.generate(
+                theta, rng, self.scaling.noise, lambda *x: self._statistics(target, *x) * unit
+            )
+        else:
+            data, residuals = target.generate(theta, rng, self.scaling.noise)
         rows = np.flatnonzero(np.isfinite(data @ np.ones(data.shape[1])))
         if not len(rows):
             return rows, np.empty((0, len(self._observed(target)))), np.empty(0)

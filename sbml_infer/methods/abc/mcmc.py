@@ -147,7 +147,8 @@ def _walk(
         )
         hopeful = np.flatnonzero(metropolis_step(here, there, proposal.log_ratio, rng))
         if len(hopeful):
-            solved, _, found = metric.simulate(target, coordinates.theta(proposal.position[hopeful]), rng)
+            theta = coordinates.theta(proposal.position[hopeful])
+            solved, _, found = metric.simulate(target, theta, rng, tolerance)
             new_distances[hopeful[solved]] = found
         accepted = new_distances <= tolerance
         points = np.where(accepted[:, None], proposal.position, points)

@@ -113,7 +113,10 @@ def simulate(subject: Generative | Named[Generative], job: Proposals) -> Particl
     mixture, coordinates = job.mixture, job.coordinates
     points = (mixture or coordinates).draw(job.rng, job.count)
     target = by_name(subject)[job.name]
-    solved, statistics, distances = job.metric.simulate(target, coordinates.theta(points), job.rng)
+    exact_up_to = math.inf if job.keep_statistics else job.tolerance
+    solved, statistics, distances = job.metric.simulate(
+        target, coordinates.theta(points), job.rng, exact_up_to
+    )
     close = (distances <= job.tolerance) & (distances < np.inf)
     points = points[solved[close]]
     # Only accepted proposals need a weight.

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.methods.abc.distance import Metric, Scaling
 from tests.methods.selection.targets import sample, select
 
 BIRTH_DEATH = "birth: => X; b; death: X => ; d * X; X = 0; b = 1; d = 1"
@@ -103,3 +104,37 @@ def test_what_gillespie_cannot_simulate_is_refused():
     reading = si.Stochastic(problem("X' = b - d * X; X = 0; b = 1; d = 1", np.ones(len(TIMES))))
     with pytest.raises(si.Unsupported, match="rate rules"):
         sample(reading, si.AbcSmc())
+
+
+@pytest.mark.parametrize("noise", [False, True])
+@pytest.mark.parametrize(
+    ("formula", "sd", "stops"),
+    [("X", 3.0, True), ("scale * X + 2", None, True), ("min(X, 30 * scale)", 3.0, False)],
+)
+def test_a_run_stops_only_once_it_cannot_be_accepted(formula, sd, stops, noise):
+    values = birth_death_run(np.random.default_rng(0))
+    table = pd.DataFrame(
+        {"observable": "y", "time": np.tile(TIMES, 2), "value": np.append(values, values + 3)}
+    )
+    priors = {"b": si.LogUniform(5, 80), "d": si.LogUniform(0.1, 2)}
+    priors |= {name: si.Uniform(0.8, 1.2) for name in ["scale"] if name in formula}
+    table, observe = table.assign(sd=sd) if sd else table, {"y": formula}
+    target = si.Stochastic(si.Problem(si.Model.from_antimony(BIRTH_DEATH), table, priors, observe=observe))
+    theta = target.space.draw_prior(np.random.default_rng(1), 400)
+    metric = Metric(None, None, Scaling(noise))
+    whole = metric.simulate(target, theta, np.random.default_rng(2))[2]
+    tolerance = np.sort(whole)[40]
+    cut = metric.simulate(target, theta, np.random.default_rng(2), tolerance)[2]
+    close = whole <= tolerance
+    assert np.array_equal(cut <= tolerance, close)
+    assert np.array_equal(cut[close], whole[close])
+    assert (cut != whole).sum() > 250 if stops else np.array_equal(cut, whole)
+
+
+def test_an_explosion_stops_long_before_it_fails():
+    target = si.Stochastic(
+        problem("split: X => 2 X; b * X; X = 5; b = 1", np.full(40, 5.0), b=si.Uniform(0, 3))
+    )
+    metric, theta = Metric(None, None, Scaling(False)), np.full((2, 1), 2.0)
+    assert not len(metric.simulate(target, theta, np.random.default_rng(0))[0])
+    assert (metric.simulate(target, theta, np.random.default_rng(0), 10.0)[2] > 10).sum() == 2
