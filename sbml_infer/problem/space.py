@@ -135,7 +135,9 @@ class Space:
                 total = (
                     total + self.priors[i].log_density(theta[..., i]) + self.log_scale[i] * position[..., i]
                 )
-        return np.where(((position >= lower) & (position <= upper)).all(axis=-1), total, -np.inf)
+        # A position that rounds onto the pole of a prior, as gamma(0.5) has at 0, would outweigh all others.
+        inside = ((position >= lower) & (position <= upper)).all(axis=-1) & (total < np.inf)
+        return np.where(inside, total, -np.inf)
 
     def log_shapes(self, theta: Floats) -> Floats:
         """What each prior adds to a fit's objective: no Jacobian, and nothing for a flat prior."""

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import integrate
+from scipy import integrate, stats
 
 import sbml_infer as si
-from sbml_infer.problem.priors import Improper
+from sbml_infer.problem.priors import Improper, SciPyPrior
 from sbml_infer.problem.space import Parameter, Space
 
 
@@ -21,6 +21,13 @@ def test_the_prior_of_positions_has_its_jacobian(prior, log_scale):
     mass, _ = integrate.quad(lambda x: np.exp(space.log_prior(np.array([x]))), lower, median)
     assert mass == pytest.approx(0.5)
     assert space.log_prior(np.array([lower - 0.01])) == -math.inf
+
+
+@pytest.mark.parametrize(("log_scale", "pole"), [(False, 0.0), (True, -1000.0)])
+def test_a_position_that_rounds_onto_a_pole_of_the_prior_is_impossible(log_scale, pole):
+    space = Space([Parameter("k", SciPyPrior(stats.gamma(0.7), 0, math.inf), 1.0, log_scale)])
+    found = space.log_prior(np.array([[pole], space.position(np.ones(1))]))
+    assert found == pytest.approx([-math.inf, stats.gamma(0.7).logpdf(1)])
 
 
 def test_the_joint_prior_is_the_product_of_its_parts():
