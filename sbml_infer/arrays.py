@@ -1,4 +1,4 @@
-"""Names for the array types in signatures, lists of names, and sums over groups of points."""
+"""Names for the array types in signatures, lists of names, and sums of logarithms and of groups of points."""
 
 from collections.abc import Iterable
 
@@ -20,6 +20,13 @@ def as_list(names: str | Iterable[str] | None) -> list[str]:
 def group(labels: Ints) -> list[Ints]:
     """The positions of label 0, of label 1, and so on."""
     return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def log_sum(logs: Floats, axis: int = -1) -> Floats:
+    """Minus infinity for an empty sum. SciPy's `logsumexp` costs more than weighting an ABC population."""
+    top = np.nan_to_num(np.max(logs, axis, keepdims=True, initial=-np.inf), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return np.log(np.exp(logs - top).sum(axis)) + top.squeeze(axis)
 
 
 class Sums:

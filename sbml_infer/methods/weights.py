@@ -3,13 +3,7 @@
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
-
-
-def log_sum(logs: Floats, axis: int = -1) -> Floats:
-    """Minus infinity for an empty sum. SciPy's `logsumexp` costs more than weighting an ABC population."""
-    top = np.nan_to_num(np.max(logs, axis, keepdims=True, initial=-np.inf), neginf=0.0)
-    with np.errstate(divide="ignore"):
-        return np.log(np.exp(logs - top).sum(axis)) + top.squeeze(axis)
+from sbml_infer.arrays import log_sum as log_sum
 
 
 def normalised(log_weights: Floats) -> Floats:

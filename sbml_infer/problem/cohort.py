@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbml_infer.arrays import Bools, Floats, Sums, group
+from sbml_infer.arrays import Bools, Floats, Sums, group, log_sum
 from sbml_infer.engines.auto import AutoEngine
 from sbml_infer.model.expression import symbols
 from sbml_infer.problem.description import Description
@@ -190,7 +190,7 @@ class Cohort:
             for first in range(0, draws, AT_ONCE):
                 rng = np.random.default_rng([seed, replicate])
                 normals = _even_normals(rng, self.shape, first, min(first + AT_ONCE, draws))
-                sums = np.logaddexp(sums, _log_sum(np.array(self._weighted(modes, normals)[1:])))
+                sums = np.logaddexp(sums, log_sum(np.array(self._weighted(modes, normals)[1:])))
             sums -= math.log(draws / 4)
             with np.errstate(all="ignore"):
                 corrected = np.log1p(np.exp(modes.laplace - sums[0]) * -np.expm1(sums[1]))
@@ -312,12 +312,6 @@ def _definite(correlations: Floats) -> Floats:
     nearest = (vectors * np.maximum(values, 1e-10)[:, None]) @ vectors.mT
     scale = np.sqrt(np.einsum("rii->ri", nearest))
     return nearest / scale[:, None] / scale[:, :, None]
-
-
-@np.errstate(all="ignore")
-def _log_sum(values: Floats) -> Floats:
-    top = np.maximum(values.max(axis=-1), -1e300)
-    return top + np.log(np.exp(values - top[..., None]).sum(axis=-1))
 
 
 def _even_normals(rng: np.random.Generator, shape: tuple[int, int], first: int, last: int) -> Floats:
