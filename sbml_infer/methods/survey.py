@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, group
 from sbml_infer.methods.mcmc.starts import farthest_apart
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points
@@ -27,6 +27,7 @@ WARM, HOT = 0.8, 0.5  # powers of the likelihood. Every other walker is hot for 
 CORRECTIONS = 3
 LONGEST = 1.5  # of a step in a logarithm
 ACCEPTANCE = 0.3
+LEVELS = 100  # of cost, among the competitive ends of a search
 MARGINS = np.array([1e-2, 1e-4, 1e-6, 1e-9])  # shares of a range, by which a start may move off its bound
 
 
@@ -97,9 +98,20 @@ class Survey:
 
 
 def competitive(costs: Floats, size: int, most: int = 1000) -> np.ndarray:
-    """The ends of a search, best first, whose basins could make up in volume for what they lack in fit."""
-    order = np.argsort(costs, kind="stable")[:most]
-    return order[costs[order] < costs.min() + 10 + 2 * size]
+    """The ends of a search, best first, whose basins could make up in volume for what they lack in fit.
+
+    Where they are too many, each level of cost takes its turn, or repeats of the best would oust the others.
+    """
+    order, reach = np.argsort(costs, kind="stable"), 10 + 2 * size
+    order = order[costs[order] < costs.min() + reach]
+    if len(order) <= most:
+        return order
+    turn = np.empty(len(order))
+    for level in group((LEVELS * (costs[order] - costs.min()) / reach).astype(int)):
+        # In the order of their finding, as rounding may favour one of two modes that fit alike.
+        turn[level] = order[level].argsort().argsort()
+    turn[0] = -1
+    return order[np.sort(turn.argsort(kind="stable")[:most])]
 
 
 class _Walkers:
