@@ -61,6 +61,11 @@ def second_opinion(target: Tractable, posterior: PosteriorRecord) -> PosteriorRe
         doubts.append(
             f"the draws miss a region with {1 / (1 + math.exp(-lost)):.0%} or more of the posterior"
         )
+    # Particles have no R-hat, so nothing else vouches for them, and their weights do not show lost tails.
+    if posterior.goal is None and overlap.heavy > MOST_HEAVY:
+        doubts.append(
+            f"importance sampling hardly reaches {overlap.heavy:.0%} of the particles to check them"
+        )
     best = (target.log_likelihood(optima) + space.log_shapes(optima).sum(axis=1)).max()
     drawn = (posterior.log_likelihoods + space.log_shapes(posterior.chains).sum(axis=-1)).max()
     if best - drawn > 10 + len(space):

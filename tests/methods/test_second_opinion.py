@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import sbml_infer as si
@@ -26,3 +27,19 @@ def test_an_evidence_that_importance_sampling_contradicts_becomes_a_bound(off):
     judged = second_opinion(target, replace(exact, log_evidence=truth + off, log_evidence_error=0.05))
     assert judged.converged and (judged.log_evidence_error == np.inf) == bool(off)
     assert truth - 0.2 < judged.log_evidence <= truth
+
+
+def test_particles_that_importance_sampling_cannot_check_have_not_converged():
+    """Three thin, curved sheets, with no particle where b is above 1."""
+    rates = [f"x{i}' = b{i} + d{i} - a{i} * c{i}; x{i} = 0" for i in range(3)]
+    ids = [f"{name}{i}" for name in "abcd" for i in range(3)]
+    model = si.Model.from_antimony("; ".join([*rates, *(f"{name} = 1" for name in ids)]))
+    data = {"time": [1]} | {f"x{i}{end}": [x] for i in range(3) for end, x in (("", 0), ("_sd", 1e-3))}
+    target = si.Problem(model, data, dict.fromkeys(ids, si.LogNormal(0, 1)))
+    a, b, d, noise = np.random.default_rng(0).standard_normal((4, 2000, 3))
+    a, b, d = np.exp([a, -abs(b), d])
+    drawn = pd.DataFrame(np.hstack([a, b, (b + d + 1e-3 * noise) / a, d]), columns=ids)
+    theta = drawn[target.parameter_ids].to_numpy()
+    half = si.Posterior.from_particles(target, theta, np.zeros(2000), target.log_likelihood(theta))
+    judged = second_opinion(target, half)
+    assert half.converged and not judged.converged and "to check them" in judged.verdict()[0]
