@@ -11,8 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
-from sbml_infer.methods.weights import log_sum
+from sbml_infer.arrays import Floats, log_sum
 
 HEAVY = math.log(100)  # a state whose weight exceeds the evidence by this is hardly ever proposed
 MOST_HEAVY = 0.1

@@ -3,7 +3,6 @@
 import numpy as np
 
 from sbml_infer.arrays import Floats, Ints
-from sbml_infer.arrays import log_sum as log_sum
 
 
 def normalised(log_weights: Floats) -> Floats:

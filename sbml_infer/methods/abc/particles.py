@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, Ints
+from sbml_infer.arrays import Floats, Ints, log_sum
 from sbml_infer.methods.abc.distance import Metric
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
 from sbml_infer.methods.target import Generative, Named, by_name, in_lanes
-from sbml_infer.methods.weights import log_sum, normalised
+from sbml_infer.methods.weights import normalised
 
 MOST_BLOCKS = 16  # of one model in one step
 SEEN = 256  # simulations, accepted or not, from which adaptive weights are learnt

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, log_sum
 from sbml_infer.errors import Error
 from sbml_infer.methods.abc.distance import Metric
 from sbml_infer.methods.abc.particles import Particles
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
-from sbml_infer.methods.weights import log_sum, normalised
+from sbml_infer.methods.weights import normalised
 
 LEAST_ACCEPTANCE = 0.02
 LEAST_GAIN = 0.01  # the share by which a tolerance must fall for the next to be worth its cost

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, log_sum
 from sbml_infer.errors import Error
 from sbml_infer.methods.abc import schedule
 from sbml_infer.methods.abc.distance import Distance, Metric, Scaling, Summary
@@ -20,7 +20,6 @@ from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.selection.choice import ChoiceRecord
 from sbml_infer.methods.selection.selector import Selector, SelectorState, Spaces
 from sbml_infer.methods.target import Generative, Named, Tractable
-from sbml_infer.methods.weights import log_sum
 
 SIMULATIONS_A_PARTICLE = 5000  # the default budget, for each model
 

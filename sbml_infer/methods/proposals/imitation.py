@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, log_sum
 from sbml_infer.methods.proposals.clusters import clustered
 from sbml_infer.methods.proposals.coordinates import Unbounded
 from sbml_infer.methods.proposals.flow import Flow
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
-from sbml_infer.methods.weights import log_sum
 from sbml_infer.problem.space import Space
 
 PRIOR_SHARE = 0.01  # bounds each weight by 100 times the likelihood, whatever the tails of the prior

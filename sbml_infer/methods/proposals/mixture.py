@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
-from sbml_infer.methods.weights import effective_size, log_sum, resample
+from sbml_infer.arrays import Floats, log_sum
+from sbml_infer.methods.weights import effective_size, resample
 
 ITERATIONS = 8
 BROAD_WEIGHT = 0.1  # of one more component that spans all points, so that no region is cut off

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
-from sbml_infer.methods.weights import log_sum
+from sbml_infer.arrays import Floats, log_sum
 from sbml_infer.problem.priors import Prior
 from sbml_infer.problem.space import Space
 

@@ -13,14 +13,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from sbml_infer.arrays import Floats
+from sbml_infer.arrays import Floats, log_sum
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points, metropolis_step
 from sbml_infer.methods.proposals.coordinates import Coordinates
 from sbml_infer.methods.proposals.mixture import ImportanceDensity
 from sbml_infer.methods.proposals.moves import MoveMix
 from sbml_infer.methods.target import Tractable, in_lanes
-from sbml_infer.methods.weights import effective_size, log_sum, normalised, resample
+from sbml_infer.methods.weights import effective_size, normalised, resample
 
 ISLANDS = 32
 KEPT = 0.6  # of the effective sample size, by each rise in beta
