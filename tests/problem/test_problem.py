@@ -167,6 +167,11 @@ def test_theta_by_name_or_of_the_wrong_size():
     assert problem.log_likelihood(np.empty((0, 4))).shape == (0,)
     with pytest.raises(si.Error, match="needs 4 values"):
         problem.log_likelihood([1, 2])
+    assert si.Fit.at(problem, named[::-1]).log_likelihood == problem.log_likelihood(THETA)
+    with pytest.raises(si.Error, match="needs 4 values"):
+        si.Fit.at(problem, THETA[:2])
+    with pytest.raises(si.Error, match="one row"):
+        si.Fit.at(problem, THETA[None])
 
 
 def test_a_copy_for_a_worker_gives_the_same_numbers():

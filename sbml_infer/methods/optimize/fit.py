@@ -39,6 +39,10 @@ class FitRecord(Estimate):
     @classmethod
     def at(cls, problem: Differentiable, theta: Floats) -> Self:
         """The fit that one given point stands for."""
+        if isinstance(problem, Problem):
+            theta = problem.predictor.checked(theta)
+        if theta.ndim != 1:
+            raise Error(f"theta has the shape {theta.shape}. A fit stands for one row of values.")
         row, stretch = theta[None], problem.space.stretch(theta)
         value = float(problem.log_likelihood(row)[0])
         if not np.isfinite(value):
