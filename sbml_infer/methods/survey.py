@@ -68,24 +68,13 @@ class Survey:
     def fraction(self) -> float:
         return 2 * (len(self.trail) - 1) / (STRIDE * self.strides)
 
-    @property
-    def stride_solves(self) -> int:
-        """Roughly."""
-        return int(WALKERS * STRIDE * (1 + CORRECTIONS + ACCEPTANCE * (1 + self.trail.shape[-1])))
-
     def advanced(
         self, target: Differentiable, space: Space, rng: np.random.Generator, spread: Spread
     ) -> Survey:
         beta = np.where((np.arange(WALKERS) % 2 == 1) & (self.fraction < 0.5), HOT, WARM)
-        blocks = row_blocks(target, WALKERS, solves=len(space))
-        jobs = [
-            (space, self.trail[-1, rows], self.step_size[rows], beta[rows], generator)
-            for rows, generator in zip(blocks, rng.spawn(len(blocks)), strict=True)
-        ]
-        sizes, *columns = zip(*spread(_stride, jobs), strict=True)
+        sizes, *columns = _strides(target, (space, self.trail[-1], self.step_size, beta), rng, spread)
         old = self.trail, self.log_likelihood, self.log_mass
-        longer = (np.concatenate([a, np.concatenate(b, axis=1)]) for a, b in zip(old, columns, strict=True))
-        return Survey(self.strides, np.concatenate(sizes), *longer)
+        return Survey(self.strides, sizes, *map(np.concatenate, zip(old, columns, strict=True)))
 
     def worthwhile(self) -> Survey:
         """Without the walkers whose basins hold no mass to speak of, and without the first steps."""
@@ -95,6 +84,31 @@ class Survey:
         kept &= mass >= np.where(kept, mass, -np.inf).max() - 12 - self.trail.shape[-1] / 2
         trail, log_likelihood = self.trail[late, kept], self.log_likelihood[late, kept]
         return replace(self, trail=trail, log_likelihood=log_likelihood, log_mass=self.log_mass[late, kept])
+
+
+def scouting(
+    target: Differentiable,
+    space: Space,
+    position: Floats,
+    strides: int,
+    rng: np.random.Generator,
+    spread: Spread,
+) -> Floats:
+    """Positions that walkers pass, who go on from the outermost of these and of their own."""
+    unit, sizes, trails = position.std(axis=0) + 1e-300, np.full(len(position), 0.3), []
+    for _ in range(strides):
+        rows = farthest_apart(position / unit, WALKERS)
+        moved, trail, *_ = _strides(
+            target, (space, position[rows], sizes[rows], np.ones(WALKERS)), rng, spread
+        )
+        trails.append(np.concatenate(trail[1::2]))
+        position, sizes = np.vstack([position, trail[-1]]), np.append(sizes, moved)
+    return np.concatenate(trails)
+
+
+def stride_solves(space: Space) -> int:
+    """Roughly."""
+    return int(WALKERS * STRIDE * (1 + CORRECTIONS + ACCEPTANCE * (1 + len(space))))
 
 
 def competitive(costs: Floats, size: int, most: int = 1000) -> np.ndarray:
@@ -144,6 +158,23 @@ class _Walkers:
         surprise = errors - self.errors + np.vecmat(move, self.jacobian)
         pull = np.matvec(self.jacobian, surprise * self.weights)
         return _finite(np.matvec(self.root, np.vecmat(pull, self.root)))
+
+
+def _strides(
+    target: Differentiable,
+    walk: tuple[Space, Floats, Floats, Floats],
+    rng: np.random.Generator,
+    spread: Spread,
+) -> list[Floats]:
+    """One `_stride` of all walkers, in blocks."""
+    space, *columns = walk
+    blocks = row_blocks(target, len(walk[1]), solves=len(space))
+    jobs = [
+        (space, *(x[rows] for x in columns), generator)
+        for rows, generator in zip(blocks, rng.spawn(len(blocks)), strict=True)
+    ]
+    sizes, *trails = zip(*spread(_stride, jobs), strict=True)
+    return [np.concatenate(sizes), *(np.concatenate(x, axis=1) for x in trails)]
 
 
 def _stride(

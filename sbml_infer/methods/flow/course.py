@@ -12,6 +12,7 @@ from sbml_infer.arrays import Floats
 from sbml_infer.methods.diagnostics import Convergence
 from sbml_infer.methods.flow.drawing import Drawing
 from sbml_infer.methods.flow.learning import Learning
+from sbml_infer.methods.flow.teacher import MOST_STINTS, Teacher
 from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.mcmc.population import explorer
 from sbml_infer.methods.mcmc.sampler import ChainSettings
@@ -21,7 +22,7 @@ from sbml_infer.methods.optimize.objective import Objective
 from sbml_infer.methods.optimize.search import FEWEST, Search
 from sbml_infer.methods.posterior import most_probable
 from sbml_infer.methods.proposals.straightening import Straightening
-from sbml_infer.methods.survey import WALKERS, Survey, competitive
+from sbml_infer.methods.survey import WALKERS, Survey, competitive, stride_solves
 from sbml_infer.methods.target import Differentiable, Tractable, solve_seconds
 from sbml_infer.methods.weights import resample
 from sbml_infer.problem.problem import Problem
@@ -117,7 +118,7 @@ class Course:
         if self.survey:
             assert isinstance(view.target, Differentiable)
             survey = self.survey.advanced(view.target, view.space, rng, spread)
-            course = replace(self, survey=survey, solves=self.solves + survey.stride_solves)
+            course = replace(self, survey=survey, solves=self.solves + stride_solves(view.space))
             if survey.fraction < 1:
                 return course
             trail = survey.worthwhile().trail
@@ -131,6 +132,11 @@ class Course:
         """A search has a budget of its own, and would leave nothing of a small one."""
         return settings.evaluations + self.searched if settings.evaluations else self.affordable
 
+    @property
+    def is_trivial(self) -> bool:
+        """There are no parameters, or no values that can be solved."""
+        return self.optima is not None and not self.optima.size
+
     def is_met(self, settings: Settings) -> bool:
         drawing = self.drawing
         if not (settings.until and drawing and drawing.diagnosis and drawing.overlap):
@@ -140,8 +146,7 @@ class Course:
 
     def progress(self, settings: Settings) -> Progress:
         spent = self.solves / self.budget(settings)
-        is_trivial = self.optima is not None and not self.optima.size
-        if is_trivial or spent >= 1 or self.is_met(settings):
+        if self.is_trivial or spent >= 1 or self.is_met(settings):
             return Progress(True, 1.0)
         if drawing := self.drawing:
             note = f", R-hat {drawing.diagnosis.largest_rhat:.3f}" if drawing.diagnosis else ""
@@ -212,7 +217,7 @@ class Course:
             again = course._searching(view.target, np.vstack([better, self.optima]), rng)
             return replace(again, is_lone=True)
         if self.survey and learning.flow_age == SURVEY_JUDGED_AT and learning.acceptance < ILL_SURVEYED:
-            strides = min(int(SURVEY_SHARE * self.affordable / self.survey.stride_solves), 60)
+            strides = min(int(SURVEY_SHARE * self.affordable / stride_solves(view.space)), 60)
             if strides > 1.3 * self.survey.strides:
                 return replace(course, survey=replace(self.survey, strides=strides), learning=None)
         if learning.rounds > SURVEY_JUDGED_AT:
@@ -223,7 +228,7 @@ class Course:
                 return course
         is_affordable = DRAWS_A_STICKINESS * learning.stickiness <= max(learning.solves, LEAST_EFFORT)
         is_ready = (learning.is_steady and is_affordable) or (course._is_late and learning.beta == 1)
-        is_ready &= learning.solves >= self.freeze_after
+        is_ready &= learning.solves >= self.freeze_after and learning.rounds >= learning.unsettled
         is_due = learning.beta == 1 and learning.rounds % RESCUE_EVERY == 0
         if len(learning.witnesses) and (is_ready or is_due):
             rescued = learning.rescued(view, rng, spread)
@@ -233,17 +238,31 @@ class Course:
         course = replace(course, stranded=self.stranded and bool(len(learning.witnesses)) and not is_ready)
         if not is_ready:
             return course
-        drawing = Drawing.begin(learning, settings, rng)
-        return replace(course, drawing=drawing)
+        return course._frozen(view, settings, rng, spread)
+
+    def _frozen(self, view: View, settings: Settings, rng: np.random.Generator, spread: Spread) -> Course:
+        """Unless scouts find that the posterior goes on beyond the proposal."""
+        assert self.learning
+        learning, solves, each = self.learning, self.solves, stride_solves(view.space)
+        if isinstance(view.target, Differentiable) and learning.needs_scouts:
+            strides = int(np.clip(max((solves - self.searched) / 10, self.affordable / 300) / each, 2, 20))
+            learning, solves = learning.scouted(view, strides, rng, spread), solves + strides * each
+        drawing = Drawing.begin(learning, settings, rng) if learning.rounds >= learning.unsettled else None
+        return replace(self, learning=learning, drawing=drawing, solves=solves)
 
     def _straightened(self, view: View, rng: np.random.Generator, spread: Spread) -> Course:
         assert self.learning and self.learning.trainer
-        if not isinstance(view.target, Problem) or self.learning.trainer.flow.axes is not None:
+        if not isinstance(view.target, Problem):
             return self
+        flow = rival = self.learning.trainer.flow
+        if flow.axes is not None:  # straightening replaces parameters, and not their combinations
+            teacher = Teacher(view, self.learning.beta, rng, spread)
+            flow = teacher.plain(Visited.join(self.learning.history), MOST_STINTS).flow
         # The survey's points are from all basins, which the chains may not have reached yet.
         points = Visited.join((self.learning.chains.some(224, rng), self.learning.surveyed.some(32, rng)))
         with np.errstate(all="ignore"):
-            found = Straightening.best(view.target, view.priors, self.learning.trainer.flow, points.position)
+            lead = np.mean(rival.log_density(points.position) - flow.log_density(points.position))
+            found = Straightening.best(view.target, view.priors, flow, points.position, max(float(lead), 0))
         if found is None:
             return self
         learning = self.learning.moved(view, replace(view, straightening=found), rng, spread)

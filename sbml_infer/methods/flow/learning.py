@@ -9,15 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sbml_infer.arrays import Floats
 from sbml_infer.methods.flow.cycles import Cycle, Path
-from sbml_infer.methods.flow.teacher import Teacher, likeliest
+from sbml_infer.methods.flow.teacher import MOST_STINTS, Teacher, likeliest
 from sbml_infer.methods.flow.view import View, Visited
 from sbml_infer.methods.method import Spread
-from sbml_infer.methods.overlap import HEAVY, Overlap
+from sbml_infer.methods.overlap import HEAVY, UNSEEN, Overlap
 from sbml_infer.methods.proposals.imitation import Imitation, mixture_of
 from sbml_infer.methods.proposals.moves import MoveMix
 from sbml_infer.methods.proposals.training import Trainer
-from sbml_infer.methods.survey import WARM
+from sbml_infer.methods.survey import WARM, scouting
+from sbml_infer.methods.target import Differentiable
 from sbml_infer.methods.weights import resample
 from sbml_infer.problem.space import Space
 
@@ -29,6 +31,7 @@ EASY, HARD = 12, 0.1  # the `stickiness` that needs no flow; the acceptance belo
 FAVOUR = 0.25  # the power of their weights by which chains are resampled. Without it, the tails stay empty.
 MOST_WORTH = 8  # copies of an independent proposal in the history
 RESCUES = 16  # rounds in which a witness must reach the proposal
+ABSORBING = 4  # the fewest rounds in which it learns what scouts have found
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Learning:
     stickiness: float = np.inf  # the independent proposals that it takes to leave 99% of the states
     acceptance: float = 0.0
     best_acceptance: float = 0.0  # of late
+    scouted_at: float = -np.inf  # the log evidence when scouts last went out
+    unsettled: int = 0  # the round until which it is learning what they found
     solves: int = 0  # in the view, where each may take several of the model
 
     @classmethod
@@ -76,6 +81,30 @@ class Learning:
         rise = abs(now.log_evidence - before.log_evidence)
         return rise < 0.05 + 2 * now.noise and now.heavy < 0.05 and abs(now.gap) < 0.15 + now.noise
 
+    @property
+    def needs_scouts(self) -> bool:
+        now = self.overlaps[-1]
+        return now.log_evidence > self.scouted_at + 2 * UNSEEN + now.noise
+
+    def scouted(self, view: View, strides: int, rng: np.random.Generator, spread: Spread) -> Learning:
+        """Chains cannot follow a thin, curved ridge beyond the stretch that the proposal knows, and so never
+        show that it goes on. The survey's walkers can. If they do, chains are moved to where they got."""
+        assert isinstance(view.target, Differentiable)
+        priors, log_evidence = view.priors, self.overlaps[-1].log_evidence
+        position = view.restored(self.chains, spread).position
+        trail = scouting(view.target, priors, position, strides, rng, spread)
+        points = view.visited(priors.theta(trail), spread)
+        far = points[self._log_weights(view.space, points) > log_evidence + HEAVY]
+        excess = len(far) / max(len(points), 1) - self.overlaps[-1].heavy
+        learning = replace(self, scouted_at=log_evidence)
+        if excess < UNSEEN:
+            return learning
+        return replace(learning.reminded(view.space, far, rng), unsettled=self.rounds + ABSORBING)
+
+    def _log_weights(self, space: Space, points: Visited) -> Floats:
+        density = self.cycle.imitation.log_density(space, points.position)
+        return space.log_prior(points.position) + points.log_likelihood - density
+
     def advanced(self, view: View, rng: np.random.Generator, spread: Spread) -> Learning:
         """One round. The chains move under a proposal that does not change meanwhile."""
         taught = self._taught(view, rng, spread) if self.rounds else self
@@ -99,9 +128,7 @@ class Learning:
         )  # a lucky round proves little
         far, is_easy = self.witnesses, acceptance > 3 * HARD
         if len(far) and taught.beta == 1:
-            density = taught.cycle.imitation.log_density(view.space, far.position)
-            log_weight = view.space.log_prior(far.position) + far.log_likelihood - density
-            far = far[log_weight > overlap.log_evidence + HEAVY]
+            far = far[taught._log_weights(view.space, far) > overlap.log_evidence + HEAVY]
         return replace(
             taught,
             chains=chains,
@@ -184,7 +211,7 @@ class Learning:
         return replace(learning, cycle=replace(self.cycle, imitation=imitation, local=local))
 
     def _trained(self, teacher: Teacher, seen: Visited) -> Trainer:
-        trainer, stints = self.trainer, min(2 + self.flow_age // 2, 10)
+        trainer, stints = self.trainer, min(2 + self.flow_age // 2, MOST_STINTS)
         if trainer is None:
             return likeliest(teacher.afresh(seen, stints), self.history[-1])
         if self.flow_age in REBUILT_AT or self.acceptance < WORN * self.best_acceptance:

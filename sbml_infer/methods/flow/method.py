@@ -68,7 +68,7 @@ class FlowMcmc(Settings, Selector[Tractable, Courses]):
         }
 
     def _for_wider_priors(self, main: Courses) -> Self | None:
-        if not all(course.drawing or not course.learning for course in main.values()):
+        if not all(course.drawing or course.is_trivial for course in main.values()):
             return None
         spent = max(course.solves for course in main.values())
         loose = Convergence(rhat=1.1, ess=100)

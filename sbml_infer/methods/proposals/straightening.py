@@ -35,10 +35,13 @@ class Straightening:
     is_passive: bool = False  # none of them changes the model's solution
 
     @classmethod
-    def best(cls, problem: Problem, space: Space, flow: Flow, position: Floats) -> Straightening | None:
-        """With the parameters that gain most over the flow at these points, if that pays for the solves."""
+    def best(
+        cls, problem: Problem, space: Space, flow: Flow, position: Floats, lead: float = 0.0
+    ) -> Straightening | None:
+        """With the parameters that gain most over the flow at these points, if that pays for the solves
+        and for the `lead` of another flow over this one."""
         candidates, passive = flow.order[~nuisance_of(problem).noise[flow.order]], scales(problem)
-        of_flow, found, most = flow.log_conditionals(position), None, LEAST_GAIN
+        of_flow, found, most = flow.log_conditionals(position), None, LEAST_GAIN + lead
         fewest = int(passive.sum()) if passive.sum() <= MOST_SCALES else 0
         for size in range(max(fewest, 1), min(fewest + MOST_STIFF + 1, len(candidates))):
             one = cls(flow, candidates[-size:], bool(passive[candidates[-size:]].all()))
