@@ -148,6 +148,25 @@ def test_derivatives_stay_right_when_a_moved_row_takes_other_steps(monkeypatch):
     np.testing.assert_allclose(found, [slopes(exact, row) for row in rows], 1e-3, 1e-4)
 
 
+@ENGINES
+@pytest.mark.parametrize(("rate", "error"), [(3.0, 0.01), (4.0, 0.03)], ids=["central", "one-sided"])
+def test_derivatives_follow_spikes_that_a_wide_step_would_shift(engine, rate, error, monkeypatch):
+    monkeypatch.setattr("sbml_infer.engines.differences.NARROW", 1e-2)  # so that the steps differ
+    times = np.random.default_rng(0).uniform(0, 60, 80)
+    model = si.Model.from_antimony("x' = -w * y; y' = w * x; x = 1; y = 0; w = 3; spike := exp(20 * (x - 1))")
+    table = pd.DataFrame({"time": np.sort(times), "spike": 1, "spike_sd": 1})
+    problem = si.Problem(model, table, {"w": si.Uniform(1, 4)}, engine=engine)
+    t = table["time"].to_numpy()
+    expected = -20 * t * np.sin(rate * t) * np.exp(20 * (np.cos(rate * t) - 1))
+    assert problem.jacobian([rate])[:, 0] == pytest.approx(expected, abs=error * np.abs(expected).max())
+
+
+def test_a_smooth_output_costs_roadrunner_one_central_difference():
+    problem = decay("roadrunner")
+    problem.jacobian(THETA)
+    assert problem.engine.tally.rows == 3
+
+
 def test_a_failed_row_is_data():
     table = pd.DataFrame({"time": [1], "x": [2], "x_sd": [1]})
     problem = si.Problem(
