@@ -20,6 +20,7 @@ from sbml_infer.model.model import Model
 from sbml_infer.model.structure import Structure
 from sbml_infer.problem.description import clock_at_start, start_of, substituted, timed
 from sbml_infer.problem.problem import Problem
+from sbml_infer.problem.space import Space
 
 _KNOWN: WeakKeyDictionary[Problem, Pieces] = WeakKeyDictionary()
 
@@ -63,11 +64,11 @@ class Pieces:
             for index, experiment in enumerate(task.experiments)
             for piece in self._cut(equations, constants, experiment, int(task.offsets[index]))
         ]
-        self.experiment, self.start, self.end, self.slot, self._stage, self._jumps = map(
+        self.experiment, self.start, self.end, self.slot, self._stage, self.jumps = map(
             np.array, zip(*pieces, strict=True)
         )
         self.opens: Bools = np.diff(self.experiment, prepend=-1) != 0
-        self.outputs, self._constants = len(task.outputs), len(constants)
+        self.outputs, self._constants = len(task.outputs), constants
 
         starts = tuple(_until_start(experiment) for experiment in task.experiments)
         self._starter = self._engine(Task(task.model, task.parameters, starts, (*map(symbol, self.states),)))
@@ -75,7 +76,10 @@ class Pieces:
         whole = Experiment((Period(self.start.min(), given),), np.array([self.end.max()]))
         names = tuple(x.name for x in given.values())
         self._stepper = self._engine(Task(_resuming(task.model), names, (whole,), task.outputs).with_state())
-        self._non_negative = self._never_negative(problem)
+        rates = equations.with_rules(map(equations.rate_of, self.states))
+        self._non_negative = self._never_negative(problem.space, rates)
+        fixed = equations.initial.keys() - {*constants, *self.states}
+        self._rates = Evaluator(substitute(rates, {symbol(name): equations.initial[name] for name in fixed}))
 
     def __len__(self) -> int:
         return len(self.slot)
@@ -84,10 +88,31 @@ class Pieces:
         """The states at the start, after any equilibration, as (rows, experiments, states)."""
         return self._solve(self._starter, Rows(theta, for_differences=for_differences))
 
-    def advance(self, piece: Ints, theta: Floats, states: Floats) -> Solution:
-        """From `states` through each row's piece. Values are (rows, 1, the outputs and then the states)."""
-        constants, states = self._inputs(piece, theta, states, self._jumps[piece])
-        return self._extended(constants, states, np.column_stack([self.start[piece], self.end[piece]]))
+    def advance(
+        self, piece: Ints, theta: Floats, states: Floats, span: tuple[float, float] | None = None
+    ) -> Solution:
+        """From `states` through each row's piece, or through a `span` of it that lies after any jump.
+
+        Values are (rows, 1, the outputs and then the states).
+        """
+        constants, states = self._inputs(piece, theta, states, self.jumps[piece] & (span is None))
+        spans = (
+            np.tile(span, (len(piece), 1)) if span else np.column_stack([self.start[piece], self.end[piece]])
+        )
+        return self._extended(constants, states, spans)
+
+    def jumped(self, piece: Ints, theta: Floats, states: Floats) -> Floats:
+        """The states after the changes with which each row's piece begins."""
+        return self._inputs(piece, theta, states, self.jumps[piece])[1]
+
+    def rates(self, piece: Ints, theta: Floats, states: Floats, time: float) -> Floats:
+        """Of the states, at a time in each row's piece. They are continued below 0 as the solution is."""
+        constants, states = self._inputs(piece, theta, states, np.zeros(len(piece), bool))
+        both = np.stack(self._reflected(states)[1:])
+        names = [*self._constants, *self.states]
+        found = self._rates(dict(zip(names, [*constants.T, *np.moveaxis(both, 2, 0)], strict=True)), time)
+        at_zero, mirrored = np.stack([np.broadcast_to(x, both.shape[:2]) for x in found], axis=2)
+        return 2 * at_zero - mirrored
 
     def observe(self, piece: Ints, theta: Floats, states: Floats) -> Floats:
         """The outputs, if these are the states at the end of each row's piece."""
@@ -96,7 +121,7 @@ class Pieces:
         return self._extended(constants, states, spans).values[:, 0, : self.outputs]
 
     def _inputs(self, piece: Ints, theta: Floats, states: Floats, jumps: Bools) -> tuple[Floats, Floats]:
-        constants, states = np.empty((len(piece), self._constants)), states.copy()
+        constants, states = np.empty((len(piece), len(self._constants))), states.copy()
         for index in np.unique(stages := self._stage[piece]):
             stage, rows = self._stages[index], stages == index
             named = dict(zip(self._parameters, theta[rows].T, strict=True))
@@ -113,9 +138,8 @@ class Pieces:
     def _extended(self, constants: Floats, states: Floats, spans: Floats) -> Solution:
         """Rate laws mean nothing for a negative amount, so the solution is continued to one by reflection
         through 0. That keeps it smooth, and is exact for a linear model."""
-        below = (states < 0) & self._non_negative
-        again = np.flatnonzero(below.any(axis=1))
-        starts = np.vstack([np.where(below, 0, states), np.where(below, -states, states)[again]])
+        again, at_zero, reflected = self._reflected(states)
+        starts = np.vstack([at_zero, reflected[again]])
         rows = np.append(np.arange(len(states)), again)
         both = self._solve(self._stepper, Rows(np.hstack([constants[rows], starts]), None, spans[rows], True))
         solution, mirrored = both[: len(states)], both[len(states) :]
@@ -124,6 +148,11 @@ class Pieces:
         if solution.fingerprints is not None and mirrored.fingerprints is not None:
             solution.fingerprints[again] += mirrored.fingerprints
         return solution
+
+    def _reflected(self, states: Floats) -> tuple[Ints, Floats, Floats]:
+        """The rows with a negative amount, and all rows with such amounts at 0, and then mirrored."""
+        below = (states < 0) & self._non_negative
+        return np.flatnonzero(below.any(axis=1)), np.where(below, 0, states), np.where(below, -states, states)
 
     def _solve(self, engine: AutoEngine, rows: Rows) -> Solution:
         engine.setting = self._parent.setting  # which a run changes
@@ -166,10 +195,8 @@ class Pieces:
             self._stages.append(_Stage(Evaluator(values[name] for name in constants), jump))
         return pieces
 
-    def _never_negative(self, problem: Problem) -> Bools:
-        equations, space = problem.task.model.equations, problem.space
-        slopes = equations.with_rules(map(equations.rate_of, self.states))
-        structure = Structure(dict(zip(map(symbol, self.states), slopes, strict=True)))
+    def _never_negative(self, space: Space, rates: list[Expr]) -> Bools:
+        structure = Structure(dict(zip(map(symbol, self.states), rates, strict=True)))
         theta = np.vstack([space.typical, space.start_quantile([[1e-3], [1 - 1e-3]])])
         # Uncounted, as a run's count must not depend on whether the pieces were known.
         starts = self._starter.solve_with(self._starter.setting, Rows(theta)).values

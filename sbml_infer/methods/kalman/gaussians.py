@@ -20,6 +20,11 @@ class Lost(Exception):
     """The function fails even next to the mean."""
 
 
+def sizes(vector: Floats) -> Floats:
+    """Of its entries, of which none counts as 0."""
+    return np.abs(vector) + 1e-6 * np.abs(vector).max() + 1e-25
+
+
 @dataclass(frozen=True)
 class Gaussian:
     mean: Floats
@@ -35,8 +40,7 @@ class Gaussian:
 
     def root(self) -> Floats:
         """The Cholesky factor, of a covariance that is widened where it is nearly singular."""
-        size = np.abs(self.mean)
-        sd = np.maximum(self.sd, LEAST_SD * (size + 1e-6 * size.max()) + 1e-30)
+        sd = np.maximum(self.sd, LEAST_SD * sizes(self.mean))
         correlation = self.covariance / np.outer(sd, sd)
         np.fill_diagonal(correlation, 1)
         values, vectors = np.linalg.eigh(correlation)
@@ -68,6 +72,14 @@ class Line:
                 scatter = bends.T @ bends + (2 - reach**2 / size) * np.outer(shift, shift)
                 return cls(slope, centre + shift - slope @ around.mean, scatter)
         raise Lost
+
+    @classmethod
+    def identity(cls, size: int) -> Line:
+        return cls(np.eye(size), np.zeros(size), np.zeros((size, size)))
+
+    def then(self, other: Line) -> Line:
+        moved = other(Gaussian(self.offset, self.scatter))
+        return Line(other.slope @ self.slope, moved.mean, moved.covariance)
 
     def __call__(self, x: Gaussian) -> Gaussian:
         return Gaussian(

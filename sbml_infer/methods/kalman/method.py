@@ -180,10 +180,6 @@ class UnscentedKalman:
         values, value = np.full(self.draws, np.nan), math.nan
         if any(self._rates()):
             notes.append("Predictions and exports simulate the model without process noise.")
-            notes.append(
-                "That noise is added at the end of each interval between measurements, which overstates it "
-                "for a state that relaxes in less time."
-            )
         else:
             values, value = problem.log_likelihood(theta), float(problem.log_likelihood(best))
             log_weights = values + np.sum(normal**2 - scores**2, axis=1) / 2

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, group
+from sbml_infer.arrays import Floats, Ints, group
 from sbml_infer.errors import Unsupported, unknown
+from sbml_infer.methods.kalman.diffusion import Diffusion
 from sbml_infer.methods.kalman.gaussians import Gaussian, Line
 from sbml_infer.methods.optimize.objective import nuisance_of
 from sbml_infer.problem.noise import NormalNoise
@@ -74,20 +76,29 @@ class Hidden:
 
     def moved(self, step: int, around: Gaussian) -> Line:
         pieces, count = self.pieces, self.count
+        start, end = pieces.start[step], pieces.end[step]
 
-        def move(vectors: Floats) -> Floats:
-            if pieces.opens[step]:
-                states = pieces.initial(self.theta(vectors), True).values[:, pieces.experiment[step]]
-            else:
-                solution = pieces.advance(
-                    np.full(len(vectors), step), self.theta(vectors), vectors[:, count:]
-                )
-                states = solution.values[:, 0, pieces.outputs :]
+        def rows(vectors: Floats) -> tuple[Ints, Floats, Floats]:
+            return np.full(len(vectors), step), self.theta(vectors), vectors[:, count:]
+
+        def with_states(vectors: Floats, states: Floats) -> Floats:
             return np.hstack([vectors[:, :count], states])
 
-        line = Line.through(move, around)
-        added = self._variances * (pieces.end[step] - pieces.start[step])
-        return replace(line, scatter=line.scatter + np.diag(added))
+        def flow(span: tuple[float, float] | None, vectors: Floats) -> Floats:
+            return with_states(vectors, pieces.advance(*rows(vectors), span).values[:, 0, pieces.outputs :])
+
+        if pieces.opens[step]:
+            own = pieces.experiment[step]
+            return Line.through(
+                lambda x: with_states(x, pieces.initial(self.theta(x), True).values[:, own]), around
+            )
+        if start == end or not self._variances.any():
+            return Line.through(partial(flow, None), around)
+        dose = Line.identity(len(around.mean))
+        if pieces.jumps[step]:
+            dose = Line.through(lambda x: with_states(x, pieces.jumped(*rows(x))), around)
+        diffusion = Diffusion(flow, lambda time, x: pieces.rates(*rows(x), time), self._variances, count)
+        return dose.then(diffusion.across(start, end, dose(around)))
 
     def measured(self, step: int, around: Gaussian) -> tuple[Line, Floats]:
         line, widths, _ = self._predicted(step, around)
