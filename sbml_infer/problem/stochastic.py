@@ -18,6 +18,7 @@ from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
 Miss = Callable[[Floats, Floats], Floats]  # from data and their residuals, linear in each point
+FAR = 2.0**60  # beyond any count, as a line through 0 and 1 would magnify its rounding by the count
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +76,14 @@ class Stochastic:
         cells, members = np.unique(self._linear_cells[points], return_inverse=True)
         by_cell, lines = Sums(group(members)), np.zeros((len(theta), shape[1] * shape[2], 2))
         with np.errstate(all="ignore"):
-            at_0, at_1 = (
+            at_0, far = (
                 miss(*self._measured(theta, np.full(shape, x), deepcopy(rng), noise))[:, points]
-                for x in (0.0, 1.0)
+                for x in (0.0, FAR)
             )
+            slopes = (far - at_0) / FAR
             # The squares of replicates add up to one square, and a constant that is left out.
-            lines[:, cells, 1] = slope = np.sqrt(by_cell((at_1 - at_0) ** 2))
-            lines[:, cells, 0] = by_cell((at_1 - at_0) * at_0) / slope
+            lines[:, cells, 1] = slope = np.sqrt(by_cell(slopes**2))
+            lines[:, cells, 0] = by_cell(slopes * at_0) / slope
         return np.where(np.isfinite(lines).all(axis=2, keepdims=True), lines, 0).reshape(*shape, 2)
 
     @cached_property

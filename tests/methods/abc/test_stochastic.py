@@ -138,3 +138,13 @@ def test_an_explosion_stops_long_before_it_fails():
     metric, theta = Metric(None, None, Scaling(False)), np.full((2, 1), 2.0)
     assert not len(metric.simulate(target, theta, np.random.default_rng(0))[0])
     assert (metric.simulate(target, theta, np.random.default_rng(0), 10.0)[2] > 10).sum() == 2
+
+
+def test_an_exact_match_of_millions_of_molecules_is_not_stopped_by_rounding():
+    """One molecule decays in each of three intervals, whose counts are Poisson to a millionth."""
+    table = {"time": [1, 2, 3], "X": [3_000_000, 2_999_999, 2_999_998], "X_sd": [0.7] * 3}
+    model = si.Model.from_antimony("X => ; d * X; X = 3000001; d = 1")
+    target = si.Stochastic(si.Problem(model, table, {"d": (1e-7, 1e-6)}))
+    theta, metric = np.full((4000, 1), 1 / 3e6), Metric(None, None, Scaling(False))
+    matches = (metric.simulate(target, theta, np.random.default_rng(0), 0.0)[2] == 0).sum()
+    assert stats.binomtest(matches, len(theta), stats.poisson.pmf(1, 1) ** 3).pvalue > 1e-3
