@@ -28,6 +28,7 @@ MOST_ITERATIONS = 1000
 STUCK = 1.0  # a descent that gains less in a step may be on a plateau
 # Of the default search:
 FEWEST = 256  # descents, so that a rare optimum has its chance
+FEWEST_IF_RUGGED = 128  # however costly, unless most lineages agree: a few soon do on a wide, wrong basin
 FEWEST_IF_POOR = 5000  # most starts of an oscillator agree on a level line
 CANDIDATES = 8  # a descent starts from the best of these
 TIED = 6  # of a fresh start's candidates treat all experiments alike
@@ -154,7 +155,7 @@ class Search:
     def init(self, subject: Differentiable, rng: np.random.Generator, start: Floats | None) -> SearchState:
         """Without `start`, the model's own values are one start among the others."""
         pool = Pool.of(subject, subject.space.typical[None] if start is None else start[: self.together])
-        return SearchState(pool, int(np.clip(WORK / descent_seconds(subject), 48, 50_000)))
+        return SearchState(pool, int(np.clip(WORK / descent_seconds(subject), 24, 50_000)))
 
     def step(
         self, subject: Differentiable, state: SearchState, rng: np.random.Generator, spread: Spread
@@ -219,11 +220,13 @@ class Search:
         return state.pool.fit(subject, ending)
 
     def _budget(self, state: SearchState) -> int:
-        return state.affordable if self.descents is None else self.descents
+        return self.descents or max(state.affordable, min(2 * state.affordable, FEWEST_IF_RUGGED))
 
     def _confirmed(self, state: SearchState) -> bool:
-        fewest = min(FEWEST_IF_POOR if state.poor else FEWEST, state.affordable // 2, self._budget(state))
-        return len(state.pool.ended) >= fewest and _repeats(state.pool) >= self.repeats
+        pool, repeats = state.pool, _repeats(state.pool)
+        least = 24 if 2 * repeats > len(np.unique(pool.ended_lineage)) else FEWEST_IF_RUGGED
+        fewest = min(FEWEST_IF_POOR if state.poor else FEWEST, max(state.affordable // 2, least))
+        return len(pool.ended) >= min(fewest, self._budget(state)) and repeats >= self.repeats
 
 
 def _advance(target: Differentiable, block: tuple[Descent, Floats, float]) -> tuple[Descent, Floats]:

@@ -139,6 +139,17 @@ def test_scatter_among_replicates_is_no_sign_of_a_poor_fit():
     assert search._explains_little(problem, np.array([100.0]))
 
 
+@pytest.mark.parametrize(
+    ("count", "agreeing", "done"),
+    [(20, 20, False), (40, 30, True), (40, 5, False), (127, 5, False), (128, 5, True)],
+)
+def test_a_costly_search_stops_early_only_if_most_lineages_agree(count, agreeing, done):
+    cost = np.arange(count) * (np.arange(count) >= agreeing)
+    ends = Descent(np.zeros((count, 1)), cost.astype(float), *np.zeros((3, count)))
+    state = search.SearchState(search.Pool(ends[:0], np.zeros(0, int), ends, np.arange(count)), affordable=70)
+    assert si.Search().progress(state).done == done
+
+
 def test_the_budget_follows_the_solves_that_derivatives_take():
     def solves(problem):
         before = problem.engine.tally.rows
