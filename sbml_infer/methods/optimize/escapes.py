@@ -1,5 +1,5 @@
-"""Ways on from where a descent stops although it is no optimum: a plateau, an edge, or a few
-experiments that lag behind the rest."""
+"""Ways on from where a descent stops although it is no optimum: a plateau, an edge, a narrow valley, an idle
+part of the model, or a few experiments that lag behind the rest."""
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from sbml_infer.problem.problem import Problem
 FLAT = 0.01  # the curvature below which a long step in a parameter hardly changes the cost
 RUNGS = np.array([0.25, 0.5, 0.75])  # shares of its range at which such a parameter is tried
 JAGGED = 1e-6  # a descent that ends with a smaller radius has met an edge, not a smooth floor
-MEMBERS, SECONDS = 48, 5.0  # of CMA-ES, and its most work as `solve_seconds` reckons it
+MEMBERS, SECONDS = 32, 5.0  # of CMA-ES, and its most work as `solve_seconds` reckons it
+STAGNANT = 200  # generations without a gain, after which it gives up
+RISE = 10.0  # about what a hop from a good end may add to the cost, for a descent still to lead back
+REDRAWS = 64  # of the idle parameters, in a hop that wakes them
 
 
 def off_plateaus(objective: Objective, position: Floats) -> tuple[Floats, Floats]:
@@ -26,7 +29,7 @@ def off_plateaus(objective: Objective, position: Floats) -> tuple[Floats, Floats
     movable = space.log_scale & ~(nuisance_of(target).solved if isinstance(target, Problem) else np.False_)
     if not (len(position) and movable.any()):
         return best, lowest
-    curvature = np.einsum("rii->ri", objective.expand(position).curvature) * units(space) ** 2
+    curvature = np.einsum("rii->ri", _curvature(objective, position, rough=False))
     rows, columns = (x.repeat(len(RUNGS)) for x in np.nonzero(movable & (curvature < FLAT)))
     if len(rows):
         trials, shares = position[rows], np.resize(RUNGS, len(rows))
@@ -43,11 +46,64 @@ def over_edges(target: Differentiable, job: tuple[Floats, np.random.Generator]) 
 
     A sharp rise of a curve makes the cost jump as it passes a measured time, and derivatives cannot see that.
     """
-    (start, rng), space = job, target.space
-    most = min(35 * len(space), 1 + int(SECONDS / MEMBERS / solve_seconds(target)))
-    generations = adapting(space, Objective(target).cost, start, 0.004, (MEMBERS, most), rng)
-    bests = ((cost.min(), position[cost.argmin()]) for position, cost in generations)
-    return min(bests, key=lambda best: best[0])[1]
+    (start, rng), objective, space = job, Objective(target), target.space
+    [axes] = _valley_axes(objective, start[None], np.array([0.05]), rise=0.2)
+
+    def judge(genes: Floats) -> tuple[Floats, Floats]:
+        wanted = start + genes @ axes
+        allowed = np.clip(wanted, *space.position_bounds)
+        position, cost = objective.cost(allowed)
+        return position, cost + (((wanted - allowed) / units(space)) ** 2).sum(axis=1)
+
+    most = min(50 * len(space), 1 + int(SECONDS / MEMBERS / solve_seconds(target)))
+    best, lowest = start, [np.inf]
+    for position, cost in adapting(judge, np.zeros(len(space)), 1.0, (MEMBERS, most), rng):
+        best = position[cost.argmin()] if cost.min() < lowest[-1] else best
+        lowest.append(min(lowest[-1], cost.min()))
+        if len(lowest) > STAGNANT and lowest[-1] > lowest[-STAGNANT] - SAME:
+            break
+    return best
+
+
+def along_valleys(objective: Objective, parents: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """So many candidates for each parent, which move far only in directions that hardly change its fit.
+
+    A nudge to each parameter on its own spoils what they must get right together, such as a period.
+    """
+    axes = _valley_axes(objective, parents, 10 ** rng.uniform(-1.3, 0, len(parents)), RISE)
+    moves = rng.normal(size=(len(parents), count, parents.shape[1])) @ axes
+    return np.clip(parents[:, None] + moves, *objective.target.space.position_bounds)
+
+
+def woken(objective: Objective, parents: Floats, rng: np.random.Generator) -> Floats:
+    """Each parent with all its idle parameters drawn again, so that they matter, but not too much.
+
+    Where a whole part of the model is switched off, no one parameter brings it back. Most draws leave it off,
+    and would win on cost. Most others ruin the fit.
+    """
+    space, (count, width) = objective.target.space, parents.shape
+    stiffness = np.einsum("rii->ri", _curvature(objective, parents))
+    idle = stiffness < 10 ** rng.uniform(0, 2.5, (count, 1))
+    draws = space.position(space.start_quantile(rng.uniform(0.15, 0.85, (count, REDRAWS, width))))
+    trials = np.where(idle[:, None], draws, parents[:, None])
+    before, after = objective.cost(parents)[1], objective.cost(np.concatenate(trials))[1]
+    with np.errstate(all="ignore"):
+        misses = np.abs(np.log(np.abs(after.reshape(count, -1) - before[:, None]) / RISE))
+    return trials[np.arange(count), misses.argmin(axis=1)]
+
+
+def _curvature(objective: Objective, position: Floats, rough: bool = True) -> Floats:
+    """In `units`."""
+    unit = units(objective.target.space)
+    with np.errstate(over="ignore"):
+        return np.clip(objective.expand(position, rough).curvature * np.outer(unit, unit), -1e300, 1e300)
+
+
+def _valley_axes(objective: Objective, position: Floats, longest: Floats, rise: float) -> Floats:
+    """(rows, axes, d): steps that each add about half of `rise` to the cost, or else are `longest` units."""
+    values, vectors = np.linalg.eigh(_curvature(objective, position))
+    lengths = (np.maximum(values, 0) / rise + longest[:, None] ** -2) ** -0.5
+    return vectors.swapaxes(1, 2) * lengths[:, :, None] * units(objective.target.space)
 
 
 def local_groups(target: Differentiable) -> list[Bools]:

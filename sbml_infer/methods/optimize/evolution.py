@@ -91,41 +91,44 @@ class CmaEs(PopulationMethod):
         return [max(16, 4 + int(3 * np.log(dimension))) * 2**i for i in range(self.restarts + 1)]
 
     def evolve(self, space: Space, judge: Judge, before: Population, rng: np.random.Generator) -> Population:
-        start = before.position[before.cost.argmin()]
-        [last] = deque(adapting(space, judge, start, 0.25, (len(before.cost), self.generations), rng), 1)
+        lower, span = extent(space)[0], spans(space)
+        bounds = (space.position_bounds - lower) / span
+        start = np.clip((before.position[before.cost.argmin()] - lower) / span, *bounds)
+        size = len(before.cost), self.generations
+        [last] = deque(adapting(lambda genes: judge(lower + span * genes), start, 0.25, size, rng, bounds), 1)
         return Population(*last, 1.0)
 
 
 def adapting(
-    space: Space, judge: Judge, start: Floats, share: float, size: tuple[int, int], rng: np.random.Generator
+    judge: Judge,
+    start: Floats,
+    step: float,
+    size: tuple[int, int],
+    rng: np.random.Generator,
+    bounds: Floats | None = None,
 ) -> Iterator[tuple[Floats, Floats]]:
-    """The positions and costs of each generation of CMA-ES, whose first steps are a `share` of each range.
+    """The positions and costs that `judge` gives for the genes of each generation of CMA-ES.
 
-    `size` is the number of members, and the most generations.
+    The first lie about a `step` from `start`. `size` is the number of members, and the most generations.
     """
     with warnings.catch_warnings(action="ignore"):  # it warns of optional packages
         import cma
 
-    lower, span = extent(space)[0], spans(space)
-    bounds = (space.position_bounds - lower) / span
     # The library needs two dimensions, so a single parameter gets a twin that nothing reads.
-    width = max(len(space), 2)
-    strategy = cma.CMAEvolutionStrategy(
-        np.resize(np.clip((start - lower) / span, *bounds), width),
-        share,
-        {
-            "bounds": [np.resize(side, width).tolist() for side in bounds],
-            "popsize": size[0],
-            "maxiter": size[1],
-            "tolfun": 1e-2,
-            "randn": lambda *shape: rng.normal(size=shape),
-            "seed": np.nan,  # leaves NumPy's global generator alone
-            "verbose": -9,
-            "signals_filename": "",
-        },
-    )
+    width = max(len(start), 2)
+    options: dict[str, object] = {
+        "bounds": [None, None] if bounds is None else [np.resize(x, width).tolist() for x in bounds],
+        "popsize": size[0],
+        "maxiter": size[1],
+        "tolfun": 1e-2,
+        "randn": lambda *shape: rng.normal(size=shape),
+        "seed": np.nan,  # leaves NumPy's global generator alone
+        "verbose": -9,
+        "signals_filename": "",
+    }
+    strategy = cma.CMAEvolutionStrategy(np.resize(start, width), step, options)
     while not strategy.stop():
         genes = strategy.ask()
-        position, cost = judge(lower + span * np.array(genes)[:, : len(space)])
+        position, cost = judge(np.array(genes)[:, : len(start)])
         strategy.tell(genes, np.minimum(cost, 1e100).tolist())
         yield position, cost

@@ -13,7 +13,16 @@ from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.errors import Error
 from sbml_infer.methods.method import BUDGET, Kind, Progress, Spread, require_counts
 from sbml_infer.methods.optimize.descent import BLOCK, Descent, descend
-from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, off_plateaus, over_edges, tied
+from sbml_infer.methods.optimize.escapes import (
+    JAGGED,
+    along_valleys,
+    crossed,
+    local_groups,
+    off_plateaus,
+    over_edges,
+    tied,
+    woken,
+)
 from sbml_infer.methods.optimize.fit import SAME, FitRecord
 from sbml_infer.methods.optimize.objective import Objective, draw, extent, spans, units
 from sbml_infer.methods.optimize.rhythm import Rhythm, rhythm_of
@@ -35,12 +44,15 @@ TIED = 6  # of a fresh start's candidates treat all experiments alike
 WIDTHS = (0.25, 0.5, 1.0)  # shares of the priors from which fresh starts come
 WORK = 600.0  # the default budget, in rough processor seconds
 STEPS = 16  # the fewest among which it is shared, so that a costly problem is saved and can be stopped
-HOPS = 0.6  # the share of descents that start from a shaken optimum
+HOPS = (0.6, 0.8)  # the share of descents that start from a shaken optimum, before and after STUBBORN
 PARENTS = 40  # the best lineages, whose chances of a hop fall as 1 / rank
-ADAPTING, FINALISTS = 0.04, 4  # the share of steps in which CMA-ES goes on from two of so many best lineages
+STUBBORN = 1024  # descents, after which a search that is still going on tries costlier hops
+CAREFUL = 0.7  # the share of its hops that then follow a valley or wake idle parameters
+PROGRESS, GRACE = 0.5, 30  # a lineage's chances fall after so many descents without such a gain
+ADAPTING, FINALISTS = 0.35, 4  # the share of steps in which CMA-ES makes two hops, if from so many best
 DONORS = 12  # the latest ends of a lineage, with which its best is crossed
 # Where the data oscillate:
-SEEKING = 0.1  # the share of steps that look for more oscillators, once the best fit is one. Before, half do
+SEEKING = 0.5  # the share of steps that look for more oscillators: few of them lead on to the best
 DRAWS, MOST_BLOCKS = 8192, 4  # in each block of such a step
 RETIMED = 0.8  # the share of an oscillator's hops that keep time
 
@@ -166,20 +178,28 @@ class Search:
         # The pool fills gradually, so that an easy problem shows its answer at once.
         width = min(together, 8 + len(pool.ended) + len(pool.live), self._budget(state) - len(pool.ended))
         count = max(width - len(pool.live), 0)
-        hops = rng.binomial(count, HOPS) if np.isfinite(pool.ended.cost).sum() >= together / 2 else 0
-        leaders = _leaders(pool)
-        chosen = leaders[(PARENTS ** rng.random(hops) - 1).astype(int) % max(len(leaders), 1)]
+        is_stubborn, may_hop = len(pool.ended) >= STUBBORN, np.isfinite(pool.ended.cost).sum() >= together / 2
+        hops, leaders = rng.binomial(count, HOPS[is_stubborn]) if may_hop else 0, _leaders(pool)
+        if is_stubborn and hops:
+            chosen = rng.choice(leaders[:PARENTS], hops, p=_promise(pool, leaders[:PARENTS]))
+        else:
+            chosen = leaders[(PARENTS ** rng.random(hops) - 1).astype(int) % max(len(leaders), 1)]
         parents, lineage = pool.ended.position[chosen], pool.ended_lineage[chosen]
         new = np.concatenate([_hop(subject.space, parents, rng), _fresh(subject.space, count - hops, rng)])
         new[hops:, :TIED] = tied(subject, new[hops:, :TIED])
         lineage = np.append(lineage, pool.starts + np.arange(count - hops))
-        if hops and (rhythm := _missed_rhythm(subject, leader := pool.ended.position[leaders[0]])):
-            if hops < count and rng.random() < (SEEKING if rhythm.swings(leader[None])[0] else 0.5):
+        careful = rng.binomial(hops, CAREFUL) if is_stubborn else 0  # the first so many
+        if careful:
+            parts = np.array_split(parents[:careful], -(-careful // BLOCK))
+            jobs = list(zip(parts, rng.spawn(len(parts)), strict=True))
+            new[:careful] = np.concatenate(spread(_careful_hop, jobs))
+        if hops and (rhythm := _missed_rhythm(subject, pool.ended.position[leaders[0]])):
+            if hops < count and rng.random() < SEEKING:
                 blocks = rng.spawn(min(-(-state.affordable // DRAWS), MOST_BLOCKS))
-                jobs = [(min(DRAWS, state.affordable), own) for own in blocks]
-                found = np.concatenate(spread(_oscillators, jobs))[: count - hops]
+                seeking = [(min(DRAWS, state.affordable), own) for own in blocks]
+                found = np.concatenate(spread(_oscillators, seeking))[: count - hops]
                 new[hops : hops + len(found)] = found[:, None]
-            if len(rows := np.flatnonzero(rng.random(hops) < RETIMED)):
+            if len(rows := careful + np.flatnonzero(rng.random(hops - careful) < RETIMED)):
                 rows = rows[rhythm.swings(parents[rows])]
                 new[rows] = _in_time(rhythm, parents[rows], rng)[:, None]
         if local_groups(subject):
@@ -188,9 +208,9 @@ class Search:
             kin = [(parents[i], _donors(pool, chosen[i], leaders, rng)) for i in rows]
             for row, child in zip(rows.tolist(), spread(crossed, kin), strict=True):
                 new[row] = new[row] if child is None else child
-        if len(pool.ended) >= 4 * FEWEST and rng.random() < ADAPTING:
-            stuck = [i for i in rng.permutation(leaders[:FINALISTS]) if pool.ended.radius[i] < JAGGED]
-            stuck = stuck[: min(hops, 2)]
+        if is_stubborn and rng.random() < ADAPTING:
+            finalists = np.intersect1d(chosen[:2], leaders[:FINALISTS])
+            stuck = finalists[pool.ended.radius[finalists] < JAGGED]
             beyond = spread(over_edges, [(pool.ended.position[i], *rng.spawn(1)) for i in stuck])
             for row, (i, position) in enumerate(zip(stuck, beyond, strict=True)):
                 new[row], lineage[row] = position, pool.ended_lineage[i]
@@ -277,6 +297,16 @@ def _leaders(pool: Pool) -> Ints:
     return order[np.sort(np.unique(pool.ended_lineage[order], return_index=True)[1])]
 
 
+def _promise(pool: Pool, leaders: Ints) -> Floats:
+    """Each one's chance of a hop. By rank alone, a dead end that leads would take most of them for ever."""
+    idle = []
+    for lineage in pool.ended_lineage[leaders]:
+        costs = pool.ended.cost[pool.ended_lineage == lineage]
+        idle.append(len(costs) - np.argmax(costs <= costs.min() + PROGRESS))
+    weights = (GRACE + np.array(idle)) ** -1.5 / np.arange(1, len(leaders) + 1)
+    return weights / weights.sum()
+
+
 def _donors(pool: Pool, parent: int, leaders: Ints, rng: np.random.Generator) -> Floats:
     """Some ends with which to cross it. Only the best lineage may take from others, so any that catch up
     with it have done so on their own."""
@@ -296,6 +326,15 @@ def _in_time(rhythm: Rhythm, parents: Floats, rng: np.random.Generator) -> Float
     """Hops that keep time with the data. Most candidates no longer oscillate, so there are more of them."""
     candidates = [_hop(rhythm.problem.space, parents, rng, 0.0) for _ in range(6)]
     return rhythm.tuned(*rhythm.likest(np.concatenate(candidates, axis=1)), 6, rng)
+
+
+def _careful_hop(target: Differentiable, job: tuple[Floats, np.random.Generator]) -> Floats:
+    """Candidates that keep most of each parent's fit."""
+    (parents, rng), objective = job, Objective(target)
+    candidates = along_valleys(objective, parents, CANDIDATES, rng)
+    if len(rows := np.flatnonzero(rng.random(len(parents)) < 0.5)):
+        candidates[rows] = woken(objective, parents[rows], rng)[:, None]
+    return candidates
 
 
 def _hop(space: Space, parents: Floats, rng: np.random.Generator, freeing: float = 0.5) -> Floats:

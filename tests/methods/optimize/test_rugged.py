@@ -6,7 +6,15 @@ import pytest
 import sbml_infer as si
 from sbml_infer.methods.optimize import escapes, search
 from sbml_infer.methods.optimize.descent import Descent, refine
-from sbml_infer.methods.optimize.escapes import JAGGED, crossed, local_groups, over_edges, tied
+from sbml_infer.methods.optimize.escapes import (
+    JAGGED,
+    along_valleys,
+    crossed,
+    local_groups,
+    over_edges,
+    tied,
+    woken,
+)
 from sbml_infer.methods.optimize.objective import Objective
 from sbml_infer.methods.optimize.rhythm import rhythm_of, tempo
 from sbml_infer.methods.target import solve_seconds
@@ -37,6 +45,54 @@ def test_cma_es_goes_on_from_an_edge():
     assert over_edges(target, (stuck.position[0], np.random.default_rng(0))) == pytest.approx(
         [0.88, 0.44], abs=0.01
     )
+
+
+def test_hops_follow_a_narrow_valley():
+    """The data fix a / b to a thousandth, and say nothing of their size."""
+    priors = dict.fromkeys("ab", si.LogUniform(1e-6, 1e6))
+    objective = Objective(Curve(lambda x: x[:, :1] / x[:, 1:], [1.0], 1e-3, **priors))
+    parents = np.zeros((50, 2))
+    hops = np.concatenate(along_valleys(objective, parents, 8, np.random.default_rng(0)))
+    assert np.median(objective.cost(hops)[1] - objective.cost(parents[:1])[1]) < escapes.RISE
+    assert hops.std(axis=0).min() > 0.3
+
+
+def switched_off():
+    """The second point needs a and b together, and either one alone has no effect."""
+
+    def predict(x):
+        a, b, c = x.T
+        return np.column_stack([c, a * b / (1 + a) / (1 + b)])
+
+    priors = dict.fromkeys("abc", si.LogUniform(1e-12, 1e12))
+    return Curve(predict, [1.0, 0.1], 0.01, **priors), np.array([[1e-12, 1e-12, 1]])
+
+
+def test_idle_parameters_are_woken_together():
+    target, start = switched_off()
+    assert fit(target, si.Multistart(0), start=start).theta[:2].prod() < 1e-6
+    objective = Objective(target)
+    hops = woken(objective, np.log(start).repeat(20, axis=0), np.random.default_rng(0))
+    assert not hops[:, 2].any()
+    assert np.mean(refine(objective, hops).cost < objective.cost(np.log(start))[1] - 49) > 0.9
+
+
+@pytest.mark.parametrize(("stubborn", "solved"), [(16, True), (1000, False)])
+def test_a_search_that_goes_on_wakes_idle_parameters(monkeypatch, stubborn, solved):
+    target, start = switched_off()
+    monkeypatch.setattr(search, "STUBBORN", stubborn)
+    monkeypatch.setattr(search, "along_valleys", lambda _, x, count, rng: x[:, None].repeat(count, axis=1))
+    monkeypatch.setattr(search, "_fresh", lambda _, count, rng: np.tile(np.log(start), (count, 8, 1)))
+    result = fit(target, si.Search(64, together=8), start=start)
+    assert (result.log_likelihood > target.log_likelihood(start)[0] + 49) == solved
+
+
+def test_a_lineage_that_gains_gets_more_hops_than_a_dead_end_that_leads():
+    cost, lineage = np.append(np.zeros(200), [9.0, 5.0]), np.repeat([0, 1], [200, 2])
+    ends = Descent(np.zeros((202, 1)), cost, *np.zeros((3, 202)))
+    pool = search.Pool(ends[:0], np.zeros(0, int), ends, lineage)
+    leading, gaining = search._promise(pool, search._leaders(pool))
+    assert 0 < leading < gaining / 5
 
 
 def spring(values):
