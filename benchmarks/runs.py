@@ -83,9 +83,7 @@ def shares(all_jobs: dict[str, Job]) -> Iterator[list[str]]:
         yield [name, *cells, *(f"{gain:.1f}" for gain in gains)]
 
 
-def workers(rivals: dict[str, si.Problem], size: float) -> Iterator[list[str]]:
-    """On runs three times as large as the others here, as those on a cluster would be."""
-    all_jobs = jobs(rivals, 3 * size)
+def workers(all_jobs: dict[str, Job], warm_ups: dict[str, Job]) -> Iterator[list[str]]:
     yield [
         "Method",
         "1 thread (s)",
@@ -95,8 +93,7 @@ def workers(rivals: dict[str, si.Problem], size: float) -> Iterator[list[str]]:
         "2 Dask workers (s)",
         "Gain",
     ]
-    names = ("AbcSmc", "Multistart", "FlowMcmc")
-    seconds = {name: [all_jobs[name](workers=n).run.seconds for n in (1, 2)] for name in names}
+    seconds = {name: [all_jobs[name](workers=n).run.seconds for n in (1, 2)] for name in all_jobs}
     loopback: dict[str, Any] = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -109,8 +106,8 @@ def workers(rivals: dict[str, si.Problem], size: float) -> Iterator[list[str]]:
     dask.config.set({f"distributed.nanny.pre-spawn-environ.{name}": x for name, x in keep_memory.items()})
     for count in (1, 2):
         with distributed.LocalCluster(n_workers=count, **loopback) as cluster, cluster.get_client() as client:
-            for name in names:
-                jobs(rivals, 0.05)[name](workers=client)  # so that the workers have imported and compiled
+            for name in all_jobs:
+                warm_ups[name](workers=client)  # so that the workers have imported and compiled
                 seconds[name].append(all_jobs[name](workers=client).run.seconds)
     for name, (a, b, c, d) in seconds.items():
         yield [name, *(f"{x:.2f}" for x in (a, b, a / b, c, d, c / d))]
@@ -157,10 +154,15 @@ def growth(size: float) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=float, default=1.0, help="scales the particles, starts and steps")
+    parser.add_argument("--sample", help="a PEtab file: time its default `sample` in place of the methods")
     parser.add_argument("--only", choices=["shares", "workers", "growth"])
     options = parser.parse_args()
     rivals, size = jakstat.load(), options.size
-    for table in (shares(jobs(rivals, size)), workers(rivals, size), growth(size)):
+    usual = jobs(rivals, size)
+    large = {name: jobs(rivals, 3 * size)[name] for name in ("AbcSmc", "Multistart", "FlowMcmc")}
+    if options.sample:
+        usual = large = {"FlowMcmc": job(si.FlowMcmc(), si.Problem.load(options.sample))}
+    for table in (shares(usual), workers(large, jobs(rivals, 0.05)), growth(size)):
         if options.only in (None, table.__name__):
             header = next(table)
             print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")

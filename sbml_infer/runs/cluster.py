@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import cloudpickle
+import dask
 import distributed
 
 from sbml_infer.engines.managed import OutOfTime
@@ -44,6 +45,8 @@ class Cluster(Cores):
     def __enter__(self) -> Self:
         self._client.register_plugin(self._parcel, self._name)
         self._undo.callback(self._client.unregister_worker_plugin, self._name)
+        # A flow's training points make large tasks, and Dask's advice on those is of no use to our users.
+        self._undo.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}))
         return super().__enter__()
 
     def spread(self, function: Callable[[Any, Any], Any], blocks: Sequence[Any]) -> list[Any]:
