@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sbml_infer.arrays import Floats, group
+from sbml_infer.arrays import Floats, Ints, group
 from sbml_infer.methods.mcmc.starts import farthest_apart
 from sbml_infer.methods.method import Spread
 from sbml_infer.methods.metropolis import Points
@@ -97,13 +97,22 @@ def scouting(
     """Positions that walkers pass, who go on from the outermost of these and of their own."""
     unit, sizes, trails = position.std(axis=0) + 1e-300, np.full(len(position), 0.3), []
     for _ in range(strides):
-        rows = farthest_apart(position / unit, WALKERS)
+        rows = outermost(position / unit, space.position_bounds / unit, rng)
         moved, trail, *_ = _strides(
             target, (space, position[rows], sizes[rows], np.ones(WALKERS)), rng, spread
         )
         trails.append(np.concatenate(trail[1::2]))
-        position, sizes = np.vstack([position, trail[-1]]), np.append(sizes, moved)
+        position, sizes = np.vstack([position, *trail]), np.append(sizes, np.tile(moved, len(trail)))
     return np.concatenate(trails)
+
+
+def outermost(points: Floats, bounds: Floats, rng: np.random.Generator) -> Ints:
+    """A row for each walker. Among many coordinates, an arm along one of them adds little to any distance,
+    so most walkers start at the ends of single coordinates, where a bound leaves room."""
+    room = np.abs(bounds - [points.min(axis=0), points.max(axis=0)])
+    ends = np.unique(np.array([points.argmin(axis=0), points.argmax(axis=0)])[room > 0.5])
+    ends = rng.permutation(ends)[: 7 * WALKERS // 8]
+    return np.append(ends, farthest_apart(points, WALKERS - len(ends)))
 
 
 def stride_solves(space: Space) -> int:

@@ -28,8 +28,9 @@ from sbml_infer.methods.weights import resample
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
-WORK = 1200.0  # the default budget, in rough processor seconds
-SEARCH_SHARE = 0.3  # of that, at most
+WORK = 1200.0  # that a course plans for, in seconds by a cautious estimate. They take 6 to 9 minutes.
+OVERTIME = 2.5  # the default budget, as a multiple of that
+SEARCH_SHARE = 0.3  # of the plan, at most
 SURVEY_SHARE = 0.03  # likewise, for a survey that goes on as the flow's acceptance at this age is below this:
 SURVEY_JUDGED_AT, ILL_SURVEYED = 2, 0.012
 LEARNING_SHARE = 0.5  # of what the search leaves
@@ -130,7 +131,9 @@ class Course:
 
     def budget(self, settings: Settings) -> int:
         """A search has a budget of its own, and would leave nothing of a small one."""
-        return settings.evaluations + self.searched if settings.evaluations else self.affordable
+        if settings.evaluations:
+            return settings.evaluations + self.searched
+        return int(OVERTIME * self.affordable)
 
     @property
     def is_trivial(self) -> bool:
@@ -270,7 +273,7 @@ class Course:
 
     @property
     def _is_late(self) -> bool:
-        """Whether the rest of the default budget is better spent on draws than on the proposal."""
+        """Whether the rest of the planned work is better spent on draws than on the proposal."""
         return self.solves - self.searched > LEARNING_SHARE * (self.affordable - self.searched)
 
     def _spent(self, view: View, likelihoods: int) -> Course:

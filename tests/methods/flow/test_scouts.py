@@ -7,6 +7,8 @@ from scipy.special import logsumexp
 
 import sbml_infer as si
 from sbml_infer.methods.flow.learning import Learning
+from sbml_infer.methods.mcmc.starts import farthest_apart
+from sbml_infer.methods.survey import WALKERS, outermost
 
 SD, TIMES = 1e-3, np.array([0.5, 1, 2, 3])
 VALUES = np.exp(-0.8 * TIMES) + SD * np.random.default_rng(5).standard_normal(4)  # synthetic
@@ -39,6 +41,16 @@ def test_the_tail_of_a_ridge_is_found(has_scouts, monkeypatch):
     is_right &= abs(posterior.log_evidence - log_evidence) < 3 * posterior.log_evidence_error
     assert posterior.converged
     assert is_right == has_scouts
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scouts_start_at_the_open_end_of_each_of_many_coordinates(seed):
+    rng = np.random.default_rng(seed)
+    points = np.abs(rng.standard_normal((512, 50)))  # the lower ends lie at their bounds
+    rows, ends = outermost(points, np.repeat([[0], [np.inf]], 50, axis=1), rng), set(points.argmax(axis=0))
+    assert len(rows) == WALKERS
+    assert ends <= set(rows)
+    assert not ends <= set(farthest_apart(points, WALKERS))
 
 
 def test_a_budget_that_ends_before_the_chains_gives_no_verdict():
