@@ -98,6 +98,9 @@ def bounded_sides(space: Space, theta: Floats) -> list[str]:
         if isinstance(prior, Improper):
             sides.append("unknown: improper prior")
             continue
+        if quantiles[0] == quantiles[-1]:
+            sides.append("unknown: never moved")
+            continue
         low, middle, high = prior.cdf(quantiles)
         sides.append(names[int(low > GAP * middle), int(1 - high > GAP * (1 - middle))])
     return sides

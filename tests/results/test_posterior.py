@@ -68,3 +68,8 @@ def test_rhat_of_many_quantities_at_once_is_arvizs_with_ties_too(draws):
     values = rng.normal(rng.normal(0, 0.3, (3, 1, 8)), rng.uniform(0.3, 3, (3, 1, 8)), (3, draws, 8))
     values[..., :4] = values[..., :4].round()
     assert diagnose(values).rhat == pytest.approx(array_stats.rhat(np.moveaxis(values, -1, 0)), rel=1e-12)
+
+
+def test_a_chain_that_never_moved_shows_no_bound():
+    space = targets.space(si.LogUniform(1e-5, 1e5))
+    assert bounded_sides(space, np.ones((50, 1))) == ["unknown: never moved"]
