@@ -1,6 +1,7 @@
 import time
 from dataclasses import dataclass
 
+import numpy as np
 import pytest
 
 import sbml_infer as si
@@ -40,6 +41,13 @@ def test_a_long_step_is_given_up(problem, workers, monkeypatch, tmp_path, capsys
         assert not run(Endless(), problem, out=tmp_path, time_limit=0.2, workers=workers).run.complete
     assert capsys.readouterr().err.count("has not advanced") == 1
     assert problem.log_likelihood(problem.nominal) < 100, "the limit must end with its run"
+
+
+@pytest.mark.parametrize("method", [si.Search(), si.Multistart(), si.Annealing()], ids=repr)
+def test_an_unfinished_fit_is_the_best_point_so_far(problem, method):
+    """A descent from there takes a minute on a large model."""
+    state = method.init(problem, np.random.default_rng(0), 3 * problem.nominal[None])
+    assert method.progress(state).note.startswith(f"best cost {method.finish(problem, state).costs[0]:.2f}")
 
 
 def test_no_result_in_time_is_an_error(problem):

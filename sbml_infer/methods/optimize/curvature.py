@@ -11,7 +11,7 @@ from sbml_infer.arrays import Bools, Floats, Ints
 from sbml_infer.methods.method import require_level
 from sbml_infer.methods.optimize.freedom import Freedom
 from sbml_infer.methods.optimize.objective import DECADE, nuisance_of, prior_derivatives, spans, units
-from sbml_infer.methods.target import Target
+from sbml_infer.methods.target import Target, solve_seconds
 from sbml_infer.problem.problem import Problem
 from sbml_infer.problem.space import Space
 
@@ -22,6 +22,7 @@ SEVERAL = "several optima"
 _LONGEST_NAMED = 6  # factors in a combination
 # In `units`: the step of the second differences, and the least curvature that counts.
 STEP, LEAST = 0.02, 10.0
+PAIR_SECONDS = 10.0  # at most, for second differences along pairs of directions
 
 
 def classify(bounded_below: Bools, bounded_above: Bools) -> list[str]:
@@ -180,8 +181,9 @@ def residual_curvature(problem: Problem, theta: Floats, information: Floats) -> 
     # Among directions with no information, rounding decides how curved and truly flat ones are blended.
     blended = real | (values[weak] < 1e-10 * values.max(initial=0))
     if real.any() and blended.sum() > 1:
-        sums = np.concatenate(directions[real, None] + directions[blended])
-        pairs = along(sums / 2)[0].reshape(real.sum(), -1)
+        if 4 * real.sum() * blended.sum() * solve_seconds(problem) > PAIR_SECONDS:
+            return np.zeros_like(information)  # which can only widen an interval
+        pairs = np.array([along((one + directions[blended]) / 2)[0] for one in directions[real]])
         cross = np.nan_to_num(2 * pairs - (bends[real, None] + bends[blended]) / 2)
         directions = np.linalg.svd(cross, full_matrices=False).Vh @ directions[blended]
         bends, real = along(directions)

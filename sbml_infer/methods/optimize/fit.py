@@ -65,17 +65,27 @@ class FitRecord(Estimate):
 
     @classmethod
     def of(
-        cls, problem: Differentiable, position: Floats, cost: Floats, lineage: Ints, ending: str = ""
+        cls,
+        problem: Differentiable,
+        position: Floats,
+        cost: Floats,
+        lineage: Ints,
+        ending: str = "",
+        done: bool = True,
     ) -> Self:
-        """Polish the best of these points. Those of one `lineage` are not independent of each other."""
+        """The best of these points. Those of one `lineage` are not independent of each other.
+
+        It is polished only if the search is `done`: far from an optimum, that would outlast any time limit.
+        """
         from scipy.special import chdtri
 
         if not np.isfinite(cost).any():
             raise AllFailed
         order = np.argsort(cost, kind="stable")[: np.isfinite(cost).sum()]
         position, cost = position[order], cost[order]
-        polished = refine(Objective(problem), position[:1], tolerance=1e-7)
-        position[0], cost[0] = polished.position[0], polished.cost[0]
+        if done:
+            polished = refine(Objective(problem), position[:1], tolerance=1e-7)
+            position[0], cost[0] = polished.position[0], polished.cost[0]
         theta = problem.space.theta(position)
         leaders = np.sort(np.unique(lineage[order], return_index=True)[1])
         good = theta[cost <= cost[0] + chdtri(len(problem.space), 0.05) / 2]

@@ -69,6 +69,7 @@ class PopulationMethod(ABC):
             np.concatenate([population.position for population in state]),
             np.concatenate([population.cost for population in state]),
             lineage=np.arange(len(state)).repeat([len(population.cost) for population in state]),
+            done=self.progress(state).done,
         )
 
 

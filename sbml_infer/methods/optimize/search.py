@@ -102,11 +102,11 @@ class Pool:
             max(self.starts, int(lineage.max(initial=-1)) + 1),
         )
 
-    def fit(self, target: Differentiable, ending: str = "") -> FitRecord:
+    def fit(self, target: Differentiable, done: bool, ending: str = "") -> FitRecord:
         descents, lineage = self.all
         if not len(descents):
             raise Error("No start has been tried. Give start=, or let the method draw one or more.")
-        return FitRecord.of(target, descents.position, descents.cost, lineage, ending)
+        return FitRecord.of(target, descents.position, descents.cost, lineage, ending, done)
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Multistart:
         return Progress(done, fraction, f"best cost {state.best:.2f}")
 
     def finish(self, subject: Differentiable, state: Pool) -> FitRecord:
-        return state.fit(subject)
+        return state.fit(subject, self.progress(state).done)
 
 
 @dataclass(frozen=True)
@@ -229,15 +229,15 @@ class Search:
         return Progress(done, min(len(pool.ended) / horizon, 1), note)
 
     def finish(self, subject: Differentiable, state: SearchState) -> FitRecord:
-        ending, count = "", len(state.pool.ended)
+        ending, count, done = "", len(state.pool.ended), self.progress(state).done
         if self._confirmed(state):
             ending = f"The search stopped after {count} descents, as that value repeats."
-        elif self.progress(state).done:
+        elif done:
             ending = (
                 f"The search used up its {count} descents before that value was confirmed. "
                 "For more, give Search(descents=...) or --descents."
             )
-        return state.pool.fit(subject, ending)
+        return state.pool.fit(subject, done, ending)
 
     def _budget(self, state: SearchState) -> int:
         return self.descents or max(state.affordable, min(2 * state.affordable, FEWEST_IF_RUGGED))

@@ -115,13 +115,14 @@ class MultipleShooting:
 
     def finish(self, subject: Problem, state: Shots) -> FitRecord:
         position, cost, lineage = np.array([shot.position for shot in state.shots]), state.cost, state.lineage
+        done = self.progress(state).done
         if not np.isfinite(cost).any():
-            if self.progress(state).done:
+            if done:
                 raise AllFailed
             raise Error("No start has joined its segments yet, so the run has no result.")
         if state.shots[cost.argmin()].nodes is None:
             whole = np.array([shot.nodes is None for shot in state.shots])
-            return FitRecord.of(subject, position, np.where(whole, cost, np.inf), lineage)
+            return FitRecord.of(subject, position, np.where(whole, cost, np.inf), lineage, done=done)
         order = np.argsort(cost, kind="stable")[: np.isfinite(cost).sum()]
         leaders = order[np.sort(np.unique(lineage[order], return_index=True)[1])]
         with np.errstate(all="ignore"):

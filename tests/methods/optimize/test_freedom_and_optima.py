@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 import sbml_infer as si
+from sbml_infer.methods.optimize import curvature
+from sbml_infer.methods.optimize import fit as fits
 from tests.methods.flow.absorption import problem as absorption
 
 QUIET = {"seed": 1, "workers": 1, "progress": False}
@@ -70,3 +72,15 @@ def test_rates_that_can_trade_places_have_two_optima(tmp_path):
 def test_an_optimum_that_the_prior_rules_out_is_not_reported():
     fit = si.fit(absorption(si.LogNormal(np.log(8), 0.5)), **QUIET)
     assert len(fit.optima) == 1 and set(fit.intervals()["identifiability"]) == {"identifiable"}
+
+
+def test_curvature_without_information_is_found_where_the_solves_can_be_afforded(monkeypatch):
+    """The cost is the sum of (a^2 + 1)^2 / 0.02, which bends by 200 at a = 0."""
+    names = [f"a{i}" for i in range(30)]
+    model = si.Model.from_antimony("X = 0; X' = 1;" + "".join(f"{a} = 0; Y{a} := {a}^2;" for a in names))
+    table = pd.DataFrame({"observable": [f"Y{a}" for a in names], "time": 1.0, "value": -1.0, "sd": 0.1})
+    problem = si.Problem(model, table, dict.fromkeys(names, si.Uniform(-1, 1)))
+    found = fits.FitRecord.at(problem, np.zeros(30)).intervals()
+    assert found["upper"].tolist() == pytest.approx([1.96 / np.sqrt(200)] * 30, rel=0.01)
+    monkeypatch.setattr(curvature, "PAIR_SECONDS", 0.0)
+    assert set(fits.FitRecord.at(problem, np.zeros(30)).intervals()["upper"]) == {1}
