@@ -31,16 +31,21 @@ def exact(count=300_000):
     return logsumexp(logs), np.quantile(b, 0.025, weights=np.exp(logs - logs.max()), method="inverted_cdf")
 
 
+def is_right(posterior, log_evidence, edge):
+    assert posterior.converged
+    error = np.sqrt(0.025 / posterior.ess["b"])
+    has_tail = abs((posterior.draws["b"] < edge).mean() - 0.025) < 3.5 * error
+    return has_tail and abs(posterior.log_evidence - log_evidence) < 3 * posterior.log_evidence_error
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("has_scouts", [True, False])
 def test_the_tail_of_a_ridge_is_found(has_scouts, monkeypatch):
+    """Without scouts, about half of the seeds pass, and which ones depends on the processor's rounding."""
     if not has_scouts:
         monkeypatch.setattr(Learning, "needs_scouts", False)
-    (log_evidence, edge), posterior = exact(), si.sample(ridge(), seed=1, progress=False)
-    error = np.sqrt(0.025 / posterior.ess["b"])
-    is_right = abs((posterior.draws["b"] < edge).mean() - 0.025) < 3.5 * error
-    is_right &= abs(posterior.log_evidence - log_evidence) < 3 * posterior.log_evidence_error
-    assert posterior.converged
-    assert is_right == has_scouts
+    truth, runs = exact(), (si.sample(ridge(), seed=seed, progress=False) for seed in range(1, 9))
+    assert all(is_right(posterior, *truth) for posterior in runs) == has_scouts
 
 
 @pytest.mark.parametrize("seed", range(3))
